@@ -26,10 +26,7 @@ class TestSet(msgspec.Struct, frozen=True):
 
 
 class Setting(msgspec.Struct, frozen=True):
-    """What every report says of its study, so that shopping among plans or auditors shows.
-
-    It changes only with the study's `Touch`.
-    """
+    """What every report says of its study, so that shopping among plans or auditors shows."""
 
     study: str
     founded: str
@@ -40,8 +37,13 @@ class Setting(msgspec.Struct, frozen=True):
     test_sets: list[TestSet]
     cases: list[CaseFile]
 
+    def of(self, plan: str) -> "Setting":
+        """Without the findings that are about other plans alone."""
+        return msgspec.structs.replace(self, cases=[it for it in self.cases if it.case.concerns(plan)])
+
 
 class PlanReport(msgspec.Struct, frozen=True):
+    # The study's, as `Setting.of` this plan.
     setting: Setting
     results: Results
     verdict: Verdict

@@ -66,7 +66,7 @@ class Refusal(Record, frozen=True):
 
 
 class Touch(Record, frozen=True):
-    """The last entry that could change a plan's audit or report. Keyed by plan, or "" for all plans."""
+    """The last entry that could change a plan's results or checks. Keyed by plan, or "" for all plans."""
 
     index: int
 
@@ -189,6 +189,9 @@ class Case(Record, frozen=True):
     decision: Decision | None = None
     ruling: int | None = None
 
+    def concerns(self, plan: str) -> bool:
+        return not self.plans or plan in self.plans
+
     @property
     def owing(self) -> list[str]:
         return [] if self.decision else [name for name in self.authors if name not in self.answered]
@@ -224,8 +227,17 @@ class Cadence(Record, frozen=True):
     kinds: dict[str, int]
 
 
+class RoundDay(Record, frozen=True):
+    """A day on which rounds were signed, keyed by its date."""
+
+    rounds: int
+
+    def round_key(self, number: int) -> str:
+        return f"{self.key}/{ordinal(number)}"
+
+
 class RoundRecord(Record, frozen=True):
-    """The study as one round saw it, keyed by date and ordinal."""
+    """The study as one round saw it, keyed by its day's `round_key`, counting from 0."""
 
     index: int
     seat: str

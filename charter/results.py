@@ -106,7 +106,7 @@ def results(state: State, name: str) -> Results:
         rows,
         [_displaced(state, plan, runs[state.run_key(plan, it.payload.run)], it) for it in receipts.values()],
         list(runs.values()),
-        [case for case in state.view.scan(Case) if not case.plans or name in case.plans],
+        [case for case in state.view.scan(Case) if case.concerns(name)],
         replays,
     )
 

@@ -3,20 +3,19 @@
 from collections.abc import Callable
 from functools import partial
 from hashlib import sha256
-from itertools import groupby
 from pathlib import Path
 
 import msgspec
 
 from .. import templates
 from ..charter.overview import Overview, PlanReport, lasting, setting, witnessed
-from ..charter.records import Activity, RoundRecord
-from ..charter.values import digest
+from ..charter.records import Activity, RoundDay, RoundRecord
 from ..ledger import disk
 from ..ledger.checkpoint import Head
 from ..ledger.errors import InputError
 from ..ledger.store import Tip
 from ..templates.documents import render_plan, render_rounds, render_study
+from ..templates.sections.rounds import RoundsPage, rounds_pages
 from .artifacts import Artifacts
 from .auditing import Examiner, examine, files_stamp
 from .study import Study
@@ -65,9 +64,9 @@ class _Press:
         state, head = self._state, self._examiner.study.head()
         for name in self._setting.plans:
             self._part(f"plan {name}", self._stamp(name), partial(self._render_plan, name))
-        for day, rounds in groupby(state.view.scan(RoundRecord), key=lambda it: it.time[:10]):
-            stamp = f"{self._looks} {self._examiner.stamp('')} {(listed := list(rounds))[-1].index}"
-            self._part(f"rounds {day}", stamp, partial(render_rounds, self._setting, listed, self._overrides))
+        for page in rounds_pages(state.view.scan(RoundDay)):
+            # No later entry changes what it shows of the setting: findings' titles and seats' roles.
+            self._part(page.path, f"{self._looks} {page.size}", partial(self._render_rounds, page))
         time, activity = state.entry(head.size - 1).body.time, state.view.scan(Activity)
         overview = Overview(
             self._setting, head.size, head.root, time, witnessed(state), state.plans(), activity, self._audit
@@ -86,8 +85,8 @@ class _Press:
 
     def _stamp(self, plan: str) -> str:
         # An altered artifact changes the audit with no new entry.
-        problems = digest([it.message for it in self._audit.of(plan)])
-        return f"{self._looks} {self._examiner.stamp(plan)} {problems}"
+        shown = msgspec.msgpack.encode((self._setting.of(plan), [it.message for it in self._audit.of(plan)]))
+        return f"{self._looks} {self._examiner.stamp(plan)} {sha256(shown).hexdigest()}"
 
     def _part(self, key: str, stamp: str, render: Callable[[], dict[str, bytes]]) -> None:
         known = self._examiner.recall(key, stamp, dict[str, str])
@@ -106,11 +105,15 @@ class _Press:
 
     def _render_plan(self, name: str) -> dict[str, bytes]:
         examiner, audit = self._examiner, self._audit
-        said = PlanReport(self._setting, examiner.results(name), audit.plans[name], audit.of(name))
+        said = PlanReport(self._setting.of(name), examiner.results(name), audit.plans[name], audit.of(name))
         rendered = render_plan(said, Artifacts(examiner.study.folder).read, self._overrides)
         self._sections[name] = rendered.html
         examiner.learn(f"section {name}", self._stamp(name), rendered.html)
         return rendered.files
+
+    def _render_rounds(self, page: RoundsPage) -> dict[str, bytes]:
+        rounds = [it for key in page.keys if (it := self._state.view.get(RoundRecord, key))]
+        return render_rounds(self._setting, page, rounds, self._overrides)
 
     def _section(self, name: str) -> str:
         if name not in self._sections:

@@ -15,7 +15,7 @@ from .sections import links
 from .sections.audit import audit_document
 from .sections.index import index_document
 from .sections.plan import plan_document
-from .sections.rounds import rounds_document
+from .sections.rounds import RoundsPage, rounds_document
 
 # The page is committed at every round, and git hosts refuse huge files. Past this, older plans are links.
 PAGE_CHARACTERS = 8_000_000
@@ -64,10 +64,10 @@ def render_study(overview: Overview, section: Callable[[str], str], overrides: P
     return {path: text.encode() for path, text in pages.items()}
 
 
-def render_rounds(setting: Setting, rounds: Sequence[RoundRecord], overrides: Path) -> dict[str, bytes]:
-    """`rounds` are all those of one day, in order."""
-    if not rounds:
-        return {}
-    day, renderer = rounds[0].time[:10], Renderer(overrides, links.ROUNDS)
-    text = renderer.render("rounds.md.j2", document=rounds_document(setting, day, rounds), rounds=rounds)
-    return {f"{links.ROUNDS}/{day}.md": text.encode()}
+def render_rounds(
+    setting: Setting, page: RoundsPage, rounds: Sequence[RoundRecord], overrides: Path
+) -> dict[str, bytes]:
+    """`rounds` are the records under the page's keys."""
+    document = rounds_document(setting, page, rounds)
+    text = Renderer(overrides, links.ROUNDS).render("rounds.md.j2", document=document, rounds=rounds)
+    return {page.path: text.encode()}

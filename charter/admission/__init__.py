@@ -48,8 +48,8 @@ RULES: dict[str, tuple[Role | None, Rule]] = {
     "round": ("auditor", review.watch_round),
 }
 ENDED_BY_CLOSING = frozenset(("prereg", "check", "claim", "selection", "unseal", "receipt"))
-# Kinds that can change what the audit or report of any plan says.
-_CONCERN_ALL = frozenset(("charter", "seat", "recover", "prereg", "finding", "ruling", "response"))
+# Kinds that can change the results of any plan, or what its checks find.
+_CONCERN_ALL = frozenset(("charter", "seat", "recover", "prereg", "ruling"))
 
 
 def admit(state: State, entry: Entry) -> list[Effect]:

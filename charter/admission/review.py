@@ -29,6 +29,7 @@ from ..records import (
     Mailbox,
     PlanRecord,
     Replayed,
+    RoundDay,
     RoundRecord,
     RunRecord,
     Touch,
@@ -156,10 +157,12 @@ def watch_round(state: State, entry: Signed[Round]) -> list[Effect]:
     new.pop("round", None)
     missed = missed_rounds(state, last.time, entry.time) if last else 0
     open_cases = [(case.index, case.owing) for case in state.view.scan(Case) if not case.decision]
-    key = f"{entry.time[:10]}/{ordinal(entry.index)}"
+    day = state.view.get(RoundDay, entry.time[:10]) or RoundDay(entry.time[:10], 0)
+    key = day.round_key(day.rounds)
     rounds, missed_before = (last.rounds, last.missed) if last else (0, 0)
     return [
         Cadence("", entry.index, entry.time, rounds + 1, missed_before + missed, dict(kinds)),
+        replace(day, rounds=day.rounds + 1),
         RoundRecord(
             key, entry.index, entry.seat, entry.time, entry.payload.verdict, missed, new, open_cases, seats
         ),

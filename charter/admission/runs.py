@@ -65,7 +65,7 @@ def unseal(state: State, entry: Signed[Unseal]) -> list[Effect]:
     _check_open(matrix, record)
     if record.weights and record.weights != entry.payload.weights:
         raise Refused("one-unseal", f"other weights of this run met the test split (#{record.unseals[0]})")
-    seals = [] if record.unseals else _open_test(state, matrix, run, entry.index)
+    seals = [] if record.unseals else _open_test(state, matrix, run)
     record = replace(record, unseals=[*record.unseals, entry.index], weights=entry.payload.weights)
     return [*_store(record, entry.index), *seals]
 
@@ -97,7 +97,7 @@ def receipt(state: State, entry: Signed[Receipt]) -> list[Effect]:
             plan = plan if chosen == state.picks(plan) else without_selection(state, plan)
     effects = [plan, *_store(record, entry.index)]
     if tested and not before.unseals:
-        effects += _open_test(state, matrix, run, entry.index)
+        effects += _open_test(state, matrix, run)
     for artifact in receipt.artifacts.values():
         key = f"{artifact.digest}/{plan.key}"
         if not (known := state.view.get(Stored, key)) or artifact.mirrored > known.artifact.mirrored:
@@ -255,9 +255,9 @@ def _store(record: RunRecord, index: int) -> list[Effect]:
     return effects
 
 
-def _open_test(state: State, matrix: Matrix, run: Run, index: int) -> list[Effect]:
+def _open_test(state: State, matrix: Matrix, run: Run) -> list[Effect]:
     pin = matrix.pins.data.get(str(matrix.values(run).get("data"))) if matrix.plan.engine else None
-    effects: list[Effect] = [Touch("", index)]
+    effects: list[Effect] = []
     for test in [pin.test] if pin else sorted(test_sets(matrix)):
         plans = seal.plans if (seal := state.view.get(Seal, test)) else {}
         effects.append(Seal(test, plans | {run.plan: plans.get(run.plan, 0) + 1}))

@@ -25,11 +25,10 @@ _PARTS = {None: "open", False: "fails", True: "holds"}
 def plan_document(report: PlanReport, read: Callable[[str], bytes | None]) -> Section:
     results, setting = report.results, report.setting
     plan, citations = results.matrix.plan, Citations(results)
-    own = {case.index for case in results.cases}
     blocks: list[Block] = [
         Paragraph([*verdict_line(report.verdict), " See ", links.audit("the study's audit"), "."]),
         *problems_table(setting, report.problems, _MAX_PROBLEMS, citations.entry, plan.name),
-        *findings_table("Findings.", [it for it in setting.cases if it.case.index in own], standing),
+        *findings_table("Findings.", setting.cases, standing),
     ]
     if plan.mode == "reported":
         by_hand = ". Its cells ran elsewhere and were reported by hand, with no claim and no pinned source."

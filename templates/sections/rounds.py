@@ -1,23 +1,54 @@
 """`rounds/DATE.md`: the study as each of one day's rounds saw it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ...charter.audit.problem import count
 from ...charter.overview import Setting
-from ...charter.records import RoundRecord
+from ...charter.records import RoundDay, RoundRecord
 from ..model import Block, Paragraph, Section
 from . import links
 from .phrases import marked, tally
 from .review import findings_table, owed, seats_table
 
+# A day at the default cadence fits. A full page is not rendered again, so a round's cost does not grow.
+_PAGE_ROUNDS = 50
 
-def rounds_document(setting: Setting, day: str, rounds: Sequence[RoundRecord]) -> Section:
+
+class RoundsPage(NamedTuple):
+    day: RoundDay
+    # Counting from 0, in that day.
+    first: int
+
+    @property
+    def number(self) -> int:
+        return self.first // _PAGE_ROUNDS + 1
+
+    @property
+    def size(self) -> int:
+        return min(_PAGE_ROUNDS, self.day.rounds - self.first)
+
+    @property
+    def keys(self) -> Iterator[str]:
+        return map(self.day.round_key, range(self.first, self.first + self.size))
+
+    @property
+    def path(self) -> str:
+        return f"{links.ROUNDS}/{self.day.key}{f'.page{self.number:02}' if self.first else ''}.md"
+
+
+def rounds_pages(days: Iterable[RoundDay]) -> list[RoundsPage]:
+    return [RoundsPage(day, first) for day in days for first in range(0, day.rounds, _PAGE_ROUNDS)]
+
+
+def rounds_document(setting: Setting, page: RoundsPage, rounds: Sequence[RoundRecord]) -> Section:
     opening = Paragraph(
         [f"{count(len(rounds), 'round')}, oldest first. ", links.audit("The audit"), " is current."]
     )
     before: list[RoundRecord | None] = [None, *rounds[:-1]]
     sections = [_round(setting, it, last) for it, last in zip(rounds, before, strict=True)]
-    return Section(f"Rounds of {day}", [opening, *sections])
+    title = f"Rounds of {page.day.key}{f', page {page.number}' if page.first else ''}"
+    return Section(title, [opening, *sections])
 
 
 def _round(setting: Setting, it: RoundRecord, last: RoundRecord | None) -> Section:

@@ -24,6 +24,7 @@ from hypothesis.stateful import (
 
 from seatledger.charter.payloads import Claim, Note, Ruling, Unseal
 from seatledger.seats import IntegrityError, Refused, Seat
+from seatledger.seats.auditing import examine
 from support import CPU, PINNED, Lab, force, lines, rule_on, signed_after, signer_of
 
 STAGES = [{"name": "x1", "seeds": [1]}, {"name": "x2", "seeds": [2], "test": True}]
@@ -213,6 +214,7 @@ class Study(RuleBasedStateMachine):
             at: it.id for at, it in self.results.items()
         }
         audit = self.ada.audit("lab")
+        assert audit == examine(self.ada.study, lambda it: it.audit(["lab"]), afresh=True)
         assert sum(it.check in ("inadmissible", "duplicate") for it in audit.problems) == self.forced
         complete, disclosed = len(self.results) == 4, self.disclosed or self.forced
         assert audit.verdict == (

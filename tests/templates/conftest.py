@@ -23,6 +23,7 @@ from seatledger.ledger.entry import sign
 from seatledger.ledger.keys import Signer
 from seatledger.ledger.merkle import Tree
 from seatledger.templates.documents import render_plan, render_rounds, render_study
+from seatledger.templates.sections.rounds import rounds_pages
 
 NO_OVERRIDES = Path(__file__).with_name("no-such-folder")
 
@@ -142,7 +143,7 @@ class Bench:
     def report(self, plan="p"):
         found = self.audit()
         return overview.PlanReport(
-            overview.setting(self.state), self.results(plan), found.plans[plan], found.of(plan)
+            overview.setting(self.state).of(plan), self.results(plan), found.plans[plan], found.of(plan)
         )
 
     def documents(self, overrides=NO_OVERRIDES):
@@ -163,7 +164,9 @@ class Bench:
             setting, *head, state.plans(), state.view.scan(records.Activity), self.audit()
         )
         files |= render_study(whole, sections.__getitem__, overrides)
-        files |= render_rounds(setting, state.view.scan(records.RoundRecord), overrides)
+        for page in rounds_pages(state.view.scan(records.RoundDay)):
+            rounds = [state.view.get(records.RoundRecord, key) for key in page.keys]
+            files |= render_rounds(setting, page, rounds, overrides)
         return {path: content.decode() for path, content in files.items()}
 
     def watch(self):

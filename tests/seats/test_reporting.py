@@ -1,0 +1,70 @@
+"""A report renders only what an entry has changed, and is then what a rendering from nothing gives."""
+
+import pytest
+
+from seatledger.charter.payloads import Round
+from seatledger.ledger.entry import now
+from seatledger.seats import auditing, reporting
+from support import Lab
+
+
+@pytest.fixture
+def redone(ada, monkeypatch):
+    """Reports, and says what it had to work out for that."""
+    done = []
+
+    def spy(module, name, label):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given: done.append(label(*given)) or real(*given))
+
+    spy(auditing, "check_plan", lambda _, results: f"audit {results.record.key}")
+    spy(reporting, "render_plan", lambda report, *_: f"render {report.results.record.key}")
+    spy(reporting, "render_rounds", lambda _, page, *__: f"rounds {page.number}")
+
+    def report():
+        done.clear()
+        ada.report()
+        needed = sorted(done)
+        assert ada.report(check=True).differing == []
+        return needed
+
+    return report
+
+
+def test_an_entry_redoes_the_plans_that_it_concerns(ada, bob, eve, redone):
+    one = Lab(bob, name="one", stages=[{"name": "x1", "seeds": [1], "test": True}])
+    Lab(bob, name="two")
+    assert redone() == ["audit one", "audit two", "render one", "render two"]
+    note = bob.note("Starting.")
+    assert redone() == []
+    # Every report counts the unseals of the whole study.
+    receipt = one.play(one.runs("x1")[0], tested=True)
+    assert redone() == ["audit one", "render one", "render two"]
+    finding = eve.submit("finding", {"about": receipt.id, "severity": "blocking", "title": "Too good"})
+    assert redone() == ["render one"]
+    assert ada.audit().plans == {"one": "rejected", "two": "incomplete"}
+    bob.submit("response", {"finding": finding.id, "text": "It is that good."})
+    assert redone() == ["render one"]
+    eve.submit("finding", {"about": note.id, "severity": "minor", "title": "Terse"})
+    assert redone() == ["render one", "render two"]
+    eve.submit("ruling", {"finding": finding.id, "decision": "upheld", "reason": "It is not."})
+    assert redone() == ["audit one", "audit two", "render one", "render two"]
+
+
+def test_a_full_page_of_rounds_is_left_alone(ada, bob, eve, study, redone):
+    def sign(rounds):
+        for _ in range(rounds):
+            status = eve.status()
+            eve.submit("round", Round(size=status.size, root=status.root, verdict="clean"))
+
+    today = now()
+    eve.writer.clock = lambda: today
+    sign(51)
+    assert redone() == ["rounds 1", "rounds 2"]
+    eve.submit("finding", {"about": 0, "severity": "minor", "title": "Too many rounds"})
+    ada.revoke("bob")
+    sign(1)
+    assert redone() == ["rounds 2"]
+    first, second = (it.read_text() for it in sorted((study / "documents/rounds").iterdir()))
+    assert (first.count("\n## "), second.count("\n## ")) == (50, 2)
+    assert "page 2" in second and "Too many rounds" in second
