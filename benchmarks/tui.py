@@ -2,7 +2,7 @@
 
     python benchmarks/tui.py build      a ledger of 100,000 entries, indexed and rendered; needed once
     python benchmarks/tui.py paint      from the start of the process to the head and plans on the screen
-    python benchmarks/tui.py keys       from a key to the bytes that answer it, at rest and during a round
+    python benchmarks/tui.py keys       from a key to its answer: at rest, beside a writer, during a round
     python benchmarks/tui.py rounds     memory and open files of all its processes, over 1,000 rounds
 
 Each part but `build` exits 1 if it misses its target.
@@ -11,6 +11,7 @@ Each part but `build` exits 1 if it misses its target.
 import argparse
 import fcntl
 import itertools
+import multiprocessing
 import os
 import pty
 import random
@@ -33,9 +34,25 @@ ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")
 UP, DOWN, RIGHT, LEFT, ENTER = "\x1b[A", "\x1b[B", "\x1b[C", "\x1b[D", "\r"
 # As the kitty protocol spells it, since a lone escape byte is held back in case more follows.
 ESCAPE = "\x1b[27u"
+# The plan in view: 10,000 cells of two seeds. `build` leaves some runs for the writer in `keys`.
+WIDE = ("wide", 100, 100, 2)
 
 
-def fill(seat, name, rules, networks, seeds):
+def receipts(name, rules, networks, seeds):
+    draw = random.Random(name)
+    return [
+        {
+            "plan": name,
+            "cell": {"rule": f"r{rule}", "network": f"n{network}"},
+            "seed": seed,
+            "metrics": {"accuracy": draw.random()},
+            "costs": {"wall_seconds": draw.lognormvariate(3, 1)},
+        }
+        for rule, network, seed in itertools.product(range(rules), range(networks), range(seeds))
+    ]
+
+
+def fill(seat, name, rules, networks, seeds, leave=0):
     axes = {"rule": [f"r{it}" for it in range(rules)], "network": [f"n{it}" for it in range(networks)]}
     seat.submit(
         "prereg",
@@ -47,19 +64,9 @@ def fill(seat, name, rules, networks, seeds):
             "stages": [{"name": "main", "seeds": list(range(seeds))}],
         },
     )
-    draw = random.Random(name)
-    receipts = [
-        {
-            "plan": name,
-            "cell": {"rule": rule, "network": network},
-            "seed": seed,
-            "metrics": {"accuracy": draw.random()},
-            "costs": {"wall_seconds": draw.lognormvariate(3, 1)},
-        }
-        for rule, network, seed in itertools.product(*axes.values(), range(seeds))
-    ]
-    for start in range(0, len(receipts), 5000):
-        seat.submit_many("receipt", receipts[start : start + 5000])
+    done = receipts(name, rules, networks, seeds)[: -leave or None]
+    for start in range(0, len(done), 5000):
+        seat.submit_many("receipt", done[start : start + 5000])
 
 
 def found(study):
@@ -72,7 +79,7 @@ def build(options):
     with found(options.folder / "study") as seat:
         for number in range(7):
             fill(seat, f"plan{number}", 20, 50, 10)
-        fill(seat, "wide", 100, 100, 2)
+        fill(seat, *WIDE, leave=2000)
         findings = (
             {"about": 10 + 400 * it, "severity": "minor", "title": f"Doubt {it}"} for it in range(200)
         )
@@ -125,8 +132,12 @@ class Terminal:
 
     def press(self, key, *patterns):
         """Seconds until the screen shows the patterns, and the CPU seconds that its process spent on that."""
-        while self.read(0.15):
-            pass
+        # Now and then long enough for the screen to start what it keeps for a lull.
+        until = time.monotonic() + (
+            random.uniform(1, 2.5) if random.random() < 0.1 else random.uniform(0.15, 0.3)
+        )
+        while (left := until - time.monotonic()) > 0:
+            self.read(left)
         self.seen, cpu, start = b"", self.cpu(), time.perf_counter()
         os.write(self.port, key.encode())
         self.wait_for(*patterns, seconds=120)
@@ -142,7 +153,7 @@ def terminal(study, size):
     try:
         yield screen
     finally:
-        # The processes behind it are in sessions of their own.
+        # The processes behind it are in groups of their own.
         family = screen.family() if screen.process.poll() is None else []
         for process in family:
             process.terminate()
@@ -157,7 +168,7 @@ def paint(options):
             screen.wait_for("intact", r"head #\d{5}", "plan0", "10,000/10,000")
             times.append(time.perf_counter() - screen.started)
             cpu = screen.cpu()
-            screen.wait_for("QUALIFIED")
+            screen.wait_for("QUALIFIED|INCOMPLETE")
             verdict = time.perf_counter() - screen.started
         print(f"painted in {times[-1]:.2f} s ({cpu:.2f} s of CPU); the verdict came at {verdict:.2f} s")
     print(f"median {statistics.median(times):.2f} s; the target is 1 s")
@@ -167,12 +178,13 @@ def paint(options):
 def tour(screen):
     """Each step names what the key does, and text that only its answer paints."""
     press = screen.press
-    yield "change tab", press("2", "20,000 of 20,000 runs")
+    yield "change tab", press("2", "of 20,000 runs|Reading the results")
+    screen.wait_for("of 20,000 runs")
     for key, cell in ((DOWN, "r1 network=n0"), (RIGHT, "r1 network=n1"), (UP, "r0 network=n1")):
         yield "move in 10,000 cells", press(key, f"rule={cell}")
     yield "move in 10,000 cells", press(LEFT, "rule=r0 network=n0")
     yield "open a receipt", press(ENTER, r"receipt #\d+", "reported by hand")
-    yield "go back", press(ESCAPE, "20,000 of 20,000 runs")
+    yield "go back", press(ESCAPE, "of 20,000 runs")
     yield "change tab", press("3", "200 open")
     yield "move in findings", press(DOWN, "Doubt 198")
     yield "move in findings", press(UP, "Doubt 199")
@@ -180,10 +192,11 @@ def tour(screen):
     yield "type in a form", press("Z", "Z")
     yield "go back", press(ESCAPE, "200 open")
     yield "change tab", press("4", "Devices in use")
-    yield "change tab", press("5", r"of 100,\d+ entries")
+    yield "change tab", press("5", r"of 10\d,\d+ entries")
     yield "move in the ledger", press("\x1b[F", "order local")
     yield "move in the ledger", press("\x1b[H", r"#10\d{4}")
-    yield "change tab", press("6", "frontier")
+    yield "change tab", press("6", "frontier|Reading the results")
+    screen.wait_for("frontier")
     yield "move in 10,000 points", press(DOWN, "◉")
     yield "move in 10,000 points", press(UP, "◉")
     yield "open the help", press("?", "Keys and signs")
@@ -191,41 +204,66 @@ def tour(screen):
     yield "change tab", press("1", "Plans")
 
 
+def report(title, steps):
+    print(f"{title}: median and worst ms, and the screen's mean CPU ms")
+    for name in dict.fromkeys(name for name, _ in steps):
+        times, cpu = zip(*(cost for other, cost in steps if other == name), strict=True)
+        figures = (statistics.median(times), max(times), statistics.mean(cpu))
+        print(f"  {name:24}", *(f"{1000 * it:6.0f}" for it in figures), f"  ({len(times)} keys)")
+    times = [seconds for _, (seconds, _) in steps]
+    late, median, worst = sum(it >= 0.1 for it in times), statistics.median(times), max(times)
+    print(f"  all {len(times)}: median {1000 * median:.0f}, worst {1000 * worst:.0f}, {late} late")
+    sys.stdout.flush()
+    return not late
+
+
+@contextmanager
+def writer(study):
+    """Another process adds a receipt to the plan in view, twice a second."""
+
+    def write():
+        with Seat(study, "ada") as seat:
+            done = seat.ask(lambda state: state.plan(WIDE[0]).receipts)
+            for receipt in receipts(*WIDE)[done:-1]:
+                seat.submit("receipt", receipt)
+                time.sleep(0.5)
+
+    process = multiprocessing.get_context("fork").Process(target=write)
+    process.start()
+    yield
+    if not process.is_alive():
+        sys.exit("the writer has run out of cells; remove the folder, and build again")
+    process.terminate()
+    process.join()
+
+
 def keys(options):
-    study, met = options.folder / "study", True
-    with terminal(study, options.size) as screen, Seat(study, "ada") as seat:
-        screen.wait_for("QUALIFIED", r"next in \d")
-        waited = screen.press("2", "20,000 of 20,000 runs")[0]
-        print(f"the first matrix of 10,000 cells was worked out in {waited:.2f} s")
-        screen.press("1", "Plans")
-        first = list(tour(screen))
+    study = options.folder / "study"
+    with terminal(study, options.size) as screen:
 
-        def rounds():
-            return seat.ask(lambda state: state.view.get(Cadence).rounds)
+        def tours():
+            return (step for _ in range(options.repeats) for step in tour(screen))
 
-        def report(title, steps):
-            print(f"{title}: median and worst ms, and the screen's mean CPU ms")
-            medians = []
-            for name in dict.fromkeys(name for name, _ in steps):
-                times, cpu = zip(*(cost for other, cost in steps if other == name), strict=True)
-                medians.append(statistics.median(times))
-                figures = (medians[-1], max(times), statistics.mean(cpu))
-                print(f"  {name:24}", *(f"{1000 * it:6.0f}" for it in figures), f"  ({len(times)} keys)")
-            return max(medians) < 0.1
-
-        report("at first use, which waits for results to be worked out", first)
-        met &= report("at rest", [step for _ in range(options.repeats) for step in tour(screen)])
-        # A new seat changes every document, so the round audits and renders all the plans again.
-        before = rounds()
-        seat.admit(f"guest{before}", "researcher")
-        screen.press("w", "round under way")
-        steps, screen.record = [], b""
-        for step in (step for _ in range(options.repeats) for step in tour(screen)):
-            if b"next in" in screen.record:
-                break
-            steps.append(step)
+        screen.wait_for("QUALIFIED|INCOMPLETE")
+        met = report("at first use", list(tour(screen)))
+        if not re.search(rb"next in(?![\s\S]*round under way)", screen.record):
+            screen.wait_for(r"next in \d")
+        met &= report("at rest", list(tours()))
+        with writer(study):
+            met &= report("beside a writer", list(tours()))
+        steps, screen.record = [], b"next in"
+        for step in tours():
+            if b"next in" not in screen.record:
+                steps.append(step)
+            elif step[0] == "change tab":
+                # A new seat changes every document, so the round audits and renders all the plans again.
+                with Seat(study, "ada") as seat:
+                    seat.admit(f"guest{seat.status().size}", "researcher")
+                os.write(screen.port, b"w")
+                screen.wait_for("round under way")
+                screen.record = b""
         met &= report("during a round", steps)
-    print("the target is 100 ms, for each median")
+    print("the target is 100 ms, for every key")
     return met
 
 
@@ -236,7 +274,7 @@ def rounds(options):
             fill(seat, "plan0", 3, 3, 2)
     samples = []
     with terminal(study, options.size) as screen, Seat(study, "ada") as seat:
-        screen.wait_for("QUALIFIED", r"next in \d")
+        screen.wait_for("QUALIFIED|INCOMPLETE", r"next in \d")
         for tab, shown in ("2", "runs"), ("6", "frontier"), ("5", "entries"):
             screen.press(tab, shown)
         first = seat.ask(lambda state: state.view.get(Cadence).rounds)

@@ -10,7 +10,7 @@ from ..ledger.entry import Entry
 from . import InputError
 from .matrix import Matrix, Picks
 from .payloads import KINDS, Charter, Payload, Prereg, Run, Selection, Signed
-from .records import Attempt, Founding, Lease, Member, PlanRecord, Record, Refusal, RunRecord, ordinal
+from .records import Attempt, Founding, Lease, Member, PlanRecord, Record, Refusal, RunRecord, Touch, ordinal
 from .values import nearest
 
 R = TypeVar("R", bound=Record)
@@ -126,6 +126,11 @@ class State:
         if plan := self.view.get(PlanRecord, name):
             return plan
         raise InputError(f"no plan is named {name!r}; {nearest(name, (plan.key for plan in self.plans()))}")
+
+    def stamp(self, plan: str) -> str:
+        """Changes with each entry that could change the plan's results, or what its checks find."""
+        touches = (self.view.get(Touch, key) for key in (plan, ""))
+        return " ".join(str(touch and touch.index) for touch in touches)
 
     def matrix(self, plan: PlanRecord, revision: int | None = None) -> Matrix:
         revision = revision or len(plan.revisions)

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from .. import charter
 from ..charter.audit import Audit, Problem, audit, check_plan
-from ..charter.records import Touch
 from ..charter.results import Results, results
 from ..charter.state import State
 from ..charter.values import digest
@@ -45,10 +44,6 @@ class Examiner:
             self._results = {plan: results(self.state, plan)}
         return self._results[plan]
 
-    def stamp(self, plan: str) -> str:
-        touches = (self.state.view.get(Touch, key) for key in (plan, ""))
-        return " ".join(str(touch and touch.index) for touch in touches)
-
     def recall(self, key: str, stamp: str, kind: type[T]) -> T | None:
         return None if self._afresh else self.study.index.recall(key, stamp, kind)
 
@@ -69,7 +64,7 @@ class Examiner:
 
     def audit(self, plans: Iterable[str]) -> Audit:
         code = files_stamp(Path(charter.__file__).parent)
-        checked = {name: self._check(name, f"{code} {self.stamp(name)}") for name in plans}
+        checked = {name: self._check(name, f"{code} {self.state.stamp(name)}") for name in plans}
         return audit(self.state, checked, self._files(), now())
 
     def _check(self, plan: str, stamp: str) -> list[Problem]:

@@ -86,7 +86,7 @@ class _Press:
     def _stamp(self, plan: str) -> str:
         # An altered artifact changes the audit with no new entry.
         shown = msgspec.msgpack.encode((self._setting.of(plan), [it.message for it in self._audit.of(plan)]))
-        return f"{self._looks} {self._examiner.stamp(plan)} {sha256(shown).hexdigest()}"
+        return f"{self._looks} {self._state.stamp(plan)} {sha256(shown).hexdigest()}"
 
     def _part(self, key: str, stamp: str, render: Callable[[], dict[str, bytes]]) -> None:
         known = self._examiner.recall(key, stamp, dict[str, str])

@@ -34,7 +34,7 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def check_plan(state: State, results: Results) -> list[Problem]:
-    """The costly part. It reads entries alone, so it holds until the plan's `Touch` or the study's moves."""
+    """The costly part. It reads entries alone, so it holds until the plan's `State.stamp` changes."""
     name = results.record.key
     return [replace(problem, plan=name) for check in PLAN_CHECKS for problem in check(state, results)]
 

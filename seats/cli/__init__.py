@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from ...ledger.errors import Refused, SeatError
+from .. import garbage
 from .common import emit, global_options, warn
 
 _SECTIONS = {
@@ -53,6 +54,7 @@ def seat() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
+    garbage.defer()
     try:
         code = seat.main(arguments, "seat", standalone_mode=False)
         sys.stdout.flush()

@@ -1,5 +1,6 @@
 """Commands that check a study, and put it right."""
 
+import gc
 import shlex
 import signal
 import sys
@@ -124,6 +125,7 @@ def watch(once: bool, headless: bool, on_finding: str | None) -> int:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         for outcome in seat.watcher(hook).rounds():
             _show_round(outcome)
+            gc.collect()
         return 0
     if given("json") or not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):
         raise InputError("the screen needs a terminal; use --once or --headless")

@@ -23,9 +23,10 @@ class Glance(msgspec.Struct, frozen=True):
     may_write: bool
     roles: list[Role]
     cases: list[Case]
-    # By plan: how many runs have a result, and the entry of its current revision.
+    # By plan: how many runs have a result, the entry of its current revision, and its `State.stamp`.
     settled: dict[str, int]
     preregs: dict[str, int]
+    stamps: dict[str, str]
 
     @property
     def kinds(self) -> Counter[str]:
@@ -54,6 +55,7 @@ def glance(reader: Reader) -> Glance:
             state.view.scan(Case),
             {plan.key: sum(plan.settled.values()) for plan in state.plans()},
             {plan.key: plan.revisions[-1].index for plan in state.plans()},
+            {plan.key: state.stamp(plan.key) for plan in state.plans()},
         )
 
     name = reader.writer.name

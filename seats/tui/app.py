@@ -1,38 +1,33 @@
-"""The app: it keeps the scene current, runs the watcher's rounds, and holds the keys that work everywhere."""
+"""The app: it shows what the keeper learns, and holds the keys that work everywhere."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from typing import ClassVar
 
 from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.filter import ANSIToTruecolor, LineFilter
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
 
-from ...charter.audit import Audit
 from ...charter.payloads import Role
 from ...charter.records import Case
-from ...ledger.errors import IntegrityError, SeatError
-from ..looking.glance import Glance, bookmark_at, glance, load_bookmark, save_bookmark
+from ...ledger.errors import SeatError
+from ..looking.glance import save_bookmark
 from . import desk as calls
-from . import garbage
 from .desk import Desk
-from .errand import Errand
+from .keeper import Keeper
+from .lull import Lull
 from .marks import prose
 from .panes.base import Open, Pane
-from .scene import Pulse, Scene
+from .scene import Scene
 from .screens.entry import EntryScreen
+from .screens.forms import ConfirmReplay
 from .screens.keys import Keys
 from .screens.main import PANES, Main
-
-# Ages such as "3 min ago" are written again this often, even if nothing has happened.
-_REDRAW_SECONDS = 15.0
-# After the watcher's process has failed, so that a fault which repeats does not spin.
-_BACK_OFF_SECONDS = 60.0
+from .screens.shelf import Shelf
 
 
 class Watch(App[None]):
@@ -55,133 +50,60 @@ class Watch(App[None]):
     def __init__(self, desk: Desk) -> None:
         super().__init__()
         self.animation_level = "none"
-        self.desk, self.main, self.pulse = desk, Main(desk), Pulse()
+        self.desk, self.main, self.keeper = desk, Main(desk), Keeper(self, self, desk)
+        self.pulse, self._lull = self.keeper.pulse, Lull()
+        # Both None until the ledger has been read.
         self.scene: Scene | None = None
-        self._drawn = self._not_before = 0.0
-        self._round_wanted, self._touched = False, time.monotonic()
-        self._polling = Errand(self, self._poll, partial(self._failed, "reading"))
-        self._auditing = Errand(self, self._audit, partial(self._failed, "auditing"), rests=True)
-        self._watching = Errand(self, self._watch, self._watcher_failed)
+        self._shelf: Shelf | None = None
+        self._rights: object = None
 
     def get_default_screen(self) -> Screen[None]:
         return self.main
 
     def on_ready(self) -> None:
-        self.set_interval(self.POLL_SECONDS, self.poll)
-        self._show_header()
-        self.poll()
+        self.set_interval(self.POLL_SECONDS, self.keeper.poll)
+        # In the app's own turn, so that no key is handled in the middle of a chore.
+        self.set_interval(self.POLL_SECONDS / 5, partial(self.call_later, self._lull.use))
+        self.show_pulse()
+        self.keeper.poll()
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.InputEvent):
-            self._touched = time.monotonic()
+            self._lull.interrupt()
         await super().on_event(event)
 
-    # Keeping up.
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """Our colours are all the theme's, so the filter of ANSI colours would only copy every line."""
+        return [it for it in super().get_line_filters() if not isinstance(it, ANSIToTruecolor)]
 
-    def poll(self) -> None:
-        self._polling.start()
-        if self.scene and not self._watching.busy:
-            self._watching.start()
-        while self.desk.heard.notices:
-            self.say(self.desk.heard.notices.pop(0), "warning")
-        if time.monotonic() - self._touched > self.POLL_SECONDS:
-            self.call_later(self._use_lull)
+    # The keeper's `Display`.
 
-    async def _use_lull(self) -> None:
-        """Do now what would otherwise hold up a key."""
-        import_module(".screens.forms", __package__)
-        await self.main.prepare()
-        garbage.collect_if_due()
+    async def begin(self, scene: Scene) -> None:
+        self.scene, self._shelf = scene, (shelf := Shelf(self, self.desk, scene))
+        self.show_pulse()
+        await self.main.begin(scene)
+        forms = (partial(shelf.form, kind) for kind in ("finding", "response", "ruling"))
+        self._lull.add([*self.main.chores(), shelf.entry, *forms])
 
-    async def _poll(self) -> None:
-        seen = await self.desk.quick.ask(glance)
-        self.pulse.faults.pop("reading", None)
-        if self.scene is None:
-            await self._begin(seen)
-        elif (before := self.scene.glance) != seen:
-            if before.damage != seen.damage or before.status.size > seen.status.size:
-                self.main.forget()
-            if before.damage and not seen.damage:
-                # What the last round said of the damage should not stand until the next is due.
-                self.action_round()
-            self._show(seen, self.scene.audit)
-            self._auditing.start()
-        elif time.monotonic() - self._drawn > _REDRAW_SECONDS:
-            self._show(seen, self.scene.audit)
-            if "auditing" in self.pulse.faults:
-                self._auditing.start()
-        self._show_header()
-
-    async def _begin(self, seen: Glance) -> None:
-        bookmark = await self.desk.quick.ask(load_bookmark, seen)
-        self.scene = Scene(seen, bookmark or bookmark_at(seen, None), bookmark is None)
-        self.scene.learn(seen, None)
-        self._drawn = time.monotonic()
-        self._show_header()
-        await self.main.begin(self.scene)
-        # Other processes start only once there is something to look at.
-        self.call_after_refresh(self._auditing.start)
-        self.call_after_refresh(self._watching.start)
-
-    async def _audit(self) -> None:
+    def show_scene(self) -> None:
         assert self.scene
-        audit = None if self.scene.glance.damage else await self.desk.audits.ask(calls.audit)
-        self.pulse.faults.pop("auditing", None)
-        self._show(self.scene.glance, audit)
-
-    async def _watch(self) -> None:
-        pulse, rounds = self.pulse, self.desk.rounds
-        if not self._round_wanted:
-            if pulse.ended or time.monotonic() < self._not_before:
-                return
-            pulse.seconds_to_round = await rounds.ask(calls.seconds_to_round)
-            self._show_header()
-            if pulse.seconds_to_round:
-                return
-        pulse.in_round, self._round_wanted = True, False
-        self._show_header()
-        try:
-            outcome = await rounds.ask(calls.do_round)
-            pulse.seconds_to_round = await rounds.ask(calls.seconds_to_round)
-        finally:
-            pulse.in_round = False
-        pulse.ended = outcome.closed
-        if outcome.integrity or outcome.fault:
-            pulse.faults["round"] = (outcome.integrity or outcome.fault, bool(outcome.integrity))
-        else:
-            pulse.faults.pop("round", None)
-            pulse.last_round = outcome.time
-        if outcome.filed:
-            self.say(f"The round filed {', '.join(f'#{index}' for index in outcome.filed[:10])}.", "warning")
-        self._polling.start()
-        # An artifact may have been altered, which moves no head.
-        self._auditing.start()
-
-    def _watcher_failed(self, error: SeatError) -> None:
-        self._not_before, self.pulse.seconds_to_round = time.monotonic() + _BACK_OFF_SECONDS, None
-        self._failed("round", error)
-
-    def _failed(self, what: str, error: SeatError) -> None:
-        self.pulse.faults[what] = (str(error), isinstance(error, IntegrityError))
-        if self.scene and what == "auditing":
-            self._show(self.scene.glance, None)
-        self._show_header()
-
-    def _show(self, seen: Glance, audit: Audit | None) -> None:
-        assert self.scene
-        rights = (self.scene.glance.may_write, self.scene.glance.roles)
-        self.scene.learn(seen, audit)
-        self._drawn = time.monotonic()
         with self.batch_update():
-            self._show_header()
+            self.show_pulse()
             self.main.show()
-        if isinstance(self.screen, EntryScreen):
-            self.screen.show()
-        if rights != (seen.may_write, seen.roles):
+        if entry := self._entry_screen:
+            entry.show()
+        if self._rights != (rights := (self.scene.glance.may_write, self.scene.glance.roles)):
+            self._rights = rights
             self.refresh_bindings()
 
-    def _show_header(self) -> None:
+    def show_pulse(self) -> None:
         self.main.header.show(self.scene, self.pulse, self.desk.heard.progress)
+
+    def forget(self) -> None:
+        self.main.forget()
+
+    def warn(self, message: str) -> None:
+        self.say(message, "warning")
 
     def say(self, message: str, severity: SeverityLevel = "information") -> None:
         timeout = 5 if severity == "information" else 15
@@ -190,9 +112,13 @@ class Watch(App[None]):
     # Keys.
 
     @property
+    def _entry_screen(self) -> EntryScreen | None:
+        """Also while a form stands over it."""
+        return next((it for it in self.screen_stack if isinstance(it, EntryScreen)), None)
+
+    @property
     def _in_view(self) -> Pane | EntryScreen | None:
-        screens = (it for it in reversed(self.screen_stack) if isinstance(it, EntryScreen))
-        return next(screens, self.main.pane)
+        return self._entry_screen or self.main.pane
 
     def _may(self, role: Role | None) -> bool:
         if self.scene is None:
@@ -203,29 +129,30 @@ class Watch(App[None]):
         needs: dict[str, Role | None] = {"file": "auditor", "rule": "auditor", "answer": None}
         return action not in needs or self._may(needs[action])
 
-    def on_open(self, event: Open) -> None:
-        assert self.scene
-        self.push_screen(EntryScreen(self.desk, self.scene, event.entries))
+    async def on_open(self, event: Open) -> None:
+        assert self._shelf
+        # Enter may have been pressed twice before the first was answered.
+        if self.screen is self.main:
+            screen = await self._shelf.entry()
+            await screen.open(event.entries)
+            self.push_screen(screen)
 
-    # The forms are imported after the first paint, since their text editor is slow to import.
+    async def _open_form(self, kind: str, *, case: Case | None = None, about: Sequence[int] = ()) -> None:
+        assert self._shelf
+        form = await self._shelf.form(kind)
+        form.reset(case, about)
+        self.push_screen(form, self._recorded)
 
-    def action_file(self) -> None:
-        from .screens.forms import finding_form
+    async def action_file(self) -> None:
+        await self._open_form("finding", about=self._in_view.entries()[:1] if self._in_view else [])
 
-        about = self._in_view.entries()[:1] if self._in_view else []
-        self.push_screen(finding_form(self.desk, about), self._recorded)
-
-    def action_answer(self) -> None:
-        from .screens.forms import response_form
-
+    async def action_answer(self) -> None:
         if case := self._case():
-            self.push_screen(response_form(self.desk, case), self._recorded)
+            await self._open_form("response", case=case)
 
-    def action_rule(self) -> None:
-        from .screens.forms import ruling_form
-
+    async def action_rule(self) -> None:
         if case := self._case():
-            self.push_screen(ruling_form(self.desk, case), self._recorded)
+            await self._open_form("ruling", case=case)
 
     def _case(self) -> Case | None:
         if (case := self._in_view.case() if self._in_view else None) is None:
@@ -235,7 +162,7 @@ class Watch(App[None]):
     def _recorded(self, index: int | None) -> None:
         if index is not None:
             self.say(f"Recorded as #{index}.")
-            self._polling.start()
+            self.keeper.poll()
 
     def action_replay(self) -> None:
         if self.pulse.replaying is not None:
@@ -247,17 +174,15 @@ class Watch(App[None]):
             self.say("Put the cursor on a receipt first.")
 
     async def _replay(self, receipt: int) -> None:
-        from .screens.forms import ConfirmReplay
-
         self.desk.heard.progress, approved = "", ""
-        self._show_header()
+        self.show_pulse()
         try:
             while isinstance(
                 it := await self.desk.replays.ask(calls.replay, receipt, self._may("auditor"), approved), str
             ):
                 if self.screen.is_modal:
                     # A "y" that was meant for a form must not answer the question.
-                    self.say(f"The replay of #{receipt} has a question for you. Start it again.", "warning")
+                    self.warn(f"The replay of #{receipt} has a question for you. Start it again.")
                     return
                 if not await self.push_screen_wait(ConfirmReplay(receipt, it)):
                     return
@@ -272,16 +197,15 @@ class Watch(App[None]):
             self.say("\n".join([outcome, *it.disagreements]), "information" if it.agrees else "error")
         finally:
             self.pulse.replaying = None
-        self._polling.start()
+        self.keeper.poll()
 
     def action_round(self) -> None:
-        self._round_wanted = not self.pulse.in_round
-        self._watching.start()
+        self.keeper.round_now()
 
     async def action_mark_seen(self) -> None:
         if self.scene:
             self.scene.mark_seen()
-            self._show(self.scene.glance, self.scene.audit)
+            self.show_scene()
             self.run_worker(self._remember())
 
     async def action_quit(self) -> None:

@@ -38,11 +38,12 @@ class Desk:
         self.folder, self.heard = seat.study.folder, Heard()
         # Only for what costs the same at any size of ledger.
         self.quick: Lane[Seat] = Lane(seat, itself, self.heard)
-        self.surveys: Lane[Seat] = apart(seat, itself, self.heard)
-        self.audits: Lane[Seat] = apart(seat, itself, self.heard)
+        self.surveys: Lane[Seat] = apart(seat, itself, self.heard, yields=True)
+        self.audits: Lane[Seat] = apart(seat, itself, self.heard, yields=True)
         self.writes: Lane[Seat] = apart(seat, itself, self.heard)
         self.replays: Lane[Seat] = apart(seat, itself, self.heard)
-        self.rounds: Lane[Watcher] = apart(seat, partial(Seat.watcher, on_finding=on_finding), self.heard)
+        watcher = partial(Seat.watcher, on_finding=on_finding)
+        self.rounds: Lane[Watcher] = apart(seat, watcher, self.heard, yields=True)
 
     def __enter__(self) -> Self:
         return self

@@ -24,12 +24,20 @@ class Errand:
         rests: bool = False,
     ) -> None:
         self._node, self._job, self._failed, self._rests = node, job, failed, rests
-        self._wanted = self.busy = False
+        self._wanted, self._idle = False, asyncio.Event()
+        self._idle.set()
+
+    @property
+    def busy(self) -> bool:
+        return not self._idle.is_set()
+
+    async def done(self) -> None:
+        await self._idle.wait()
 
     def start(self) -> None:
         self._wanted = True
         if not self.busy:
-            self.busy = True
+            self._idle.clear()
             self._node.run_worker(self._run, description="errand")  # type: ignore[arg-type]
 
     async def _run(self) -> None:
@@ -43,4 +51,4 @@ class Errand:
                 if self._rests and self._wanted:
                     await asyncio.sleep(time.monotonic() - began)
         finally:
-            self.busy = False
+            self._idle.set()

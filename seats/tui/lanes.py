@@ -1,6 +1,7 @@
 """Work away from the screen. A lane has a `Seat` of its own, and answers one call at a time."""
 
 import asyncio
+import os
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, TypeVar, cast
 
 from ...ledger.errors import IntegrityError, SeatError, Unavailable
+from .. import garbage
 from ..running.listener import Listener
 from ..seat import Seat
 
@@ -22,6 +24,8 @@ P = ParamSpec("P")
 
 # For a process to clean up after it has been told to stop.
 _GRACE_SECONDS = 10.0
+# Not the lowest priority, since a round holds locks that writers wait for.
+_NICER = 10
 
 
 class Post(NamedTuple):
@@ -38,10 +42,15 @@ class Post(NamedTuple):
 
 
 class Lane(Generic[H]):
-    """On a thread, started by the first call. Each call is given what `host` made of the lane's seat."""
+    """On a thread, started by the first call. Each call is given what `host` made of the lane's seat.
 
-    def __init__(self, seat: Seat, host: Callable[[Seat], H], listener: Listener) -> None:
-        self._seat, self._host, self._listener = seat, host, listener
+    One that `yields` gives way to the screen. As a process, it runs at a low priority.
+    """
+
+    def __init__(
+        self, seat: Seat, host: Callable[[Seat], H], listener: Listener, *, yields: bool = False
+    ) -> None:
+        self._seat, self._host, self._listener, self._yields = seat, host, listener, yields
         self._thread = ThreadPoolExecutor(1)
         self._stack = ExitStack()
         self._made: H | None = None
@@ -69,8 +78,10 @@ class Lane(Generic[H]):
 class ProcessLane(Lane[H]):
     """In a process, for work that would hold the interpreter's lock. One that has died is started again."""
 
-    def __init__(self, seat: Seat, host: Callable[[Seat], H], listener: Listener) -> None:
-        super().__init__(seat, host, listener)
+    def __init__(
+        self, seat: Seat, host: Callable[[Seat], H], listener: Listener, *, yields: bool = False
+    ) -> None:
+        super().__init__(seat, host, listener, yields=yields)
         self._process: subprocess.Popen[bytes] | None = None
         # Held while starting, so that `stop` misses no process.
         self._starting, self._stopped = threading.Lock(), False
@@ -83,15 +94,16 @@ class ProcessLane(Lane[H]):
             self._channel, theirs = Pipe()
             self._stack.enter_context(self._channel)
             with theirs:
-                # With no terminal, neither git nor a hook can write over the screen or take its keys.
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", f"{__package__}.worker", str(theirs.fileno())],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
-                    start_new_session=True,
+                    process_group=0,
                 )
+        if self._yields:
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + _NICER)
         self._channel.send((post, self._host))
 
     def _answer(self, call: Callable[..., Any], arguments: Any, named: Any) -> Any:
@@ -147,10 +159,13 @@ class _Relay(Listener):
 def serve(channel: Connection) -> None:
     """The far end of a `ProcessLane`. It lives until it is told to stop, or the screen has gone."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    garbage.defer()
     post, host = channel.recv()
     made = None
     with ExitStack() as stack, suppress(EOFError):
         while True:
+            if not channel.poll():
+                garbage.collect_if_due()
             call, arguments, named = channel.recv()
             try:
                 made = made or host(stack.enter_context(post.open(_Relay(channel))))

@@ -92,7 +92,7 @@ class Sitter:
         await self.settle()
 
     async def poll(self):
-        self.app.poll()
+        self.app.keeper.poll()
         await self.settle()
 
     @property

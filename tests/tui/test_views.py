@@ -43,7 +43,7 @@ async def test_the_cursor_leads_to_entries(busy, eve, watching):
         assert "No entry" in it.said
         await it.pilot.click("#grid", offset=(20, 6))
         await it.sees("rule=sdil network=resnet", "▸ running")
-        await it.pilot.click("#tab-seats")
+        await it.pilot.click("Tabs", offset=(37, 0))
         await it.sees("Devices in use")
         await it.press("tab", "enter")
         await it.sees("claim #33", "▸ running")

@@ -29,6 +29,7 @@ class Open(Message):
 class Pane(Vertical):
     """Only the tab in view is shown the scene, so the others cost nothing."""
 
+    BLANK = True
     TITLE: ClassVar[str]
 
     def __init__(self, desk: Desk, scene: Scene) -> None:
@@ -51,6 +52,9 @@ class Pane(Vertical):
     def badge(self) -> int:
         """How many things are new here."""
         return 0
+
+    def forget(self) -> None:
+        """Drop whatever was read from the ledger."""
 
     def take_focus(self) -> None:
         self.query(Table).first().focus()
@@ -132,11 +136,14 @@ class StagePane(Pane):
         if subject != self._subject or plan is None:
             self._subject = subject
             self.clear("Reading the results…" if plan else self.NO_PLAN)
-        if plan and self._asked != (asked := (subject, self.question(), self.scene.glance.status.root)):
+        if plan and self._asked != (asked := (subject, self.question(), self.scene.glance.stamps[plan.name])):
             self._asked = asked
             self._loading.start()
         for table in self.query(Table):
             table.refresh()
+
+    def forget(self) -> None:
+        self._asked = None
 
     async def _load(self) -> None:
         subject = self._subject

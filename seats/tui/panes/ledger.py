@@ -102,7 +102,6 @@ class LedgerPane(Pane):
         self._list()
 
     def forget(self) -> None:
-        """After damage or a repair, an index may stand for another entry."""
         self._lines.clear()
         self.sift(self._sieve)
 

@@ -68,13 +68,19 @@ class MatrixPane(StagePane):
             *(self._column(at, name) for at, name in enumerate(answer.columns)),
         ]
         grid.show(answer.rows)
-        plan = self.plan
-        stage = next(it for it in plan.stages if it.name == self._subject[1]) if plan else None
-        if stage:
+        self._entitle()
+        self._show_runs()
+
+    def show(self) -> None:
+        super().show()
+        self._entitle()
+
+    def _entitle(self) -> None:
+        if (plan := self.plan) and self._grid.rows:
+            stage = next(it for it in plan.stages if it.name == self._subject[1])
             running = f" · {stage.running} running" if stage.running else ""
             waiting = f" · {stage.waiting}" if stage.waiting else ""
-            entitle(grid, f"{stage.done:,} of {stage.total:,} runs{running}{waiting}")
-        self._show_runs()
+            entitle(self._grid, f"{stage.done:,} of {stage.total:,} runs{running}{waiting}")
 
     def _heading(self, part: slice, most: int) -> Column[Row]:
         title = " ".join(self._board.down[part])

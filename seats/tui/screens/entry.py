@@ -1,13 +1,14 @@
 """One entry. For a receipt: its result, learning curve, costs, attempts and proof."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.screen import Screen
 from textual.widgets import Static
 
 from ....charter.payloads import Receipt
@@ -36,12 +37,14 @@ from ..marks import (
 from ..scene import Scene
 from ..widgets.hints import Hints
 from ..widgets.plot import Plot
-from .base import Passing
+from .base import Above
 
 _SECTIONS = ("concerns", "result", "curve", "costs", "attempts", "proof", "payload")
+# An entry is read in a few milliseconds, unless the ledger is being verified.
+_PATIENCE_SECONDS = 0.04
 
 
-class EntryScreen(Passing, Screen[None]):
+class EntryScreen(Above[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
         Binding("n", "step(1)", "Next", tooltip="The next entry of this cell, finding or problem"),
@@ -49,13 +52,14 @@ class EntryScreen(Passing, Screen[None]):
         Binding("c", "next_curve", "Curve", tooltip="Draw the receipt's next curve"),
     ]
 
-    def __init__(self, desk: Desk, scene: Scene, entries: Sequence[int]) -> None:
+    def __init__(self, desk: Desk, scene: Scene) -> None:
         super().__init__()
-        self._desk, self._scene, self._entries = desk, scene, entries
+        self._desk, self._scene = desk, scene
+        self._entries: Sequence[int] = []
         self._at = self._curve = 0
         self._dossier: Dossier | None = None
         self._proved: int | None = None
-        self._reading = Errand(self, self._read, lambda error: self._set("concerns", text(str(error))))
+        self._reading = Errand(self, self._read, self._unread)
         self._proving = Errand(self, self._prove, self._unproved)
 
     def compose(self) -> ComposeResult:
@@ -67,8 +71,20 @@ class EntryScreen(Passing, Screen[None]):
                 yield section
         yield Hints()
 
-    def on_mount(self) -> None:
+    async def open(self, entries: Sequence[int]) -> None:
+        """Before it is pushed. It waits a moment for the entry, so that the screen is laid out only once."""
+        self._entries, self._at, self._curve, self._dossier, self._proved = entries, 0, 0, None, None
+        self.query_one(VerticalScroll).scroll_home(animate=False, immediate=True)
         self.show()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._reading.done(), _PATIENCE_SECONDS)
+        if self._reading.busy:
+            self._clear(f"Reading #{entries[0]}…")
+
+    def _clear(self, why: str) -> None:
+        self._set("title", text(why))
+        for section in self.query(".panel"):
+            section.display = False
 
     def show(self) -> None:
         self._reading.start()
@@ -103,8 +119,11 @@ class EntryScreen(Passing, Screen[None]):
         rewrite(section, stacked(*lines))
 
     async def _read(self) -> None:
-        at = self._at
-        self._dossier = it = await self._desk.quick.ask(dossier, self._entries[at])
+        entries, at = self._entries, self._at
+        it = await self._desk.quick.ask(dossier, entries[at])
+        if entries is not self._entries:
+            return
+        self._dossier = it
         line, receipt = it.line, it.receipt
         place = f"{at + 1:,} of {len(self._entries):,}" if len(self._entries) > 1 else ""
         title = listed(
@@ -122,6 +141,10 @@ class EntryScreen(Passing, Screen[None]):
             self._proved = line.index
             self._set("proof", *self._identity(), text(Mark("proving…", FAINT)))
             self._proving.start()
+
+    def _unread(self, error: SeatError) -> None:
+        self._clear(str(error))
+        self._proved = None
 
     def _concerns(self, it: Dossier) -> Iterator[Content]:
         if it.refusal:
@@ -151,7 +174,8 @@ class EntryScreen(Passing, Screen[None]):
         return [_row("id", self._dossier.line.id), _row("at", self._dossier.where)]
 
     async def _prove(self) -> None:
-        assert self._proved is not None
+        if self._proved is None:
+            return
         it = await self._desk.surveys.ask(proof, self._proved)
         if it.index == self._proved:
             signer = it.verifier_key.partition("+")[0]
@@ -167,7 +191,8 @@ class EntryScreen(Passing, Screen[None]):
             )
 
     def _unproved(self, error: SeatError) -> None:
-        self._set("proof", *self._identity(), text(Mark(f"no proof: {error}", WARN)))
+        if self._proved is not None:
+            self._set("proof", *self._identity(), text(Mark(f"no proof: {error}", WARN)))
 
 
 def _row(name: str, value: str) -> Content:

@@ -1,6 +1,6 @@
 """Dialogs that sign something, and the one that asks before another seat's code is run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, get_args
 
 from textual.app import ComposeResult
@@ -14,11 +14,9 @@ from ....charter.records import Case
 from ....ledger.errors import SeatError
 from ...text import printable
 from ..desk import Desk, sign
-from ..marks import BAD, FAINT, STRONG, Mark, signed, text
+from ..marks import BAD, FAINT, STRONG, Mark, rewrite, signed, text
 from ..widgets.hints import Hints
-from .base import Passing
-
-Field = Input | TextArea | Select[str]
+from .base import Above
 
 _MEANINGS = {
     "minor": "is noted",
@@ -30,14 +28,33 @@ _MEANINGS = {
 }
 
 
-def _choice(options: Sequence[str], chosen: str | None = None) -> Select[str]:
-    labels = ((text(f"{it:<10}", Mark(_MEANINGS[it], FAINT)), it) for it in options)
-    return Select(
-        labels, prompt="Enter to choose", allow_blank=not chosen, value=chosen or Select.NULL, compact=True
-    )
+class Choice(Select[str]):
+    def __init__(self, options: Sequence[str], usual: str | None = None) -> None:
+        labels = ((text(f"{it:<10}", Mark(_MEANINGS[it], FAINT)), it) for it in options)
+        self.usual = usual or Select.NULL
+        super().__init__(
+            labels, prompt="Enter to choose", allow_blank=not usual, value=self.usual, compact=True
+        )
 
 
-class Form(Passing, ModalScreen[int]):
+Field = Input | TextArea | Choice
+
+
+def _fields(kind: str) -> dict[str, Field]:
+    if kind == "finding":
+        return {
+            "about": Input(placeholder="entries, as in #12 #15", compact=True),
+            "title": Input(placeholder="what is wrong, in one line", compact=True),
+            "severity": Choice(get_args(Severity), "major"),
+            "detail": TextArea(compact=True),
+        }
+    if kind == "ruling":
+        # No decision is chosen in advance, since a ruling is final.
+        return {"decision": Choice(get_args(Decision)), "reason": TextArea(compact=True)}
+    return {"text": TextArea(compact=True)}
+
+
+class Form(Above[int], ModalScreen[int]):
     """It stays open, with what was typed, until the entry is recorded. Then it gives the entry's index."""
 
     AUTO_FOCUS = ""
@@ -47,25 +64,38 @@ class Form(Passing, ModalScreen[int]):
         Binding("tab", "app.focus_next", "Next field"),
     ]
 
-    def __init__(self, desk: Desk, kind: str, fields: Mapping[str, Field], case: Case | None = None) -> None:
+    def __init__(self, desk: Desk, kind: str) -> None:
         super().__init__()
-        self._desk, self._kind, self._fields, self._case = desk, kind, fields, case
+        self._desk, self._kind, self._fields = desk, kind, _fields(kind)
+        self._case: Case | None = None
+        self._subject, self._refusal = Static(), Static(id="refusal")
         self._signing = False
 
     def compose(self) -> ComposeResult:
         with VerticalGroup(classes="dialog") as dialog:
             dialog.border_title = f"Sign a {self._kind}"
-            if case := self._case:
-                yield Static(text(signed(case.severity), Mark(f" #{case.index} ", STRONG), case.title[:140]))
+            yield self._subject
             for name, field in self._fields.items():
                 yield HorizontalGroup(Label(name), field, classes="field")
-            yield Static(id="refusal")
+            yield self._refusal
             yield Hints()
 
-    def on_mount(self) -> None:
-        first = next(it for it in self._fields.values() if not _value(it)).focus()
-        # Its label shows where the focus is.
-        self.call_after_refresh(first.query_ancestor(".field").update_node_styles)
+    def reset(self, case: Case | None, about: Sequence[int]) -> None:
+        """Before it is pushed. Nothing is left of its last use."""
+        self._case, self._signing, self._subject.display = case, False, case is not None
+        if case:
+            rewrite(
+                self._subject, text(signed(case.severity), Mark(f" #{case.index} ", STRONG), case.title[:140])
+            )
+        rewrite(self._refusal, text())
+        for name, field in self._fields.items():
+            if isinstance(field, Choice):
+                field.value, field.expanded = field.usual, False
+            elif isinstance(field, TextArea):
+                field.load_text("")
+            else:
+                field.value = " ".join(f"#{index}" for index in about) if name == "about" else ""
+        self.set_focus(next(it for it in self._fields.values() if not _value(it)))
 
     def on_input_submitted(self) -> None:
         self.focus_next()
@@ -77,7 +107,7 @@ class Form(Passing, ModalScreen[int]):
     def action_sign(self) -> None:
         if not self._signing:
             self._signing = True
-            self.query_one("#refusal", Static).update(text(Mark("signing…", FAINT)))
+            self._refusal.update(text(Mark("signing…", FAINT)))
             self.run_worker(self._sign())
 
     async def _sign(self) -> None:
@@ -90,7 +120,7 @@ class Form(Passing, ModalScreen[int]):
             self.dismiss(await self._desk.writes.ask(sign, self._kind, fields))
         except SeatError as error:
             self._signing = False
-            self.query_one("#refusal", Static).update(text(Mark(f"✗ {error}", BAD)))
+            self._refusal.update(text(Mark(f"✗ {error}", BAD)))
 
 
 def _value(field: Field) -> str:
@@ -99,32 +129,7 @@ def _value(field: Field) -> str:
     return (field.value if isinstance(field, Input) else field.text).strip()
 
 
-def finding_form(desk: Desk, about: Sequence[int]) -> Form:
-    entries = " ".join(f"#{index}" for index in about)
-    return Form(
-        desk,
-        "finding",
-        {
-            "about": Input(entries, placeholder="entries, as in #12 #15", compact=True),
-            "title": Input(placeholder="what is wrong, in one line", compact=True),
-            "severity": _choice(get_args(Severity), "major"),
-            "detail": TextArea(compact=True),
-        },
-    )
-
-
-def response_form(desk: Desk, case: Case) -> Form:
-    return Form(desk, "response", {"text": TextArea(compact=True)}, case)
-
-
-def ruling_form(desk: Desk, case: Case) -> Form:
-    # No decision is chosen in advance, since a ruling is final.
-    return Form(
-        desk, "ruling", {"decision": _choice(get_args(Decision)), "reason": TextArea(compact=True)}, case
-    )
-
-
-class ConfirmReplay(Passing, ModalScreen[bool]):
+class ConfirmReplay(Above[bool], ModalScreen[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)", "Run it"),
         Binding("n", "dismiss(False)", "Do not"),

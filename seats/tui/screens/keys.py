@@ -10,13 +10,13 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from ..marks import IS_FLAGGED, IS_NEW, IS_SELECTED, NEW, STRONG, Mark, signed, stacked, text
-from .base import Passing
+from .base import Above
 
 _STATES = ("completed", "running", "partial", "missing", "nonfinite", "timeout", "failed", "voided")
 _VERDICTS = ("clean", "qualified", "incomplete", "rejected")
 
 
-class Keys(Passing, ModalScreen[None]):
+class Keys(Above[None], ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", "Close")]
 
     def __init__(self, bindings: Iterable[Binding]) -> None:

@@ -1,17 +1,18 @@
 """The header, the tabs and the footer."""
 
 import asyncio
+from functools import partial
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
-from textual.widgets import ContentSwitcher, Tab, Tabs
+from textual.widgets import ContentSwitcher
 
 from ...looking.search import Sieve
 from ..desk import Desk
 from ..header import Header
-from ..marks import FAINT, NEW, Mark, text
+from ..lull import Chore
 from ..panes.base import Pane
 from ..panes.findings import FindingsPane
 from ..panes.ledger import LedgerPane
@@ -21,11 +22,18 @@ from ..panes.pareto import ParetoPane
 from ..panes.seats import SeatsPane
 from ..scene import Scene
 from ..widgets.hints import Hints
+from ..widgets.tabs import Tabs
 
 PANES: list[type[Pane]] = [OverviewPane, MatrixPane, FindingsPane, SeatsPane, LedgerPane, ParetoPane]
 
 
+class Switcher(ContentSwitcher):
+    BLANK = True
+
+
 class Main(Screen[None]):
+    # As in every container that its children cover: Textual then makes one line for it, not one for each row.
+    BLANK = True
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
@@ -39,9 +47,8 @@ class Main(Screen[None]):
         super().__init__()
         self._desk = desk
         self.header = Header(desk.folder.name)
-        self._tabs = Tabs(*(Tab(it.TITLE, id=f"tab-{it.TITLE.lower()}") for it in PANES))
-        self._tabs.can_focus = False
-        self._switcher = ContentSwitcher()
+        self._tabs = Tabs()
+        self._switcher = Switcher()
         self._panes: dict[str, Pane] = {}
         self._mounting = asyncio.Lock()
 
@@ -57,28 +64,22 @@ class Main(Screen[None]):
         await self.action_go("overview")
 
     def show(self) -> None:
-        for at, (name, pane) in enumerate(self._panes.items(), 1):
-            new = pane.badge()
-            badge = f" +{new}" if new < 100 else " +99…"
-            label = text(Mark(f"{at} ", FAINT), pane.TITLE, Mark(badge if new else "", NEW))
-            if (tab := self._tabs.query_one(f"#tab-{name}", Tab)).label.plain != label.plain:
-                tab.label = label
         if self.pane:
+            self._tabs.show({it.TITLE: it.badge() for it in self._panes.values()}, self.pane.TITLE)
             self.pane.show()
 
     def forget(self) -> None:
-        for ledger in self.query(LedgerPane):
-            ledger.forget()
+        for pane in self.query(Pane):
+            pane.forget()
 
     async def _bring_in(self, pane: Pane) -> None:
         async with self._mounting:
             if not pane.is_attached:
                 await self._switcher.add_content(pane)
 
-    async def prepare(self) -> None:
-        """Mount one more tab, so that neither the first paint nor the first key to it has to."""
-        if pane := next((it for it in self._panes.values() if not it.is_attached), None):
-            await self._bring_in(pane)
+    def chores(self) -> list[Chore]:
+        """Mount the other tabs, so that neither the first paint nor the first key to one has to."""
+        return [partial(self._bring_in, it) for it in self._panes.values() if not it.is_attached]
 
     async def action_go(self, name: str) -> None:
         if (pane := self._panes.get(name)) is None:
@@ -86,8 +87,6 @@ class Main(Screen[None]):
         with self.app.batch_update():
             await self._bring_in(pane)
             self._switcher.current = name
-            with self._tabs.prevent(Tabs.TabActivated):
-                self._tabs.active = f"tab-{name}"
             self.show()
             pane.take_focus()
 
@@ -95,9 +94,6 @@ class Main(Screen[None]):
         await self.action_go("ledger")
         for ledger in self.query(LedgerPane):
             ledger.search()
-
-    async def on_tabs_tab_activated(self) -> None:
-        await self.action_go(self._tabs.active.removeprefix("tab-"))
 
     async def on_overview_pane_plan_chosen(self) -> None:
         await self.action_go("matrix")

@@ -1,7 +1,7 @@
 """Curves and scattered points, in characters."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -31,10 +31,13 @@ class _Scale(NamedTuple):
         low, high = min(values), max(values)
         return cls(low, high, may_log and low > 0 and high > 20 * low)
 
-    def place(self, value: float, steps: int) -> int:
+    def places(self, values: Iterable[float], steps: int) -> list[int]:
+        ends = [self.low, self.high, *values]
         # Halved, since the span between two finite floats need not be finite.
-        low, at, high = (math.log(it) if self.log else it / 2 for it in (self.low, value, self.high))
-        return round((at - low) / (high - low) * (steps - 1)) if high > low else steps // 2
+        low, high, *rest = map(math.log, ends) if self.log else [it / 2 for it in ends]
+        if high <= low:
+            return [steps // 2] * len(rest)
+        return [round((it - low) / (high - low) * (steps - 1)) for it in rest]
 
 
 class Plot(Widget):
@@ -64,7 +67,7 @@ class Plot(Widget):
             self._draw(width, height)
         lines, x = list(self._lines), self._x
         if self._cursor:
-            place = self._cell(self._cursor[0], width, height)
+            (place,) = self._places([self._cursor[0]], width, height)
             lines[place[1]] = self._row(self._cells | {place: self._cursor[1]}, place[1], width, height)
         low, high = amount(x.low), amount(x.high)
         room = max(0, width - len(low) - len(high))
@@ -72,26 +75,30 @@ class Plot(Widget):
         axis = (f"{'':{_GUTTER}}└{'─' * width}", f"{'':{_GUTTER}} {low}{name:^{room}}{high}")
         return stacked(*lines, *(text(Mark(it, FAINT)) for it in axis))
 
-    def _dot(self, point: Point, width: int, height: int) -> tuple[int, int]:
-        return self._x.place(point[0], 2 * width), 4 * height - 1 - self._y.place(point[1], 4 * height)
+    def _corners(self, points: Sequence[Point], width: int, height: int) -> Iterable[tuple[int, int]]:
+        """In braille dots, from the top left."""
+        ups = self._y.places([y for _, y in points], 4 * height)
+        downs = [4 * height - 1 - it for it in ups]
+        return zip(self._x.places([x for x, _ in points], 2 * width), downs, strict=True)
 
-    def _cell(self, point: Point, width: int, height: int) -> tuple[int, int]:
-        x, y = self._dot(point, width, height)
-        return x // 2, y // 4
+    def _places(self, points: Sequence[Point], width: int, height: int) -> list[tuple[int, int]]:
+        """In characters."""
+        return [(x // 2, y // 4) for x, y in self._corners(points, width, height)]
 
     def _draw(self, width: int, height: int) -> None:
         points = [*self._line, *(point for point, _ in self._dots)]
         self._x = _Scale.of([x for x, _ in points], may_log=bool(self._dots))
         self._y = _Scale.of([y for _, y in points], may_log=False)
         bits: dict[tuple[int, int], int] = {}
-        corners = [self._dot(point, width, height) for point in self._line]
+        corners = list(self._corners(self._line, width, height))
         for (x0, y0), (x1, y1) in pairwise(corners + corners[-1:]):
             steps = max(abs(x1 - x0), abs(y1 - y0), 1)
             for step in range(steps):
                 x, y = round(x0 + (x1 - x0) * step / steps), round(y0 + (y1 - y0) * step / steps)
                 bits[x // 2, y // 4] = bits.get((x // 2, y // 4), 0) | _DOTS[y % 4][x % 2]
         self._cells = {place: Mark(chr(0x2800 + dots), BUSY) for place, dots in bits.items()}
-        self._cells |= {self._cell(point, width, height): mark for point, mark in self._dots}
+        places = self._places(points[len(self._line) :], width, height)
+        self._cells.update(zip(places, [mark for _, mark in self._dots], strict=True))
         self._drawn_for = self.size
         self._lines = [self._row(self._cells, row, width, height) for row in range(height)]
 

@@ -160,10 +160,12 @@ class Table(ScrollView, Generic[T], can_focus=True):
         ]
         start = left + shift - self._edges[seen[0]] if seen else 0
         fixed, moving = (
-            Strip([segment for at in part for segment in self._cell(y, row, at, base)])
+            [segment for at in part for segment in self._cell(y, row, at, base)]
             for part in (range(self.fixed), seen)
         )
-        return (fixed + moving.crop(start, start + width)).adjust_cell_length(width, base.rich_style)
+        if start:
+            *_, moving = Segment.divide(moving, [start, start + width])
+        return Strip(Segment.adjust_line_length(fixed + moving, width, base.rich_style), width)
 
     def _cell(self, y: int, row: int, at: int, base: Style) -> list[Segment]:
         column, width = self.columns[at], self._edges[at + 1] - self._edges[at] - 1
