@@ -4,6 +4,8 @@ import threading
 
 import pytest
 
+from seatledger.charter.payloads import Check
+from seatledger.engine import pins
 from seatledger.seats.tui import desk
 from seatledger.seats.tui.lanes import ProcessLane
 from support import fill, force, plan, receipt, signer_of
@@ -123,3 +125,36 @@ async def test_text_from_seats_stays_text(keys, ada, eve, study, watching):
         it.app.desk.heard.notice(f"notice {HOSTILE}")
         await it.poll()
         await it.sees(f"notice {SPELT[:30]}")
+
+
+async def test_a_form_keeps_nothing_of_its_last_use(busy, eve, watching):
+    async with watching(eve) as it:
+        await it.press("3", "f")
+        await it.type("Second thoughts")
+        await it.press("tab", "enter", "home", "enter", "tab")
+        await it.type("Never mind")
+        await it.press("shift+tab", "shift+tab", "shift+tab", "backspace", "ctrl+s")
+        await it.sees("✗ about: missing", "Second thoughts", "Never mind")
+        await it.press("escape", "f")
+        await it.matches("finding-form")
+        await it.press("tab", "tab", "ctrl+z", "escape", "u", "enter", "end", "enter", "escape", "u")
+        await it.matches("ruling-form")
+        await it.press("escape", "f")
+        await it.type("Another doubt")
+        await it.press("ctrl+s", "up", "a")
+        await it.sees("Sign a response", "#34 Another doubt")
+    assert last(eve, "finding")["payload"].get("detail", "") == ""
+
+
+async def test_an_engine_run_is_replayed_with_no_question(ada, eve, watching):
+    ada.data.fetch("digits")
+    ada.submit("check", Check(name="x0", source=pins.source().digest, passed=True))
+    settings = {"data": "digits", "steps": 10, "batch_size": 32}
+    ada.submit(
+        "prereg", plan(engine=True, axes={"rule": ["bp"], "network": ["microcnn2"]}, settings=settings)
+    )
+    ada.run("tiny", device="cpu")
+    async with watching(eve) as it:
+        await it.press("2", "enter", "r")
+        await it.sees("✓ agrees replay #", "Curve: accuracy")
+    assert last(eve, "replay")["payload"]["agrees"]

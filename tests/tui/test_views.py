@@ -1,5 +1,8 @@
 """Every tab and screen, on plans of every shape."""
 
+import asyncio
+import threading
+
 from seatledger.seats.tui.panes import ledger
 from support import plan, receipt
 
@@ -18,7 +21,9 @@ async def test_every_screen_at_80_by_24(busy, eve, watching):
             "seats": ["escape", "4"],
             "ledger": ["5"],
             "pareto": ["6"],
-            "keys": ["question_mark"],
+            "menu": ["c"],
+            "keys": ["escape", "question_mark"],
+            "palette": ["escape", "ctrl+p"],
         }.items():
             await it.press(*keys)
             await it.matches(name)
@@ -155,3 +160,31 @@ async def test_ten_thousand_cells(ada, watching):
         await it.sees("model=99 lr=99", "✓ 0.7500")
         await it.press("enter")
         await it.sees(f"receipt #{last.body.index}", "reported by hand")
+
+
+async def test_a_kept_screen_follows_the_theme_and_the_size(busy, eve, watching):
+    async with watching(eve) as it:
+        while it.app._lull._chores:
+            await it.app._lull._chores.pop()()
+        await it.press("2", "enter", "end", "c")
+        dark = it.app.screen.query_one("#title").styles.background
+        await it.press("escape", "t")
+        await it.pilot.resize_terminal(100, 30)
+        await it.press("down", "enter")
+        await it.sees("receipt #15", "Result", "Curve: accuracy", without=["receipt #7"])
+        assert it.app.screen.query_one("#title").styles.background.brightness > 0.5 > dark.brightness
+        assert it.app.screen.size == (100, 30)
+
+
+async def test_an_entry_that_is_slow_to_come_never_shows_the_one_before(busy, eve, watching):
+    async with watching(eve) as it:
+        await it.press("2", "enter", "escape", "down")
+        free = threading.Event()
+        held = asyncio.ensure_future(it.app.desk.quick.ask(lambda _: free.wait()))
+        try:
+            it.app.simulate_key("enter")
+            await it.sees("Reading #15…", without=["receipt #7", "0.9100"])
+        finally:
+            free.set()
+        await held
+        await it.sees("receipt #15", "0.7200")
