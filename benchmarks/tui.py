@@ -295,8 +295,10 @@ def rounds(options):
                 sys.stdout.flush()
         signed = seat.ask(lambda state: state.view.get(Cadence).rounds) - first
     (memory, files), (last_memory, last_files) = samples[len(samples) // 5], samples[-1]
-    print(f"{signed:,} rounds were signed; the target is within 10% and 5 files of the third sample")
-    return signed == options.rounds and last_memory < 1.1 * memory and last_files <= files + 5
+    print(
+        f"{signed:,} rounds were signed; the target is within 2% and no more files than at the third sample"
+    )
+    return signed == options.rounds and last_memory < 1.02 * memory and last_files <= files
 
 
 def main():

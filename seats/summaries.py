@@ -1,6 +1,7 @@
 """One line about an entry, for lists."""
 
 from ..charter import payloads as it
+from ..charter.selection import finite
 from ..charter.state import State
 from ..charter.values import describe
 from ..ledger.entry import Entry
@@ -19,7 +20,7 @@ def summary(state: State, entry: Entry) -> str:
         if isinstance(said, it.Receipt):
             metric = matrix.cell(run.cell).metric.name
             values = {
-                key: table[metric]
+                key: _rounded(table[metric])
                 for key, table in ((metric, said.metrics), (f"test_{metric}", said.test))
                 if metric in table
             }
@@ -55,3 +56,7 @@ def summary(state: State, entry: Entry) -> str:
         case it.Round():
             return f"{said.size} entries, {said.verdict}"
     return "(breaks a rule, and has no effect)"
+
+
+def _rounded(value: float) -> float:
+    return value if (real := finite(value)) is None else float(f"{real:.4g}")

@@ -40,6 +40,12 @@ class Scene:
     def has_news(self, case: Case) -> bool:
         return self.is_new(case.index, case.ruling, *case.responses)
 
+    def case_at(self, index: int) -> Case | None:
+        """The finding that this entry is, or else an open one about it."""
+        cases = self.glance.cases
+        own = (it for it in cases if it.index == index)
+        return next(own, None) or next((it for it in cases if index in it.about and not it.decision), None)
+
     @property
     def new_entries(self) -> int:
         return max(0, self.glance.status.size - self.bookmark.size)

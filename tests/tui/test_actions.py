@@ -46,7 +46,9 @@ async def test_a_finding_is_filed_answered_and_upheld(bob, eve, watching):
         await it.sees("bob answered", "│ It did.", "│ ✗ upheld by nobody")
 
     async with watching(eve) as it:
-        await it.press("3", "enter", "u", "enter", "down", "enter", "tab")
+        await it.press("2", "u")
+        await it.sees("Sign a ruling", "Wrong split")
+        await it.press("escape", "3", "enter", "u", "enter", "down", "enter", "tab")
         await it.type("Agreed")
         await it.press("ctrl+s")
         await it.sees("⊘ voided by ruling #10")
@@ -133,6 +135,8 @@ async def test_a_form_keeps_nothing_of_its_last_use(busy, eve, watching):
         await it.type("Second thoughts")
         await it.press("tab", "enter", "home", "enter", "tab")
         await it.type("Never mind")
+        labels = it.app.screen.query("Label")
+        assert [str(one.content) for one in labels if one.styles.text_style.underline] == ["detail"]
         await it.press("shift+tab", "shift+tab", "shift+tab", "backspace", "ctrl+s")
         await it.sees("✗ about: missing", "Second thoughts", "Never mind")
         await it.press("escape", "f")

@@ -87,6 +87,11 @@ async def test_search_and_filters(busy, ada, eve, watching, monkeypatch):
         assert it.app.main.pane.entries() == chosen != [35]
         await it.press("end")
         await it.sees("order local")
+        await it.press("right", "right", "right")
+        await it.sees("a round every 30 min", without=["#0"])
+        await it.pilot.click("#entries", offset=(40, 2), times=2)
+        await it.sees("esc Back")
+        await it.press("escape", "left", "left", "left")
         await it.press("slash")
         await it.type(eve.show(17)["id"][:12])
         await it.sees("2 of 37 entries", "#32", "#17")

@@ -46,8 +46,7 @@ class Pane(Vertical):
 
     def case(self) -> Case | None:
         """The finding that an answer or a ruling would be about."""
-        chosen = self.entries()[:1]
-        return next((it for it in self.scene.glance.cases if it.index in chosen), None)
+        return self.scene.case_at(entries[0]) if (entries := self.entries()) else None
 
     def badge(self) -> int:
         """How many things are new here."""

@@ -93,12 +93,7 @@ class EntryScreen(Above[None]):
         return [self._entries[self._at]]
 
     def case(self) -> Case | None:
-        """The finding in view, or else an open one about the entry in view."""
-        (index,) = self.entries()
-        cases = self._scene.glance.cases
-        return next(
-            (it for it in cases if it.index == index or (index in it.about and not it.decision)), None
-        )
+        return self._scene.case_at(self._entries[self._at])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_curve":

@@ -11,6 +11,7 @@ class Hints(Widget):
     """One line of text. Textual's `Footer` mounts a widget for each key whenever the focus moves."""
 
     def on_mount(self) -> None:
+        self.auto_links = False
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def render(self) -> Content:

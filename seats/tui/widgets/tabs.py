@@ -16,6 +16,9 @@ class Tabs(Widget):
 
     _line = Content()
 
+    def on_mount(self) -> None:
+        self.auto_links = False
+
     def show(self, badges: Mapping[str, int], active: str) -> None:
         """`badges` has each tab's title, and how many things are new there."""
         tabs = []
