@@ -127,17 +127,18 @@ class Terminal:
             if not self.read(max(0, deadline - time.monotonic())):
                 sys.exit(f"the screen did not show {patterns}")
 
+    def idle(self, seconds):
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            self.read(left)
+
     def cpu(self):
         return sum(self.process.cpu_times()[:2])
 
     def press(self, key, *patterns):
         """Seconds until the screen shows the patterns, and the CPU seconds that its process spent on that."""
         # Now and then long enough for the screen to start what it keeps for a lull.
-        until = time.monotonic() + (
-            random.uniform(1, 2.5) if random.random() < 0.1 else random.uniform(0.15, 0.3)
-        )
-        while (left := until - time.monotonic()) > 0:
-            self.read(left)
+        self.idle(random.uniform(1, 6) if random.random() < 0.1 else random.uniform(0.15, 0.3))
         self.seen, cpu, start = b"", self.cpu(), time.perf_counter()
         os.write(self.port, key.encode())
         self.wait_for(*patterns, seconds=120)
@@ -285,8 +286,11 @@ def rounds(options):
             os.write(screen.port, b"w")
             screen.wait_for(r"round under way[\s\S]*next in \d")
             if number % max(1, options.rounds // 10) == 0:
+                # Real rounds have pauses between them, and that is when the screen collects its garbage.
+                screen.idle(7)
                 family = screen.family()
-                memory = [it.memory_info().rss / 2**20 for it in family]
+                # Without mapped files, which the system drops and reads again as it sees fit.
+                memory = [(it.rss - it.shared) / 2**20 for it in map(psutil.Process.memory_info, family)]
                 files, threads = sum(it.num_fds() for it in family), sum(it.num_threads() for it in family)
                 samples.append((sum(memory), files))
                 print(
