@@ -162,6 +162,13 @@ class Index:
                 key = f"{type(effect).__name__}:{effect.key}"
                 self._cache[key] = self._dirty[key] = effect
 
+    def unload(self) -> None:
+        """Free the memory of what was added, once its lines are in the ledger's files."""
+        self._flush()
+        self._pending = {}
+        if len(self._cache) > _CACHED_RECORDS:
+            self._cache = {}
+
     def _flush(self) -> None:
         if self._rows:
             self._db.executemany("insert into entries values (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._rows)

@@ -12,7 +12,8 @@ from ..charter.admission import judge
 from ..charter.state import State
 from ..ledger import disk
 from ..ledger.checkpoint import Head, open_note, read_head, sign_head
-from ..ledger.errors import IntegrityError, Refused, Unavailable
+from ..ledger.entry import NewerFormat
+from ..ledger.errors import IntegrityError, Refused, SeatError, Unavailable
 from ..ledger.keys import Signer, key_bytes
 from ..ledger.merkle import leaf_hash
 from ..ledger.scan import BadLine, read_on, vouchers
@@ -29,6 +30,8 @@ ORIGINAL = ".git/seat-original"
 FOLLOWS = ".git/seat-follows"
 # Between looks at every ledger file, a busy process looks only at the last.
 _THOROUGH_SECONDS = 2.0
+# In one transaction. Ids are random, so each commit writes most of the pages that they are looked up in.
+_FILES_AT_ONCE = 32
 
 
 class LostHead(IntegrityError):
@@ -220,11 +223,20 @@ class Study:
                     index.set_mark(segment, marks[segment])
         todo = [segment for segment in marks if segment >= index.tip.segment]
         with vouchers(store, todo) as vouched:
-            for segment, digest in zip(todo, vouched, strict=True):
-                data = tail if segment == last else store.read(segment)
-                self._take_in(
-                    segment, data, marks[segment], segment == last, digest or self.vouched.pop(segment, "")
-                )
+            for start in range(0, len(todo), _FILES_AT_ONCE):
+                failure: SeatError | None = None
+                with index.transaction(writing=True):
+                    try:
+                        for segment in todo[start : start + _FILES_AT_ONCE]:
+                            data = tail if segment == last else store.read(segment)
+                            digest = next(vouched) or self.vouched.pop(segment, "")
+                            self._take_in(segment, data, marks[segment], segment == last, digest)
+                    except (IntegrityError, NewerFormat) as bad:
+                        # What came before is kept: the next command reaches the fault at once, and
+                        # `repair` knows the stewards.
+                        failure = bad
+                if failure:
+                    raise failure
         if not index.size:
             raise BadLine(index.tip, "it is missing")
         return {last: marks[last]}
@@ -238,22 +250,17 @@ class Study:
         return list(map(leaf_hash, lines[: len(leaves)])) == leaves
 
     def _take_in(self, segment: int, data: bytes, mark: str, last: bool, vouched: str) -> None:
-        index, failure = self.index, None
-        with index.transaction(writing=True):
-            # Another process of this user may have got further in the meantime.
-            if (index.tip.segment, index.tip.offset) > (segment, len(data)):
-                return
-            try:
-                for entry in read_on(index.tip, segment, data, last=last, vouched=vouched):
-                    index.add(entry, judge(index.state, entry))
-                index.set_mark(segment, mark)
-            except Refused as refusal:
-                failure = BadLine(index.tip, f"it founds no study: {refusal.reason}")
-            except BadLine as bad:
-                # What came before is kept, so the next command reaches the fault at once.
-                failure = bad
-        if failure:
-            raise failure
+        index = self.index
+        # Another process of this user may have got further in the meantime.
+        if (index.tip.segment, index.tip.offset) > (segment, len(data)):
+            return
+        try:
+            for entry in read_on(index.tip, segment, data, last=last, vouched=vouched):
+                index.add(entry, judge(index.state, entry))
+        except Refused as refusal:
+            raise BadLine(index.tip, f"it founds no study: {refusal.reason}") from None
+        index.set_mark(segment, mark)
+        index.unload()
 
     def head(self) -> Head:
         return Head(self.index.state.founding.id, self.index.size, self.index.root_at(self.index.size))

@@ -151,12 +151,15 @@ def test_another_writers_spelling_is_accepted(ada, file, study):
     assert ada.show(4)["payload"] == {"text": "é"}
 
 
-def test_a_newer_format_is_refused_by_name_and_not_repaired_away(ada, file, study):
+@pytest.mark.parametrize("indexed", [True, False])
+def test_a_newer_format_is_refused_by_name_and_not_repaired_away(indexed, ada, file, study, tmp_path):
     rows, signer = lines(study), signer_of(ada)
     body = signed_after(rows, signer, "note", Note(text="x"))[8:-98]
     write(file, [*rows, resign(signer, body.replace(b'"v":1', b'"v":2'))])
+    (empty := tmp_path / "cache").mkdir()
+    cache = {} if indexed else {"SEAT_CACHE": str(empty)}
     for command in ("verify", "repair"):
-        assert "ledger format version 2" in cli(command, expect=2).stderr
+        assert "ledger format version 2" in cli(command, expect=2, env=cache).stderr
     assert len(lines(study)) == 5
 
 
