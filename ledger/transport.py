@@ -24,6 +24,7 @@ _ENVIRONMENT = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS
 # Symbolic links from a remote become plain files, so that nothing is ever written through one.
 _SETTINGS = ("core.autocrlf=false", "core.symlinks=false", "core.fsync=committed", "gc.autoDetach=false")
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+_LOOSE_KIB = 128 * 1024
 _ARTIFACT = re.compile(r"artifacts/[0-9a-f]{64}")
 # Beside the ledger, its checkpoint and artifacts, a mirror holds these, and nothing else in the folder.
 MIRRORED = {
@@ -288,7 +289,11 @@ class Repository:
         Path(self._load_index(commit)["GIT_INDEX_FILE"]).replace(self.folder / "index")
 
     def tidy(self) -> None:
+        """Git packs by the number of loose objects, so gigabytes of one large page could gather."""
         with suppress(GitFailed):
+            counts = dict(line.split(": ", 1) for line in self._text("count-objects", "-v").splitlines())
+            if int(counts["size"]) > _LOOSE_KIB:
+                self._git("repack", "-d", "-l", "-q")
             self._git("gc", "--auto", "--quiet")
 
     def _load_index(self, commit: str | None) -> dict[str, str]:

@@ -60,13 +60,17 @@ def _round(setting: Setting, it: RoundRecord, last: RoundRecord | None) -> Secti
     if last and not it.new:
         blocks.append(Paragraph("Open findings and the seats' records are as in the round before."))
     else:
-        owing = dict(it.open)
-        files = [file for file in setting.cases if file.case.index in owing]
-        listed = findings_table(
-            "Open findings.",
-            files,
-            lambda file: "unanswered" if owing[file.case.index] else "awaits a ruling",
-        )
-        blocks += [*listed, owed(it.open)] if listed else [Paragraph("No finding is open.")]
+        same = last and it.open and it.open == last.open
+        blocks += [Paragraph("Open findings are as in the round before.")] if same else _open(setting, it)
         blocks += seats_table([member for member in setting.members if member.admitted < it.index], it.seats)
     return Section(f"{it.time[11:19]} UTC", blocks)
+
+
+def _open(setting: Setting, it: RoundRecord) -> list[Block]:
+    owing = dict(it.open)
+    listed = findings_table(
+        "Open findings.",
+        [file for file in setting.cases if file.case.index in owing],
+        lambda file: "unanswered" if owing[file.case.index] else "awaits a ruling",
+    )
+    return [*listed, owed(it.open)] if listed else [Paragraph("No finding is open.")]

@@ -3,9 +3,10 @@
 import pytest
 
 from seatledger.charter.payloads import Round
+from seatledger.ledger import transport
 from seatledger.ledger.entry import now
 from seatledger.seats import auditing, reporting
-from support import Lab
+from support import Lab, git
 
 
 @pytest.fixture
@@ -68,3 +69,20 @@ def test_a_full_page_of_rounds_is_left_alone(ada, bob, eve, study, redone):
     first, second = (it.read_text() for it in sorted((study / "documents/rounds").iterdir()))
     assert (first.count("\n## "), second.count("\n## ")) == (50, 2)
     assert "page 2" in second and "Too many rounds" in second
+    eve.note("Still open.")
+    sign(1)
+    redone()
+    (_, second) = (it.read_text() for it in sorted((study / "documents/rounds").iterdir()))
+    assert second.count("Too many rounds") == second.count("Open findings are as in the round before") == 1
+
+
+def test_versions_of_large_documents_are_packed(ada, study, monkeypatch):
+    def loose():
+        ada.note("More.")
+        ada.mirror()
+        return int(git(study, "count-objects").split()[0])
+
+    assert loose() > 0
+    monkeypatch.setattr(transport, "_LOOSE_KIB", 1)
+    assert loose() == 0
+    git(study, "fsck", "--strict")
