@@ -15,7 +15,7 @@ def defer() -> None:
 
 
 def exempt_all() -> None:
-    """For once, when the modules and objects that last are all there. Later collections pass them by."""
+    """Later collections pass by all that exists now, garbage included, so this is for once in a process."""
     gc.freeze()
 
 

@@ -78,6 +78,8 @@ def main(arguments: list[str] | None = None) -> None:
         code = 141
     except OSError as error:
         code = _fail(f"{error.filename or 'the disk'}: {error.strerror or error}", 4, arguments)
+    # Else Python goes through every object once more on its way out.
+    garbage.exempt_all()
     sys.exit(code or 0)
 
 
