@@ -9,23 +9,12 @@ import torch
 from ...adapters.catalog import RULES
 from ...adapters.registry import rule_spec
 from ...adapters.specs import SpecError
+from ..measured import Measured
 from . import counters, equations, isolation
 from .case import NETWORKS, Case
 
 FAMILIES = tuple(NETWORKS)
 ROUNDING = 1e-9  # relative, in float64
-
-
-@dataclass(frozen=True)
-class Check:
-    """One measurement. `error` is a relative difference or a count of violations, and NaN never passes."""
-
-    family: str
-    rule: str
-    name: str
-    error: float
-    tolerance: float
-    passed: bool
 
 
 @dataclass(frozen=True)
@@ -69,7 +58,7 @@ PROBES = (
 )
 
 
-def run_checks(families: Collection[str] = FAMILIES, rules: Collection[str] = tuple(RULES)) -> list[Check]:
+def run_checks(families: Collection[str] = FAMILIES, rules: Collection[str] = tuple(RULES)) -> list[Measured]:
     """Run every check that applies, on the CPU. A plugin's rule gets those that need no equations."""
     if unknown := set(families) - set(FAMILIES):
         raise SpecError(f"X0 has no family {min(unknown)!r}; choose from {', '.join(FAMILIES)}")
@@ -83,5 +72,5 @@ def run_checks(families: Collection[str] = FAMILIES, rules: Collection[str] = tu
                     if family in probe.families and (probe.rules is None or rule in probe.rules):
                         error = float(probe.measure(Case(family, rule)))
                         passed = error <= probe.tolerance
-                        checks.append(Check(family, rule, probe.name, error, probe.tolerance, passed))
+                        checks.append(Measured(family, rule, probe.name, error, probe.tolerance, passed))
     return checks

@@ -11,21 +11,13 @@ from ...charter.payloads import Check, Run
 from ...charter.plan import Plan
 from ...engine import pins
 from ...engine.executors import Advanced, Crashed, Executor
+from ...engine.measured import Measured
 from .bench import Bench
 from .listener import Listener
 
 # A script cannot be told to hurry, so its smoke is cut off after this long.
 _SMOKE_SECONDS = 60.0
 _FAILURES_LISTED = 40
-
-
-class Measured(msgspec.Struct):
-    family: str
-    rule: str
-    name: str
-    error: float
-    tolerance: float
-    passed: bool
 
 
 class X0(msgspec.Struct):
@@ -47,10 +39,9 @@ def run_x0(plans: list[Plan]) -> tuple[X0, list[Check]]:
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        measured = run_checks(rules=list(dict.fromkeys([*RULES, *used])))
+        checks = run_checks(rules=list(dict.fromkeys([*RULES, *used])))
     finally:
         torch.set_num_threads(threads)
-    checks = msgspec.convert(measured, list[Measured], from_attributes=True)
     failures = [f"{it.family} {it.rule}: {it.name}" for it in checks if not it.passed]
     sources = dict.fromkeys([pins.source(plan).digest for plan in plans] or [pins.source().digest])
     return X0(not failures, checks), [
