@@ -106,7 +106,7 @@ class Terminal:
         )
         os.close(theirs)
         # Since the last key, and since whoever reads `record` last emptied it.
-        self.seen = self.record = b""
+        self.seen, self.record = bytearray(), bytearray()
 
     def read(self, seconds):
         if ready := select.select([self.port], [], [], seconds)[0]:
@@ -115,7 +115,8 @@ class Terminal:
             except OSError:
                 last = ESCAPES.sub("", self.record.decode(errors="replace"))[-4000:]
                 sys.exit(f"{last}\nthe screen ended with {self.process.wait()}")
-            self.seen, self.record = self.seen + data, self.record + data
+            self.seen += data
+            self.record += data
         return bool(ready)
 
     def shows(self, pattern):
@@ -139,7 +140,7 @@ class Terminal:
         """Seconds until the screen shows the patterns, and the CPU seconds that its process spent on that."""
         # Now and then long enough for the screen to start what it keeps for a lull.
         self.idle(random.uniform(1, 6) if random.random() < 0.1 else random.uniform(0.15, 0.3))
-        self.seen, cpu, start = b"", self.cpu(), time.perf_counter()
+        self.seen, cpu, start = bytearray(), self.cpu(), time.perf_counter()
         os.write(self.port, key.encode())
         self.wait_for(*patterns, seconds=120)
         return time.perf_counter() - start, self.cpu() - cpu
@@ -252,7 +253,7 @@ def keys(options):
         met &= report("at rest", list(tours()))
         with writer(study):
             met &= report("beside a writer", list(tours()))
-        steps, screen.record = [], b"next in"
+        steps, screen.record = [], bytearray(b"next in")
         for step in tours():
             if b"next in" not in screen.record:
                 steps.append(step)
@@ -262,7 +263,7 @@ def keys(options):
                     seat.admit(f"guest{seat.status().size}", "researcher")
                 os.write(screen.port, b"w")
                 screen.wait_for("round under way")
-                screen.record = b""
+                screen.record.clear()
         met &= report("during a round", steps)
     print("the target is 100 ms, for every key")
     return met
@@ -282,12 +283,13 @@ def rounds(options):
         print("rounds   MiB: screen    all   open files   threads   processes")
         for number in range(1, options.rounds + 1):
             seat.note(f"Before round {number}")
-            screen.seen = screen.record = b""
+            screen.seen.clear()
+            screen.record.clear()
             os.write(screen.port, b"w")
             screen.wait_for(r"round under way[\s\S]*next in \d")
             if number % max(1, options.rounds // 10) == 0:
                 # Real rounds have pauses between them, and that is when the screen collects its garbage.
-                screen.idle(7)
+                screen.idle(30)
                 family = screen.family()
                 # Without mapped files, which the system drops and reads again as it sees fit.
                 memory = [(it.rss - it.shared) / 2**20 for it in map(psutil.Process.memory_info, family)]

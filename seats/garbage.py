@@ -8,6 +8,8 @@ import gc
 
 # Young objects are still collected, a few milliseconds at a time, and all of them if no pause ever comes.
 _THRESHOLDS = (4000, 1, 400)
+# Seconds of pause, times young collections since the last full one: half a minute after ten of those.
+_PATIENCE = 300
 
 
 def defer() -> None:
@@ -20,6 +22,12 @@ def exempt_all() -> None:
 
 
 def collect_if_due() -> None:
-    """For a pause in the work."""
+    """For when nobody waits."""
     if gc.get_count()[2]:
+        gc.collect()
+
+
+def collect_in_pause(seconds: float) -> None:
+    """For when a key may come at any moment. The less there is to collect, the longer a pause it takes."""
+    if gc.get_count()[2] * seconds > _PATIENCE:
         gc.collect()

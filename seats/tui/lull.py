@@ -7,9 +7,8 @@ from .. import garbage
 
 Chore = Callable[[], Awaitable[object]]
 
-# A chore takes a few hundredths of a second, and a collection up to a tenth.
+# A chore takes a few hundredths of a second.
 _CHORE_AFTER_SECONDS = 0.4
-_COLLECT_AFTER_SECONDS = 5.0
 
 
 class Lull:
@@ -30,5 +29,5 @@ class Lull:
             await self._chores.pop(0)()
             if not self._chores:
                 garbage.exempt_all()
-        elif quiet > _COLLECT_AFTER_SECONDS:
-            garbage.collect_if_due()
+        else:
+            garbage.collect_in_pause(quiet)

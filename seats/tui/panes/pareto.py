@@ -11,7 +11,7 @@ from ....templates.numbers import amount, number
 from ...looking.tradeoffs import Field, Foretold, Spot, Tradeoffs, tradeoffs
 from ..marks import FAINT, GOOD, NEW, SIGNS, Mark, Span, prose, signed, text
 from ..widgets.picker import Picker
-from ..widgets.plot import Plot, Point
+from ..widgets.plot import Dots, Plot, Point
 from ..widgets.table import Column, Table
 from .base import StagePane, entitle
 
@@ -74,7 +74,10 @@ class ParetoPane(StagePane):
         self._spots.show(field.spots, lambda it: it.label)
         entitle(self._spots, ON_FRONTIER, " frontier  ", DOMINATED, " dominated")
 
-        dots = [(point, _mark(it)) for it in reversed(field.spots) if (point := _point(it))]
+        placed = [it for it in reversed(field.spots) if it.cost is not None and it.score is not None]
+        dots = Dots(
+            [it.cost or 0 for it in placed], [it.score or 0 for it in placed], list(map(_mark, placed))
+        )
         frontier = [point for it in field.spots if it.on_frontier and (point := _point(it))]
         self._plot.show(answer.cost, frontier, dots)
         title = (
