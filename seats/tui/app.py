@@ -11,6 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.filter import ANSIToTruecolor, LineFilter
 from textual.notifications import SeverityLevel
 from textual.screen import Screen
+from textual.theme import ThemeProvider
 
 from ...charter.payloads import Role
 from ...charter.records import Case
@@ -27,6 +28,7 @@ from .screens.entry import EntryScreen
 from .screens.forms import ConfirmReplay
 from .screens.keys import Keys
 from .screens.main import PANES, Main
+from .screens.palette import Palette
 from .screens.shelf import Shelf
 
 
@@ -222,6 +224,13 @@ class Watch(App[None]):
 
     def action_keys(self) -> None:
         self.push_screen(Keys(it.binding for it in self.screen.active_bindings.values()))
+
+    def action_command_palette(self) -> None:
+        if not isinstance(self.screen, Palette):
+            self.push_screen(Palette(id="--command-palette"))
+
+    def search_themes(self) -> None:
+        self.push_screen(Palette(providers=[ThemeProvider], placeholder="Search for themes…"))
 
     def get_system_commands(self, screen: Screen[object]) -> Iterator[SystemCommand]:
         if screen is self.main and self.scene:

@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from textual.events import MouseDown
 
 from seatledger.charter.payloads import Check
 from seatledger.engine import pins
@@ -162,3 +163,41 @@ async def test_an_engine_run_is_replayed_with_no_question(ada, eve, watching):
         await it.press("2", "enter", "r")
         await it.sees("✓ agrees replay #", "Curve: accuracy")
     assert last(eve, "replay")["payload"]["agrees"]
+
+
+async def test_a_screen_is_left_once_and_takes_no_other_with_it(ada, watching):
+    ada.submit("prereg", plan())
+    async with watching(ada) as it:
+        await it.press("f")
+        await it.type("Half a thought")
+        await it.press("ctrl+p")
+        # As when Enter and Escape come together.
+        palette = it.app.screen
+        palette.dismiss()
+        palette.dismiss()
+        await it.settle()
+        await it.sees("Sign a finding", "Half a thought")
+        # The entry is recorded while the palette stands over its form.
+        form = it.app.screen
+        await it.press("ctrl+p")
+        form.action_sign()
+        await it.settle()
+        await it.sees("1 open finding", without=["Sign a finding", "Search for commands"])
+        await it.press("ctrl+p")
+        await it.type("All themes")
+        await it.sees("Pick from every theme", without=["Go to"])
+        await it.press("enter")
+        await it.sees("Search for themes")
+
+
+async def test_a_click_on_a_notice_that_has_just_gone(ada, watching):
+    async with watching(ada, toasts=True) as it:
+        await it.press("u")
+        await it.sees("on a finding first")
+        toast = it.app.screen.query_one("Toast")
+        x, y = toast.content_region.offset
+        with it.app.batch_update():
+            await toast.remove()
+            await it.app.on_event(MouseDown(None, x, y, 0, 0, 1, False, False, False))
+        await it.press("5")
+        await it.sees("order local")

@@ -1,10 +1,30 @@
-"""What the screens above the main one share."""
+"""What screens share."""
 
+from textual.await_complete import AwaitComplete
 from textual.events import ScreenResume
+from textual.geometry import Offset
 from textual.screen import Screen, ScreenResultType
+from textual.widget import Widget
 
 
-class Above(Screen[ScreenResultType]):
+class Steady(Screen[ScreenResultType]):
+    """Textual 8.2 crashes on keys and clicks that come before it has drawn the answer to the last."""
+
+    def dismiss(self, result: ScreenResultType | None = None) -> AwaitComplete:
+        """Textual pops whichever screen is on top. Here it is this one, with any above it, and only once."""
+        if self not in self.app.screen_stack:
+            return AwaitComplete()
+        while not self.is_active:
+            self.app.screen.dismiss()
+        return super().dismiss(result)
+
+    def get_widget_and_offset_at(self, x: int, y: int) -> tuple[Widget | None, Offset | None]:
+        """A notice that has just gone still has its place."""
+        widget, offset = super().get_widget_and_offset_at(x, y)
+        return (widget, offset) if widget and widget.is_attached else (None, None)
+
+
+class Above(Steady[ScreenResultType]):
     """Textual works out a screen's styles each time that it is shown. Here, only for a new theme."""
 
     BLANK = True

@@ -54,7 +54,7 @@ def _fields(kind: str) -> dict[str, Field]:
     return {"text": TextArea(compact=True)}
 
 
-class Form(Above[int], ModalScreen[int]):
+class Form(ModalScreen[int], Above[int]):
     """It stays open, with what was typed, until the entry is recorded. Then it gives the entry's index."""
 
     AUTO_FOCUS = ""
@@ -129,7 +129,7 @@ def _value(field: Field) -> str:
     return (field.value if isinstance(field, Input) else field.text).strip()
 
 
-class ConfirmReplay(Above[bool], ModalScreen[bool]):
+class ConfirmReplay(ModalScreen[bool], Above[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)", "Run it"),
         Binding("n", "dismiss(False)", "Do not"),

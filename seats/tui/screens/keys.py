@@ -16,7 +16,7 @@ _STATES = ("completed", "running", "partial", "missing", "nonfinite", "timeout",
 _VERDICTS = ("clean", "qualified", "incomplete", "rejected")
 
 
-class Keys(Above[None], ModalScreen[None]):
+class Keys(ModalScreen[None], Above[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark,q", "dismiss", "Close")]
 
     def __init__(self, bindings: Iterable[Binding]) -> None:

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 from textual.widgets import ContentSwitcher
 
 from ...looking.search import Sieve
@@ -23,6 +22,7 @@ from ..panes.seats import SeatsPane
 from ..scene import Scene
 from ..widgets.hints import Hints
 from ..widgets.tabs import Tabs
+from .base import Steady
 
 PANES: list[type[Pane]] = [OverviewPane, MatrixPane, FindingsPane, SeatsPane, LedgerPane, ParetoPane]
 
@@ -31,7 +31,7 @@ class Switcher(ContentSwitcher):
     BLANK = True
 
 
-class Main(Screen[None]):
+class Main(Steady[None]):
     # As in every container that its children cover: Textual then makes one line for it, not one for each row.
     BLANK = True
     AUTO_FOCUS = ""
