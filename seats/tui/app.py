@@ -226,7 +226,8 @@ class Watch(App[None]):
         self.push_screen(Keys(it.binding for it in self.screen.active_bindings.values()))
 
     def action_command_palette(self) -> None:
-        if not isinstance(self.screen, Palette):
+        # Nothing may stand over a dialog: a form leaves by itself once its entry is recorded.
+        if not self.screen.is_modal:
             self.push_screen(Palette(id="--command-palette"))
 
     def search_themes(self) -> None:

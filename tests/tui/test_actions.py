@@ -166,24 +166,17 @@ async def test_an_engine_run_is_replayed_with_no_question(ada, eve, watching):
 
 
 async def test_a_screen_is_left_once_and_takes_no_other_with_it(ada, watching):
-    ada.submit("prereg", plan())
     async with watching(ada) as it:
-        await it.press("f")
-        await it.type("Half a thought")
-        await it.press("ctrl+p")
+        await it.press("5", "enter", "ctrl+p")
         # As when Enter and Escape come together.
         palette = it.app.screen
         palette.dismiss()
         palette.dismiss()
         await it.settle()
-        await it.sees("Sign a finding", "Half a thought")
-        # The entry is recorded while the palette stands over its form.
-        form = it.app.screen
-        await it.press("ctrl+p")
-        form.action_sign()
-        await it.settle()
-        await it.sees("1 open finding", without=["Sign a finding", "Search for commands"])
-        await it.press("ctrl+p")
+        await it.sees("charter #0", "esc Back")
+        await it.press("f", "ctrl+p")
+        await it.sees("Sign a finding", without=["Search for commands"])
+        await it.press("escape", "ctrl+p")
         await it.type("All themes")
         await it.sees("Pick from every theme", without=["Go to"])
         await it.press("enter")

@@ -11,12 +11,8 @@ class Steady(Screen[ScreenResultType]):
     """Textual 8.2 crashes on keys and clicks that come before it has drawn the answer to the last."""
 
     def dismiss(self, result: ScreenResultType | None = None) -> AwaitComplete:
-        """Textual pops whichever screen is on top. Here it is this one, with any above it, and only once."""
-        if self not in self.app.screen_stack:
-            return AwaitComplete()
-        while not self.is_active:
-            self.app.screen.dismiss()
-        return super().dismiss(result)
+        """Only once, since Textual pops whichever screen is on top."""
+        return super().dismiss(result) if self.is_active else AwaitComplete()
 
     def get_widget_and_offset_at(self, x: int, y: int) -> tuple[Widget | None, Offset | None]:
         """A notice that has just gone still has its place."""
