@@ -31,7 +31,7 @@ stress: .venv/ready
 # CIFAR10 is any edition that `seat data add` reads. Without it, the engine's peers are left out.
 bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/ledger.py
-	-for part in build paint keys "rounds --small"; do $(BIN)/python benchmarks/tui.py $$part; done
+	-for part in build paint keys rounds; do $(BIN)/python benchmarks/tui.py $$part; done
 	$(BIN)/python benchmarks/cells.py $(if $(CIFAR10),"$(CIFAR10)")
 	$(BIN)/python benchmarks/rules.py
 	$(if $(CIFAR10),.venv-peers/bin/python benchmarks/engine.py "$(CIFAR10)")
