@@ -199,9 +199,11 @@ class Study(RuleBasedStateMachine):
             index.execute("delete from records where key like 'RunRecord:%' or key like 'Refusal:%'")
         assert len(self.ada.verify().inadmissible) == self.forced
 
-    @precondition(lambda self: "edit a document" not in self.played)
     @rule()
     def edit_a_document(self):
+        # Once, since rendering is slow. A precondition may not depend on earlier examples.
+        if "edit a document" in self.played:
+            return
         self.played.add("edit a document")
         page = Path(self.ada.report().page)
         page.write_text(page.read_text() + "All is well.")
