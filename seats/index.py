@@ -134,9 +134,12 @@ class Index:
                 self._forget()
             raise
         finally:
-            self._pending, self._rows, self._dirty = {}, [], {}
-            if len(self._cache) > _CACHED_RECORDS:
-                self._cache = {}
+            self._let_go()
+
+    def _let_go(self) -> None:
+        self._pending, self._rows, self._dirty = {}, [], {}
+        if len(self._cache) > _CACHED_RECORDS:
+            self._cache = {}
 
     def clear(self) -> None:
         with self.transaction(writing=True):
@@ -165,9 +168,7 @@ class Index:
     def unload(self) -> None:
         """Free the memory of what was added, once its lines are in the ledger's files."""
         self._flush()
-        self._pending = {}
-        if len(self._cache) > _CACHED_RECORDS:
-            self._cache = {}
+        self._let_go()
 
     def _flush(self) -> None:
         if self._rows:

@@ -58,12 +58,13 @@ class _Press:
         self._looks = files_stamp(Path(templates.__file__).parent) + files_stamp(self._overrides)
         self._setting = setting(self._state)
         self._audit = lasting(examiner.audit(self._setting.plans))
+        self._stamps = {name: self._stamp(name) for name in self._setting.plans}
         self._sections: dict[str, str] = {}
 
     def run(self) -> Report:
         state, head = self._state, self._examiner.study.head()
         for name in self._setting.plans:
-            self._part(f"plan {name}", self._stamp(name), partial(self._render_plan, name))
+            self._part(f"plan {name}", self._stamps[name], partial(self._render_plan, name))
         for page in rounds_pages(state.view.scan(RoundDay)):
             # No later entry changes what it shows of the setting: findings' titles and seats' roles.
             self._part(page.path, f"{self._looks} {page.size}", partial(self._render_rounds, page))
@@ -108,7 +109,7 @@ class _Press:
         said = PlanReport(self._setting.of(name), examiner.results(name), audit.plans[name], audit.of(name))
         rendered = render_plan(said, Artifacts(examiner.study.folder).read, self._overrides)
         self._sections[name] = rendered.html
-        examiner.learn(f"section {name}", self._stamp(name), rendered.html)
+        examiner.learn(f"section {name}", self._stamps[name], rendered.html)
         return rendered.files
 
     def _render_rounds(self, page: RoundsPage) -> dict[str, bytes]:
@@ -117,7 +118,7 @@ class _Press:
 
     def _section(self, name: str) -> str:
         if name not in self._sections:
-            if known := self._examiner.recall(f"section {name}", self._stamp(name), str):
+            if known := self._examiner.recall(f"section {name}", self._stamps[name], str):
                 return known
             self._render_plan(name)
         return self._sections[name]

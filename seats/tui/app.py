@@ -54,10 +54,13 @@ class Watch(App[None]):
         self.animation_level = "none"
         self.desk, self.main, self.keeper = desk, Main(desk), Keeper(self, self, desk)
         self.pulse, self._lull = self.keeper.pulse, Lull()
-        # Both None until the ledger has been read.
-        self.scene: Scene | None = None
+        # None until the ledger has been read.
         self._shelf: Shelf | None = None
         self._rights: object = None
+
+    @property
+    def scene(self) -> Scene | None:
+        return self.keeper.scene
 
     def get_default_screen(self) -> Screen[None]:
         return self.main
@@ -81,7 +84,7 @@ class Watch(App[None]):
     # The keeper's `Display`.
 
     async def begin(self, scene: Scene) -> None:
-        self.scene, self._shelf = scene, (shelf := Shelf(self, self.desk, scene))
+        self._shelf = shelf = Shelf(self, self.desk, scene)
         self.show_pulse()
         await self.main.begin(scene)
         forms = (partial(shelf.form, kind) for kind in ("finding", "response", "ruling"))
