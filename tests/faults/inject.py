@@ -2,7 +2,9 @@
 
 A first run lists the calls that touch the scenario's folder. Each call that can change a file then gets a
 SIGKILL, an EIO and an ENOSPC, and each other call an EIO: a kill there leaves what a kill at the next change
-leaves. In git's own processes, only calls that change a file are failed. The output is a Markdown table.
+leaves. In git's own processes, only calls that change a file are failed.
+
+The largest scenarios are sampled, unless --all is given. The output is the table in docs/threat-model.md.
 """
 
 import argparse
@@ -32,12 +34,16 @@ from world import Lost, World, kept
 import seatledger.seats
 from seatledger.seats.cli import main
 
-CALLS = "%file,read,pread64,write,pwrite64,sendfile,fsync,fdatasync,ftruncate,close,fcntl,flock,getdents64,fstat"
+CALLS = (
+    "%file,read,pread64,write,pwrite64,sendfile,fsync,fdatasync,ftruncate,close,fcntl,flock,getdents64,fstat"
+)
 CHANGES = re.compile(
     r"(p?write|sendfile|f(data)?sync|f?truncate|rename|link|unlink|mkdir|rmdir|f?chmod|utime|open.*O_CREAT)"
 )
 KINDS = {"Kills": "signal=KILL", "EIO": "error=EIO", "ENOSPC": "error=ENOSPC", "Ctrl-C": "signal=INT"}
 COLUMNS = ("Listed", *KINDS, "Missed", "Losses", "Other failures")
+# The scenarios with more faults than this are those that start git many times, and are slow to try too.
+LARGE, SAMPLE_OF_LARGE = 750, 300
 # What a call is about: a name within a folder, a name, or an open file.
 SUBJECT = re.compile(r'(?:\w+at2?|statx)\(\w+<([^>]*)>, "([^"]*)"|\w+\("([^"]*)"|\w+\(\d+<(/[^>]*)>')
 # The parts of a file's name that differ from run to run.
@@ -258,7 +264,8 @@ def try_scenario(name, shim, given):
     ):
         faults = pool.submit(in_worker, name, scratch, shim, None).result()
         counts = Counter(Listed=len(faults))
-        chosen = sample(faults, None if given.all else given.most, given.seed)
+        most = given.most or (SAMPLE_OF_LARGE if len(faults) > LARGE and not given.all else None)
+        chosen = sample(faults, most, given.seed)
         if given.match:
             chosen = [it for it in chosen if re.search(given.match, str(it))]
         trials = {it: pool.submit(in_worker, name, scratch, shim, it) for it in chosen}
@@ -294,17 +301,19 @@ def try_all(given):
             print_row(f"`{name}`", *(counts[it] for it in COLUMNS))
     print_row("Total", *(total[it] for it in COLUMNS))
     tried = sum(total[it] for it in (*KINDS, "Missed"))
-    print(f"\nTried {tried:,} of {total['Listed']:,} faults in {(time.monotonic() - start) / 60:.1f} minutes.")
+    print(
+        f"\nTried {tried:,} of {total['Listed']:,} faults in {(time.monotonic() - start) / 60:.1f} minutes."
+    )
     if tried < total["Listed"]:
-        print(f"This is a sample, with seed {given.seed}, of at most {given.most:,} a scenario; see --all.")
+        print(f"The others were left out of a sample with seed {given.seed}; --all tries every one.")
     return total["Losses"] + total["Other failures"]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", help=f"by default all: {', '.join(SCENARIOS)}")
-    parser.add_argument("--most", type=int, default=400, help="sample a scenario that has more faults")
-    parser.add_argument("--all", action="store_true", help="try every fault, which takes hours")
+    parser.add_argument("--most", type=int, help="try only so many faults of each scenario")
+    parser.add_argument("--all", action="store_true", help="do not sample the large scenarios")
     parser.add_argument("--match", metavar="REGEX", help="try only the faults that a failure would print so")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)), help="one to a core")

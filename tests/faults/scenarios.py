@@ -3,21 +3,21 @@
 import os
 import shutil
 import tarfile
-import tomli_w
 from pathlib import Path
+from unittest.mock import patch
 
+import tomli_w
 from authority import Authority
 from msgspec.structs import replace
 from world import Scenario, git, kept
 
 from seatledger.charter.payloads import Charter
-from seatledger.seats import Seat
-from seatledger.seats.home.paths import Home
-from seatledger.seats.study import create
 from seatledger.charter.versions import encoded
 from seatledger.engine import data
+from seatledger.seats import Seat
 from seatledger.seats.home.datasets import Datasets
-from unittest.mock import patch
+from seatledger.seats.home.paths import Home
+from seatledger.seats.study import create
 
 ONCE = "exactly once"
 NOTE = ["submit", "note", "--text", ONCE]
@@ -142,7 +142,9 @@ def checkpoint_can_be_cited(world):
     assert world.seat("charter")["closed"]
     (cited := world.folder / "cited").write_text(world.answer["checkpoint"])
     world.seat("verify", "--against", cited)
-    kept(pushed(world, "checkpoint").split(b"\n")[:3] == cited.read_bytes().split(b"\n")[:3], "the checkpoint")
+    kept(
+        pushed(world, "checkpoint").split(b"\n")[:3] == cited.read_bytes().split(b"\n")[:3], "the checkpoint"
+    )
 
 
 def only_on_the_remote(world):
@@ -166,7 +168,9 @@ def damaged(world):
 
 def junk_is_kept(world):
     files = [world.ledger, *(it for it in world.study.glob("quarantine/**/*") if it.is_file())]
-    kept(any(b"<<<<<<< junk" in it.read_bytes() for it in files if it.exists()), "the line that was set aside")
+    kept(
+        any(b"<<<<<<< junk" in it.read_bytes() for it in files if it.exists()), "the line that was set aside"
+    )
 
 
 def beyond_repair(world):
@@ -219,10 +223,14 @@ def back_in(world):
 
 
 def newcomer_reads_the_code(world):
-    """With its own keys alone."""
     signs("--as", "bob")(world)
     remove("home/keys/ada*")(world)
-    code_is_kept(world, "--as", "bob")
+    code_is_shared(world, "--as", "bob")
+
+
+def unless_admitted(world):
+    """A name is admitted only once. If the team's key is still due, the next proposal gives it."""
+    return ["propose", "p", "--idea", "another"] if world.entries("seat") else None
 
 
 # Plans and runs.
@@ -368,19 +376,28 @@ def data_is(*choices):
 # Searches.
 
 
-def with_an_idea(world):
-    registered(world, SEARCH)
+def with_an_idea(world, remote=False):
+    registered(world, SEARCH, remote=remote)
     commit("Try", train="an idea", helper="a new file")
 
 
-def proposed(world):
-    with_an_idea(world)
+def with_an_idea_to_share(world):
+    with_an_idea(world, remote=True)
+
+
+def proposed(world, remote=False):
+    with_an_idea(world, remote)
     world.facts["candidate"] = f"#{world.seat('propose', 'p', '--idea', ONCE)['index']}"
 
 
-def code_is_kept(world, *name):
-    (candidate,) = world.entries("candidate")
-    kept("+an idea" in world.attempt("show", f"#{candidate['index']}", *name)[1], "the candidate's code")
+def proposed_to_a_team(world):
+    proposed(world, remote=True)
+    commit("Try again", train="another idea")
+
+
+def code_is_kept(world, *options):
+    index = world.entries("candidate")[0]["index"]
+    kept("+an idea" in world.attempt("show", f"#{index}", *options)[1], "the candidate's code")
 
 
 def proposed_once(world):
@@ -388,12 +405,15 @@ def proposed_once(world):
     code_is_kept(world)
 
 
-def new_key_reads_the_code(world):
-    signs()(world)
-    *older, _ = sorted((world.folder / "home/keys").glob("ada*"))
-    for key in older:
-        key.unlink()
-    code_is_kept(world)
+def code_is_shared(world, *name):
+    """Another clone has only what was encrypted and pushed."""
+    git("clone", world.folder / "remote", other := world.folder / "other")
+    code_is_kept(world, "--study", other, *name)
+
+
+def shared_once(world):
+    proposed_once(world)
+    code_is_shared(world)
 
 
 def with_own_work(world):
@@ -461,9 +481,14 @@ SCENARIOS = {
     "upgrade": Scenario(under_rules_1, ["upgrade"], signed_once('"rules":2'), cut_ledger),
     "stamp": Scenario(with_authority, ["stamp", "{url}"], stamp_holds, cut_ledger),
     "admit": Scenario(
-        proposed, ["admit", "bob", "--role", "researcher"], newcomer_reads_the_code, remove("home/keys/bob*")
+        proposed_to_a_team,
+        ["admit", "bob", "--role", "researcher"],
+        newcomer_reads_the_code,
+        remove("home/keys/bob*"),
+        retry=unless_admitted,
+        folder="code",
     ),
-    "rotate": Scenario(proposed, ["rotate"], new_key_reads_the_code, remove("home/keys/*"), always=signs()),
+    "rotate": Scenario(founded, ["rotate"], signs(), remove("home/keys/ada+*"), always=signs()),
     "spare": Scenario(founded, ["spare", "spare.key"], spare_opens, remove("spare.key")),
     "spare-use": Scenario(
         locked_out,
@@ -480,7 +505,9 @@ SCENARIOS = {
         always=data_is(0, 1),
         is_long=True,
     ),
-    "run": Scenario(registered, ["run", "p"], has_one_result, remove("study/artifacts/local/*"), is_long=True),
+    "run": Scenario(
+        registered, ["run", "p"], has_one_result, remove("study/artifacts/local/*"), is_long=True
+    ),
     "get": Scenario(
         finished,
         ["get", "{receipt}", "files"],
@@ -516,6 +543,13 @@ SCENARIOS = {
         remove("study/artifacts/*"),
         folder="code",
     ),
+    "propose-remote": Scenario(
+        with_an_idea_to_share,
+        ["propose", "p", "--idea", ONCE],
+        shared_once,
+        remove("home/keys/*"),
+        folder="code",
+    ),
     "checkout": Scenario(
         with_own_work,
         ["checkout", "p", "{candidate}"],
@@ -525,9 +559,7 @@ SCENARIOS = {
         by_hand=after_an_interrupted_merge,
         folder="code",
     ),
-    "conclude": Scenario(
-        proposed, ["conclude", "p"], signed_once('"kind":"conclude"'), cut_ledger
-    ),
+    "conclude": Scenario(proposed, ["conclude", "p"], signed_once('"kind":"conclude"'), cut_ledger),
     "mirror": Scenario(unmirrored, ["mirror"], is_published, unpublish),
     "round": Scenario(unmirrored, ["watch", "--once"], round_is_published, unpublish, is_long=True),
     "close": Scenario(unmirrored, ["close"], checkpoint_can_be_cited, unpublish, then=("status",)),

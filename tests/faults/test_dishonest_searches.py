@@ -172,7 +172,8 @@ class Search(RuleBasedStateMachine):
         self.work(name, 1, **{other: "b" * 64})
         self.drift.add({"changes": "tree-drift", "scorer": "scorer-drift"}[other])
 
-    @precondition(lambda self: self.race.champion)
+    # After the race has ended the champion keeps its place, and a finding has only one ruling.
+    @precondition(lambda self: self.race.champion and "disqualified-champion" not in self.drift)
     @rule()
     def disqualify_the_champion(self):
         index, has_ended = self.race.champion, self.race.ended is not None
