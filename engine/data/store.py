@@ -20,6 +20,7 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ...charter import InputError, Unavailable
@@ -144,12 +145,20 @@ def _write(folder: Path, header: Header, splits: dict[SplitName, Split]) -> None
     folder.mkdir()
     (folder / "header.json").write_bytes(msgspec.json.encode(header))
     for name, split in splits.items():
-        np.save(folder / f"{name}.npy", np.ascontiguousarray(split.inputs))
+        _write_array(folder / f"{name}.npy", split.inputs)
         if split.labels is not None:
-            np.save(folder / f"{name}-labels.npy", split.labels)
+            _write_array(folder / f"{name}-labels.npy", split.labels)
     for path in folder.iterdir():
         with path.open("rb") as file:
             os.fsync(file.fileno())
+
+
+def _write_array(path: Path, array: Array) -> None:
+    """`np.save` writes through a buffer of C's, and does not tell if the disk refuses the last of it."""
+    array = np.ascontiguousarray(array)
+    with path.open("wb") as file:
+        npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+        file.write(array.data)
 
 
 def _publish(folder: Path, target: Path) -> None:

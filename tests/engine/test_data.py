@@ -3,6 +3,7 @@ import hashlib
 import io
 import os
 import pickle
+import resource
 import shutil
 import struct
 import subprocess
@@ -367,3 +368,15 @@ def test_public_sets_are_recognised(add, source, credit):
 def test_data_and_pins_need_no_torch():
     script = "import sys, seatledger.engine.pins; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_disk_that_fills_at_the_last_byte_gives_no_data_set(tmp_path, add):
+    source = write(tmp_path / "text.txt", b"one line of many\n" * 3000)
+    whole = max(it.stat().st_size for it in prepare(source, tmp_path / "roomy").path.iterdir())
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (whole - 1, limits[1]))
+    try:
+        with pytest.raises(Unavailable, match="cannot store data"):
+            add(source)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
