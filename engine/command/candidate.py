@@ -4,13 +4,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
 from git import Git, GitCommandError
 
-from ...charter import InputError
+from ...charter import InputError, Unavailable
 from ...charter.plan import Source
 from ...charter.search.changes import MOST_BYTES, MOST_FILES, Change, Changes, File
 from .. import tree
@@ -29,6 +30,19 @@ class Difference(NamedTuple):
     now: tuple[str, str]
 
 
+def _said(error: GitCommandError) -> str:
+    said = " ".join(error.stderr.strip().removeprefix("stderr: ").strip("'").split())
+    return said or f"exit status {error.status}"
+
+
+@contextmanager
+def _git_errors() -> Iterator[None]:
+    try:
+        yield
+    except GitCommandError as error:
+        raise Unavailable(f"git failed: {_said(error)}; nothing was lost") from None
+
+
 def repository_with(folder: Path, source: Source) -> Path | None:
     """The root of the working tree around `folder`, if its repository has the pinned commit."""
     try:
@@ -45,12 +59,14 @@ def commit_named(root: Path, revision: str) -> str:
         raise InputError(f"{revision!r} names no commit in {root}") from None
 
 
+@_git_errors()
 def require_committed(root: Path, is_editable: Callable[[str], bool], otherwise: str) -> None:
     if changed := [path for path in uncommitted(root) if is_editable(path) and "__pycache__/" not in path]:
         more = f" and {len(changed) - 5:,} more" if len(changed) > 5 else ""
         raise InputError(f"changes to {', '.join(changed[:5])}{more} are not committed; {otherwise}")
 
 
+@_git_errors()
 def differences(root: Path, source: Source, commit: str) -> list[Difference]:
     """From the pinned commit to another."""
     said = Git(root).diff_tree(
@@ -114,6 +130,7 @@ def _entries(changes: Changes) -> Iterator[tree.Entry]:
             yield tree.Entry(path, it.now.kind, len(it.now.content), BytesIO(it.now.content))
 
 
+@_git_errors()
 def commit_changes(root: Path, source: Source, changes: Changes, message: str, author: str) -> str | None:
     """Make HEAD the candidate's tree by one more commit, so that no committed work is lost either.
 
@@ -144,9 +161,25 @@ def commit_changes(root: Path, source: Source, changes: Changes, message: str, a
             if (made := git.write_tree()) == git.rev_parse(f"{head}^{{tree}}"):
                 return None
             commit = str(git.commit_tree("--no-gpg-sign", "-p", head, "-m", message, made))
-    try:
-        git.merge("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", commit)
-    except GitCommandError as error:
-        said = " ".join(error.stderr.strip().removeprefix("stderr: ").strip("'").split())
-        raise InputError(f"nothing was changed, since git says: {said}") from None
+    _move_to(root, commit, removed={path for path, (mode, _) in rows.items() if mode == _NONE})
     return commit
+
+
+def _move_to(root: Path, commit: str, removed: set[str]) -> None:
+    before = uncommitted(root)
+    try:
+        Git(root).merge(
+            "--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures", commit
+        )
+    except GitCommandError as error:
+        if uncommitted(root) == before:
+            raise InputError(f"no file was changed, since git says: {_said(error)}") from None
+        raise Unavailable(
+            f"git stopped part of the way: {_said(error)}. Your commits are all there; stash the changes "
+            "that it made, which `git status` shows, and try again"
+        ) from None
+    # Of a file that it cannot delete, git only warns. The next `git add` would put it in the next candidate.
+    if left := sorted(removed.intersection(uncommitted(root))):
+        raise Unavailable(
+            f"git could not delete {', '.join(left)}, which the candidate lacks; delete it by hand"
+        )

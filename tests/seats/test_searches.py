@@ -2,12 +2,14 @@
 
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 from searches import SCORE, TRAIN, edit, search
 
 from seatledger.charter.overview import setting
 from seatledger.seats import InputError, Refused, Seat, SeatError
+from seatledger.seats.home.keyring import Keyring
 from support import cli, commit_code, git, problems, shared
 
 
@@ -182,6 +184,15 @@ def test_code_reaches_other_clones_and_stays_out_of_the_mirror(hunt, tmp_path):
     ada.revise("hunt", "More to try", document=search(search={"runs": 7}))
     assert "no key here opens it" in bob.show(ada.propose("hunt", "After bob has left").index)["diff"]
 
+    # The spare key opens the code for a steward who has lost every other, and is itself never copied.
+    ada.spare(spare := tmp_path / "spare.key")
+    again = Seat.clone(str(remote), tmp_path / "again", "ada", home=tmp_path / "new home")
+    # As if it were killed before it could tidy up.
+    with patch.object(Keyring, "discard", side_effect=OSError):
+        again.spare(spare, use=True)
+    assert [it.name for it in (tmp_path / "new home/keys").iterdir()] == ["ada"]
+    assert "+# the secret recipe" in again.show(index)["diff"]
+
 
 @pytest.mark.parametrize("sampler", ["tpe", "random"])
 def test_settings_are_proposed_until_none_is_left(ada, hunt, sampler):
@@ -271,3 +282,31 @@ def test_two_clones_race_through_a_remote(hunt, tmp_path):
     cli("run", "hunt", "--study", tmp_path / "clone", "--as", "bob", home=home, cwd=tmp_path / "theirs")
     assert ada.status("hunt").plans[0].search.confirmed.gain == pytest.approx(0.3)
     assert ada.audit().verdict == "clean"
+
+
+@pytest.mark.parametrize(
+    ("trouble", "said", "is_untouched"),
+    [
+        ("no commit can be made", "git failed: .*nothing was lost", True),
+        ("the index is locked", "no file was changed", True),
+        ("the branch is locked", "stopped part of the way", False),
+        ("a file stays", r"could not delete mine\.py", False),
+    ],
+)
+def test_a_checkout_that_git_cannot_finish_says_how_far_it_got(
+    ada, hunt, monkeypatch, trouble, said, is_untouched
+):
+    ada.submit("prereg", search())
+    edit(hunt, 0.9, mine="# my own")
+    if trouble == "no commit can be made":
+        monkeypatch.setenv("GIT_AUTHOR_DATE", "no date")
+    elif trouble == "a file stays":
+        (hook := hunt / ".git/hooks/post-merge").parent.mkdir(exist_ok=True)
+        hook.write_text("#!/bin/sh\ntouch mine.py\n")
+        hook.chmod(0o755)
+    else:
+        locked = "index" if "index" in trouble else git(hunt, "symbolic-ref", "HEAD")
+        (hunt / f".git/{locked}.lock").touch()
+    with pytest.raises(SeatError, match=said):
+        ada.checkout("hunt", "start")
+    assert ("LEVEL = 0.9" in (hunt / "train.py").read_text()) == is_untouched
