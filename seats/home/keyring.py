@@ -22,6 +22,7 @@ class Keyring:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._loaded: dict[tuple[str, str], Signer] = {}
+        self._borrowed: set[str] = set()
 
     def _files(self, name: str) -> list[Path]:
         """Newest first."""
@@ -34,13 +35,17 @@ class Keyring:
         return sorted(numbers, key=numbers.__getitem__, reverse=True)
 
     def holds(self, name: str) -> bool:
-        return bool(self._files(name))
+        return name in self._borrowed or bool(self._files(name))
+
+    def borrowing(self, signer: Signer) -> "Keyring":
+        """These keys and one more, which is never written to this machine's disk."""
+        keyring = Keyring(self._home)
+        keyring._borrowed.add(signer.name)
+        keyring._loaded[signer.name, signer.key] = signer
+        return keyring
 
     def generate(self, name: str) -> Signer:
-        return self.keep(name, new_key())
-
-    def keep(self, name: str, text: bytes) -> Signer:
-        signer = signer_from(check_name(name), text, "the key")
+        signer = signer_from(check_name(name), text := new_key(), "the key")
         folder = self._home.private_folder("keys")
         draft = folder / f".{os.urandom(6).hex()}.draft"
         try:

@@ -25,7 +25,7 @@ def packed_code(study: Study, state: State, index: int) -> bytes:
     if not (said.encrypted and (encrypted := artifacts.read(said.encrypted.digest))):
         raise Unavailable(f"the code of candidate #{index} is not on this machine, or has been altered")
     key = state.view.get(TeamKey, said.key)
-    if not (key and (secret := team_secret(study, state, key))):
+    if not (key and (secret := team_secret(Keyring(study.home), state, key))):
         raise Unavailable(
             f"the code of candidate #{index} is encrypted for the study's seats, and no key here opens it; "
             "a new seat is given the key at any other's next `seat propose` or `seat run`"
@@ -47,11 +47,10 @@ def step_of(study: Study, state: State, index: int) -> Changes:
     return between(changes_of(study, state, parent), changes_of(study, state, index))
 
 
-def team_secret(study: Study, state: State, key: TeamKey) -> bytes | None:
-    """By any key of any seat in this user's home."""
+def team_secret(keyring: Keyring, state: State, key: TeamKey) -> bytes | None:
+    """By any key of any seat on the keyring."""
     from ...ledger.encryption import unseal
 
-    keyring = Keyring(study.home)
     for member in (it for it in state.members() if keyring.holds(it.name)):
         for public in (it for it in member.keys if it in key.holders):
             with suppress(InputError):

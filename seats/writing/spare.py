@@ -58,12 +58,9 @@ def use_spare(writer: Writer, file: Path, text: bytes) -> Entry:
     spare = _owner(study.read(State.members), file, text).name
     if (member := study.read(lambda state: state.member(writer.name))) is None or member.name == spare:
         raise InputError("say with --as NAME which seat has lost its key")
-    borrowed, as_spare = keyring.keep(spare, text), Writer(study, keyring, spare)
-    try:
-        entry = as_spare.send(
-            SeatChange(action="rotate", name=member.name, key=keyring.generate(member.name).key)
-        )
-        share_team_keys(as_spare)
-    finally:
-        keyring.discard(borrowed)
+    as_spare = Writer(study, keyring.borrowing(signer_from(spare, text, file)), spare)
+    entry = as_spare.send(
+        SeatChange(action="rotate", name=member.name, key=keyring.generate(member.name).key)
+    )
+    share_team_keys(as_spare)
     return entry

@@ -18,7 +18,7 @@ def share_team_keys(writer: Writer) -> None:
 
     def due(state: State) -> list[Share]:
         lacking = ((key, _current(state) - key.holders.keys()) for key in state.view.scan(TeamKey))
-        opened = ((team_secret(study, state, key), seats) for key, seats in lacking if seats)
+        opened = ((team_secret(writer.keyring, state, key), seats) for key, seats in lacking if seats)
         return [it for secret, seats in opened if secret for it in _shares(secret, seats)]
 
     if shares := study.read(due):
@@ -31,7 +31,7 @@ def secret_to_write_with(writer: Writer) -> bytes:
 
     def sound(state: State) -> bytes | None:
         keys = (it for it in state.view.scan(TeamKey) if _current(state).issuperset(it.holders))
-        return next(filter(None, (team_secret(writer.study, state, it) for it in keys)), None)
+        return next(filter(None, (team_secret(writer.keyring, state, it) for it in keys)), None)
 
     if (secret := writer.study.read(sound)) is None:
         secret = new_secret()
