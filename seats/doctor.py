@@ -109,8 +109,8 @@ def _of_study(seat: Seat) -> Iterator[Part]:
 def _ledger(seat: Seat) -> Found:
     size, order = seat.ask(lambda state: (state.size, state.charter.order))
     found = f"{seat.study.folder}: {size:,} entries in {order} order"
-    if order == "local" and seat.ask(seat.study.is_clone):
-        return "limited", f"{found}. {seat.ask(seat.study.why_read_only)}"
+    if order == "local" and seat.ask(seat.study.marker.is_clone):
+        return "limited", f"{found}. {seat.ask(seat.study.marker.why_read_only)}"
     return "ok", found
 
 

@@ -202,9 +202,11 @@ class Seat:
     def pull(self) -> None:
         """Bring a clone up to its remote, and send what waits in the outbox. Others read as they stand."""
         study = self.study
-        if study.is_marked_here and study.last_seen()[0] == "local":
+        if study.marker.is_here and study.last_seen()[0] == "local":
             return
-        is_clone, ordered = study.peek(lambda state: (study.is_clone(state), state.charter.order == "remote"))
+        is_clone, ordered = study.peek(
+            lambda state: (study.marker.is_clone(state), state.charter.order == "remote")
+        )
         follows = (study.folder / FOLLOWS).exists() or (ordered and self.may_write())
         if is_clone and follows and os.access(study.folder, os.W_OK):
             from .writing.remote_order import sync

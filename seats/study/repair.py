@@ -96,7 +96,9 @@ class _Repair:
             quarantined += self._mend_checkpoint(recovered)
             restored = len(kept - set(sources["ledger"]))
             stale = theirs is not None and sources["remote"] != [entry.line for entry in chain]
-            writable = study.peek(lambda state: state.charter.order == "remote" or not study.is_clone(state))
+            writable = study.peek(
+                lambda state: state.charter.order == "remote" or not study.marker.is_clone(state)
+            )
             pushed = bool(remote and writable and (stale or quarantined))
             if study.has_git and writable and (changed or quarantined or stale):
                 self._publish(remote if pushed else None, ours, theirs)

@@ -9,17 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from ...charter.state import State
 from ...ledger.disk import disk_errors
 from ...ledger.errors import IntegrityError, Unavailable
 from ...ledger.store import Store, segment_name
 from ..home.paths import Home
 from ..home.seen_heads import Seen, SeenHeads
 from ..home.unmirrored import Unmirrored
-from . import index_files, original
+from . import index_files
 from .heads import check_checkpoint, check_seen, last_recover, read_checkpoint
 from .index import Index
 from .indexer import Indexer
+from .original import Marker
 from .snapshot import Snapshot
 from .transaction import Transaction
 
@@ -41,7 +41,7 @@ class Study:
         self.folder, self.home = folder, home
         self.store = Store(folder)
         self.has_git = (folder / ".git").exists()
-        self._is_marked_here = False
+        self.marker = Marker(folder, home, self.has_git)
         self.index_path = private_index or index_files.path_for(home, folder)
         self._is_private = private_index is not None
         self._opened: Indexer | None = None
@@ -101,44 +101,6 @@ class Study:
     def last_seen(self) -> tuple[Literal["local", "remote"], int]:
         """The order and the size, without looking again: for choices that are checked under the lock."""
         return self._last_seen or self.peek(lambda state: (state.charter.order, state.size))
-
-    def is_clone(self, state: State) -> bool:
-        """A clone may lag other copies; the original of a locally ordered study never does."""
-        if state.charter.order == "remote":
-            return self.has_git
-        if self.is_marked_here:
-            return False
-        return self._lacks_marker() or bool(self._copied_from(state))
-
-    @property
-    def is_marked_here(self) -> bool:
-        """It is the original, and has not moved since it was last written to."""
-        self._is_marked_here = self._is_marked_here or original.marked_path(self.folder) == str(self.folder)
-        return self._is_marked_here
-
-    def why_read_only(self, state: State) -> str:
-        """Of a clone in local order."""
-        if not self._lacks_marker() and (source := self._copied_from(state)):
-            return f"This is a copy of {source}. Write there, or delete that one if this is to take its place"
-        return 'This is a read-only clone. Write in the original, or have a steward set order = "remote"'
-
-    def note_move(self) -> None:
-        """For a writer, in a study that is no clone."""
-        if not self.is_marked_here and self.has_git and not self._is_scratch_copy():
-            original.mark(self.folder)
-
-    def _lacks_marker(self) -> bool:
-        return self.has_git and original.marked_path(self.folder) is None
-
-    def _copied_from(self, state: State) -> Path | None:
-        """Only a folder that this user has opened counts, so a copy with a home of its own can be written."""
-        heads = SeenHeads(self.home.study_folder(state.founding.id), self.folder).all()
-        return original.original_among(self.folder, (it.where for it in heads))
-
-    def _is_scratch_copy(self) -> bool:
-        return not self.is_marked_here and bool(
-            original.original_among(self.folder, [original.marked_path(self.folder) or ""])
-        )
 
     # What this user keeps of it. These need a study whose first entry has been read.
 
@@ -249,7 +211,7 @@ class Study:
         with self.snapshot() as state:
             ahead = [seen for seen in heads if seen.size > state.size]
             for seen in heads:
-                if not (seen in ahead and seen.where != str(self.folder) and self.is_clone(state)):
+                if not (seen in ahead and seen.where != str(self.folder) and self.marker.is_clone(state)):
                     check_seen(state, seen, self.folder)
             trusted = checkpoint is None or state.recall("checkpoint", checkpoint, str) == study_id
             if checkpoint is not None:
@@ -272,5 +234,5 @@ class Study:
     def _remember(self, state: Snapshot, *, behind: bool = False) -> None:
         head = state.head
         self._last_seen = state.charter.order, head.size
-        behind = behind or (state.charter.order == "local" and self._is_scratch_copy())
+        behind = behind or (state.charter.order == "local" and self.marker.is_scratch_copy())
         self.seen_heads.remember(Seen(head.size, head.root, last_recover(state), str(self.folder), behind))

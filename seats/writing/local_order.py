@@ -11,11 +11,12 @@ def append(study: Study, fill: Callable[[Transaction], None]) -> Transaction | N
     """None, with nothing written, if the charter orders by its remote, or these entries make it do so."""
     with study.transaction() as made:
         if made.state.charter.order == "local":
-            if study.is_clone(made.state):
+            if study.marker.is_clone(made.state):
                 raise Refused(
-                    "local-order", f"only the original can be written. {study.why_read_only(made.state)}"
+                    "local-order",
+                    f"only the original can be written. {study.marker.why_read_only(made.state)}",
                 )
-            study.note_move()
+            study.marker.note_move()
             fill(made)
         if made.state.charter.order == "local":
             made.commit()

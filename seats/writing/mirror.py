@@ -35,7 +35,7 @@ def _mirror(writer: Writer, prepare: Prepare) -> Mirrored:
     study, repository = writer.study, Repository(writer.study.folder)
     study.look_again()
     local = study.peek(lambda state: state.charter.order == "local")
-    if local and study.peek(study.is_clone):
+    if local and study.peek(study.marker.is_clone):
         raise Refused("local-order", "this is a read-only clone; mirror from the original")
     remote = repository.remote()
     offline = None

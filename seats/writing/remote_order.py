@@ -40,7 +40,7 @@ def pull(study: Study, repository: Repository, remote: str) -> str | None:
     heads = study.seen_heads.all()
     theirs, ours = repository.fetch(remote), repository.head()
     with study.snapshot() as state:
-        follows, ordered, tip = study.is_clone(state), state.charter.order == "remote", state.tip
+        follows, ordered, tip = study.marker.is_clone(state), state.charter.order == "remote", state.tip
     behind = _take_entries(study, repository, theirs, ours, tip, follows)
     # Until its first push, a study is ahead of the remote that is to order it.
     if behind and follows and not (tip.tree.size == 1 and not repository.segments(theirs)):

@@ -77,7 +77,9 @@ class Writer:
         authorize(state, self.name, self.signer(state).key, role)
 
     def may_write(self, state: State, role: Role | None = None) -> bool:
-        if not self.current_signer(state) or (state.charter.order == "local" and self.study.is_clone(state)):
+        if not self.current_signer(state) or (
+            state.charter.order == "local" and self.study.marker.is_clone(state)
+        ):
             return False
         with suppress(Refused):
             self.authorize(state, role)
