@@ -16,12 +16,11 @@ from msgspec.structs import replace
 
 from ..charter.payloads import Charter, Payload, Prereg, Release, Renew, Role
 from ..charter.records import Lease
-from ..charter.selection import select, selections_due, unselected
 from ..charter.state import State
 from ..charter.versions import LATEST_RULES
 from ..ledger.disk import disk_errors
 from ..ledger.entry import Entry
-from ..ledger.errors import InputError, Refused, SeatError, Unavailable
+from ..ledger.errors import InputError, SeatError, Unavailable
 from .home.keyring import Keyring, check_name
 from .home.paths import Home
 from .inputs import resolve
@@ -71,12 +70,6 @@ if TYPE_CHECKING:
     from .writing.mirror import Mirrored
 
 T = TypeVar("T")
-
-
-def _is_slurm(executor: str, sbatch: str | None) -> bool:
-    if sbatch and executor != "slurm":
-        raise InputError("--sbatch is for --executor slurm")
-    return executor == "slurm"
 
 
 class Seat:
@@ -404,20 +397,11 @@ class Seat:
         return self._with_key({"action": "rotate", "name": member.name if member else name or self.name}, key)
 
     def _with_key(self, fields: dict[str, Any], key: str | None) -> Entry:
-        from .writing.team_keys import share_team_keys
+        from .writing.seat_keys import sign_with_key
 
-        # The key is on disk before the ledger names it, so no crash can lock a seat out.
-        with disk_errors():
-            made = None if key else self._keyring.generate(fields["name"])
-        try:
-            entry = self.submit("seat", fields | {"key": made.key if made else key})
-        except (Refused, InputError):
-            if made:
-                self._keyring.discard(made)
-            raise
-        if self.may_write():
-            share_team_keys(self.writer)
-        return entry
+        return sign_with_key(
+            self.writer, fields["name"], key, lambda it: self.submit("seat", fields | {"key": it})
+        )
 
     @disk_errors()
     def spare(self, file: PathLike, *, use: bool = False) -> Entry:
@@ -446,23 +430,13 @@ class Seat:
 
     def select(self, plan: str) -> Entry:
         """Sign what the plan's rule picks, in each family that is ready; `run` and `claim` do this too."""
-        made: Entry | None = None
-
-        def compose(state: State) -> Payload | None:
-            record = state.plan(plan)
-            if not state.matrix(record).selecting:
-                raise InputError(f"plan {plan} has no stage with `selects = true`")
-            # With none ready, admission says what the first still lacks.
-            legs = selections_due(state, record) or ([] if made else unselected(state, record))
-            return select(state, record, legs[0].family) if legs else None
-
         from .views.advice import edge_warnings
+        from .writing.selections import sign_selections
 
-        while entry := self._signing().compose(compose):
-            made = entry
+        entry = sign_selections(self._signing(), plan)
         for warning in self.ask(lambda state: edge_warnings(state, plan)):
             self.listener.notice(warning)
-        return made or self.ask(lambda state: state.entry(max(state.plan(plan).selections.values())))
+        return entry
 
     def revise(
         self, plan: str, reason: str, *, keep: bool = False, document: Document | None = None
@@ -527,27 +501,16 @@ class Seat:
 
         Under Slurm, `jobs` counts workers, and `sbatch` holds options for each, as a shell would split them.
         """
-        work = self._work(plan, stage, only)
-        if not _is_slurm(executor, sbatch):
-            return work.run(executor, device, jobs, max_cells, self.listener)
-        from .running.slurm_loop import SlurmLoop
-
-        work.prepare()
-        workers = work.workers(device, sbatch or "", self.listener)
-        return SlurmLoop(
-            self.writer, work.scheduler, workers, self.listener, self.pull, jobs, max_cells
-        ).run()
+        return self._work(plan, stage, only).run(
+            executor, device, jobs, max_cells, sbatch, self.listener, self.pull
+        )
 
     @disk_errors()
     def detach(
         self, plan: str, *, stage: str | None = None, only: Only | None = None, **options: Any
     ) -> Runner:
         """Start `run`, with the same arguments, in a process that outlives this one."""
-        flags = {name.replace("_", "-"): value for name, value in options.items()}
-        work = self._work(plan, stage, only)
-        if _is_slurm(options.get("executor", "local"), options.get("sbatch")):
-            work.workers(options.get("device"), options.get("sbatch") or "", self.listener)
-        return work.detach(flags)
+        return self._work(plan, stage, only).detach(options, self.listener)
 
     @disk_errors()
     def stop(self, target: Reference, reason: str, *, only: Only | None = None) -> Stopped:
@@ -581,12 +544,7 @@ class Seat:
         sbatch: str | None = None,
     ) -> Check:
         """Start every cell briefly. It records a `check`, and fills no cell."""
-        work = self._work(plan, None, only)
-        if not _is_slurm(executor, sbatch):
-            return work.smoke(executor, device, jobs, self.listener)
-        from .running.slurm_loop import smoke
-
-        return smoke(work.workers(device, sbatch or "", self.listener, "--smoke"), self.listener)
+        return self._work(plan, None, only).smoke(executor, device, jobs, sbatch, self.listener)
 
     def forecast(self, plan: str, *, stage: str | None = None, only: Only | None = None) -> Forecast:
         """What `run` would do, and how long it should take."""

@@ -1,6 +1,7 @@
 """What a seat does with a plan's runs: run them, smoke them, claim one by hand, stop them or unblock them."""
 
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
@@ -84,7 +85,7 @@ class Work:
                 f"`seat {command}` cannot work under rules {state.rules}; {HOW_TO_UPGRADE}",
             )
 
-    def prepare(self) -> Charter:
+    def _prepare(self) -> Charter:
         """Refuse now whatever would keep `run` from its first claim."""
         charter = self._study.read(self._begin)
         self._study.read(lambda state: self._require_latest_rules(state, "run"))
@@ -100,14 +101,16 @@ class Work:
         only = (f"--only={axis}={spell(it)}" for axis, values in match.items() for it in values)
         return [*([f"--stage={self._stage}"] if self._stage else []), *only]
 
-    def detach(self, options: dict[str, object]) -> Runner:
+    def detach(self, options: dict[str, Any], listener: Listener) -> Runner:
         """Start `seat run` with these options apart from this process, once it is known that it can start."""
         study, name = self._study, self.matrix.plan.name
-        self.prepare()
+        if _is_slurm(options.get("executor", "local"), options.get("sbatch")):
+            self._workers(options.get("device"), options.get("sbatch"), listener)
+        self._prepare()
         Jobs(study, self.matrix)
         arguments = [
             f"--study={study.folder}",
-            *(f"--{key}={it}" for key, it in options.items() if it is not None),
+            *(f"--{key.replace('_', '-')}={it}" for key, it in options.items() if it is not None),
             *self._scope(),
         ]
         return Runners(study.own_folder).start(
@@ -145,10 +148,17 @@ class Work:
         device: str | None,
         jobs: int | None,
         max_cells: int | None,
+        sbatch: str | None,
         listener: Listener,
+        pull: Callable[[], None],
     ) -> Ran:
-        study = self._study
-        charter = self.prepare()
+        study, is_slurm = self._study, _is_slurm(executor, sbatch)
+        charter = self._prepare()
+        if is_slurm:
+            from .slurm_loop import SlurmLoop
+
+            workers = self._workers(device, sbatch, listener)
+            return SlurmLoop(self._writer, self.scheduler, workers, listener, pull, jobs, max_cells).run()
         left, blocked = study.read(self.scheduler.count_left)
         if not left and not study.read(lambda state: selection_due(state, self.scheduler.plan(state))):
             # There may still be files that an earlier command could not send.
@@ -167,21 +177,30 @@ class Work:
             listener.planned(min(left, max_cells or left))
             return Loop(self._writer, maker, self.scheduler, opened, listener, max_cells).run()
 
-    def workers(self, device: str | None, sbatch: str, listener: Listener, *flags: str) -> "Workers":
+    def _workers(self, device: str | None, sbatch: str | None, listener: Listener, *flags: str) -> "Workers":
         """Under Slurm. Drift is refused, and data is fetched, here and not after a wait in the queue."""
         from ...engine.executors.slurm import parse_options
         from .slurm_workers import Workers
 
         plan = self.matrix.plan
-        options = parse_options(sbatch, needs_gpu=plan.device == "gpu" or device not in (None, "cpu"))
+        options = parse_options(sbatch or "", needs_gpu=plan.device == "gpu" or device not in (None, "cpu"))
         arguments = [*self._scope(), *([f"--device={device}"] if device else []), *flags]
         workers = Workers(self._writer, plan.name, arguments, options)
         Jobs(self._study, self.matrix, listener=listener)
         return workers
 
     def smoke(
-        self, executor: ExecutorName, device: str | None, jobs: int | None, listener: Listener
+        self,
+        executor: ExecutorName,
+        device: str | None,
+        jobs: int | None,
+        sbatch: str | None,
+        listener: Listener,
     ) -> Check:
+        if _is_slurm(executor, sbatch):
+            from . import slurm_loop
+
+            return slurm_loop.smoke(self._workers(device, sbatch, listener, "--smoke"), listener)
         charter, maker = self._study.read(self._begin), Jobs(self._study, self.matrix, listener=listener)
         maker.warn_of_no_sandbox(executor, listener)
         with maker.executor(executor, charter, device, jobs) as opened:
@@ -242,6 +261,12 @@ class Work:
                     charter.lease_minutes,
                 )
         return None
+
+
+def _is_slurm(executor: str, sbatch: str | None) -> bool:
+    if sbatch and executor != "slurm":
+        raise InputError("--sbatch is for --executor slurm")
+    return executor == "slurm"
 
 
 def _check_reason(reason: str) -> None:
