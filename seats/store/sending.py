@@ -126,10 +126,19 @@ def _data(study: Study, matrix: Matrix, held: dict[str, int]) -> Iterator[Parcel
         if matrix.plan.mode != "reported" and contents.data_name(pin.digest) not in held:
             from ..home.datasets import Datasets
 
-            with suppress(InputError):
+            try:
                 path = Datasets(study.home).pinned(matrix.plan, name, pin.digest)
                 content = partial(_archive, matrix.plan, path, pin.digest)
-                yield Parcel(contents.data_name(pin.digest), None, content)
+            except InputError as error:
+                # Data that is not here is another seat's to send. Data that cannot be read is reported.
+                if not isinstance(error.__cause__, OSError) or isinstance(error.__cause__, FileNotFoundError):
+                    continue
+                content = partial(_fail, error)
+            yield Parcel(contents.data_name(pin.digest), None, content)
+
+
+def _fail(error: InputError) -> Iterator[bytes]:
+    raise error
 
 
 def _archive(plan: Plan, path: Path, digest: str) -> Iterator[bytes]:

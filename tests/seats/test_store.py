@@ -300,3 +300,13 @@ def test_the_engine_replays_tests_and_transfers_in_another_clone(s3, ada, bob):
     bob.submit("prereg", small | onward | {"stages": [{"name": "x1", "seeds": [1]}]})
     bob.run("onward")
     assert first(bob, "onward").payload.evidence.origin == first(bob, "small").id
+
+
+def test_data_that_cannot_be_read_is_not_taken_for_data_that_is_elsewhere(ada, corpus, store, tmp_path):
+    (loop := tmp_path / "corpus/loop").symlink_to("loop")
+    assert "corpus/loop" in ada.send_files().problems[0]
+    loop.unlink()
+    (tmp_path / "corpus").rename(tmp_path / "aside")
+    assert (ada.send_files().problems, held(store)) == ([], {})
+    (tmp_path / "aside").rename(tmp_path / "corpus")
+    assert ada.send_files().files == 1
