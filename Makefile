@@ -23,10 +23,11 @@ types: .venv/ready
 	for package in $(PACKAGES); do ln -sfn ../../../$$package build/types/seatledger/$$package; done
 	MYPYPATH=build/types $(BIN)/mypy --strict -p seatledger
 
+# The largest scenarios are sampled. INJECT=--all tries every fault.
 stress: .venv/ready
-	$(BIN)/python tests/faults/inject.py
+	$(BIN)/python tests/faults/inject.py $(INJECT)
 	$(BIN)/python tests/faults/crowd.py
-	$(BIN)/pytest -m stress
+	$(BIN)/pytest -m stress -n 2 --dist loadfile -rs
 
 # CIFAR10 is any edition that `seat data add` reads. Without it, the engine's peers are left out.
 bench: .venv/ready .venv-peers/ready

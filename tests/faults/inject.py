@@ -239,8 +239,7 @@ def sample(faults, most, seed):
         chance = random.Random(f"{seed} {key}")
         place = chance.random()
         chance.shuffle(group)
-        # Among equals, the seat's own calls come before git's.
-        ranked += ((turn, bool(key.use), place, fault) for turn, fault in enumerate(group))
+        ranked += ((turn, place, fault) for turn, fault in enumerate(group))
     return [fault for *_, fault in sorted(ranked)[:most]]
 
 

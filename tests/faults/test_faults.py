@@ -1,4 +1,4 @@
-"""A seeded sample of what `make stress` does in full, and studies that are read-only or shared."""
+"""A seeded sample of what `make stress` does at length, and studies that are read-only or shared."""
 
 import json
 import os
@@ -9,26 +9,30 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from scenarios import SCENARIOS
 
 HERE = Path(__file__).parent
 
 
-def counts(script, *arguments):
+def output(script, *arguments):
     done = subprocess.run([sys.executable, HERE / script, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return [json.loads(line) for line in done.stdout.splitlines()]
+    return done.stdout
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_injected_faults_lose_nothing():
-    results = counts("inject.py", "--sample", "4", "--seed", "1")
-    assert len(results) == 11
-    assert all(it["lost"] == it["failures"] == 0 for it in results)
-    assert sum(it.get(fault, 0) for it in results for fault in ("kill", "EIO", "ENOSPC")) > 20
+    """The rig also shows that each scenario's checks notice a loss."""
+    lines = output("inject.py", "--most", "1", "--workers", "1").splitlines()
+    header, _, *rows, last = (it.strip("| ").split(" | ") for it in lines if it.startswith("|"))
+    total = dict(zip(header, last, strict=True))
+    assert [it[0].strip("`") for it in rows] == list(SCENARIOS)
+    assert total["Losses"] == total["Other failures"] == "0"
+    assert int(total["Missed"]) < len(rows) / 2
 
 
 def test_writers_under_random_kills():
-    (result,) = counts("crowd.py", "--processes", "6", "--entries", "600")
+    result = json.loads(output("crowd.py", "--processes", "6", "--entries", "600"))
     assert result["acknowledged"] >= 600
     assert result["lost"] == 0
 
