@@ -1,11 +1,13 @@
 """The manual's examples run, and its tables name what the code has."""
 
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import click
 import pytest
 
 from seatledger.charter import admission
@@ -87,6 +89,19 @@ def test_reference_tables_are_whole():
         "commands.md": group.list_commands(None),
     }.items():
         assert [word for word in words if not re.search(f"`{word}[` ]", page(name))] == []
+
+
+def test_examples_use_commands_and_options_that_exist():
+    text = "".join(block for path in PAGES for block in blocks(path, "sh"))
+    examples = re.findall(r"(?:^|\| |exec )seat (\w.*)", text, re.MULTILINE)
+    assert len(examples) > 50
+    for example in examples:
+        command, words = group, shlex.split(example.partition("|")[0].rstrip("\\"), comments=True)
+        while isinstance(command, click.Group):
+            command = command.get_command(None, words.pop(0))
+        assert command, example
+        options = {name for it in command.params for name in it.opts}
+        assert {word for word in words if re.fullmatch("--[a-z-]+", word)} <= options, example
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
