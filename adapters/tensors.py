@@ -1,6 +1,8 @@
 """Precision, layout and random streams, as every rule and network handles them."""
 
 import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -26,6 +28,21 @@ def narrow(x: Tensor) -> Tensor:
     if x.dtype == torch.float32 and torch.is_autocast_enabled(x.device.type):
         return x.to(torch.get_autocast_dtype(x.device.type))
     return x
+
+
+@contextmanager
+def unrounded(device: torch.device) -> Iterator[None]:
+    """In here products take their float32 operands whole: no autocast, and on CUDA no TF32."""
+    backends = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    try:
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
 
 
 def laid_out(x: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ def stored(source):
     return str(prepare(source, STORE).path)
 
 
-def job(values, data, device, threads, folder=""):
+def job(values, data, device, threads, deterministic=False, folder=""):
     return Job(
         stage="benchmark",
         seed=0,
@@ -47,13 +47,14 @@ def job(values, data, device, threads, folder=""):
         threads=threads,
         folder=folder,
         data=data,
-        deterministic=False,  # the peers let cuDNN choose its kernels too
+        deterministic=deterministic,
     )
 
 
 def run(values, data, device, threads):
     with tempfile.TemporaryDirectory() as folder:
-        return trainer.run(job(values, data, device, threads, folder), lambda *_: None)
+        # Not deterministic, since the peers let cuDNN choose its kernels too.
+        return trainer.run(job(values, data, device, threads, folder=folder), lambda *_: None)
 
 
 def ours(values, data, device, threads):

@@ -64,7 +64,6 @@ def train(values, folder, device, threads, *, compiled):
             return functional.cross_entropy(model(inputs), targets)
 
     if compiled:
-        torch.compiler.reset()  # or each network would count against one function's limit of recompilations
         mode = "reduce-overhead" if device == "cuda" else "default"
         loss_of = torch.compile(loss_of, mode=mode, fullgraph=True, dynamic=False)
 

@@ -1,9 +1,11 @@
-"""All that is left to check and to measure on a GPU.
+"""Checks and measures the engine on a GPU.
 
     .venv-peers/bin/python benchmarks/gpu.py PATH_OF_CIFAR10 PATH_OF_TINY_SHAKESPEARE
 
-    pairs     all 81 pairs: captured steps against uncaptured ones, and the GPU against the CPU
-    study     a plan through `seat run`, and a replay of each receipt that must give the same numbers
+    agree     each pair: captured steps against uncaptured ones, a resumed run, and the GPU against the CPU
+    rounding  each pair: the update in TF32 and in bfloat16 against that in float32
+    pace      each pair: the time of a step, with the crossover's settings
+    study     a plan through `seat run`, and replays that must give the same numbers
     peers     the engine against an ordinary script, biotorch and an expert's script
     traced    each rule's step compiled by Inductor, against the engine's
     native    the plan native-resnet, for --minutes. The next call goes on where this one stopped
@@ -13,7 +15,6 @@ Each part runs in a process of its own, and one that fails does not stop the oth
 """
 
 import argparse
-import itertools
 import multiprocessing
 import os
 import signal
@@ -22,65 +23,38 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pairs
 import torch
 import traced
-from contest import IMAGES, STORE, contest, heading, job, row, stored
+from contest import STORE, contest, heading, row, stored
+from pairs import tabulate, usual
 
-from seatledger.adapters.catalog import NETWORKS, RULES
-from seatledger.engine.training.setup import Setup
-from seatledger.engine.training.step import GraphStepper, Stepper
-from seatledger.engine.x0.agreement import compare_with_cpu
+from seatledger.adapters.catalog import RULES
 from seatledger.seats import Seat
 from seatledger.seats.inputs.prereg import shipped_plan
 
-TEXT = {"data": "tinyshakespeare", "batch_size": 32, "weight_decay": 0.1, "precision": "float32"}
 # The crossover's, with the smallest of each family first.
 CROSSOVER = [
     *("minicnn", "resnet20", "transformer4"),
     *("vgglike", "vgg16", "resnet32", "resnet56", "transformer8", "transformer12"),
 ]
-# Two steps warm up, and three are replays.
-STEPS = 5
-# Of the change in all weights. Rounding flips a few ReLUs; a stale batch or rate is out by far more.
-TOLERANCE = 0.05
 
 
-def usual(network):
-    return (TEXT if NETWORKS[network].family == "decoder" else IMAGES) | {"network": network}
+def cases(options, networks=None):
+    return [usual(network, rule) for network in options.networks[:networks] for rule in options.rules]
 
 
-def trained(values, options, kind):
-    """The change in the network's parameters, and the costs charged."""
-    cell = Setup(job(values, options.data, options.device, options.threads), "train", source="")
-
-    def weights():
-        return torch.cat([parameter.detach().cpu().flatten() for parameter in cell.rule.network.parameters()])
-
-    before = weights()
-    kind(cell.rule, cell.feed, cell.settings).advance(STEPS)
-    return weights() - before, cell.rule.train_costs
+def agree(options):
+    titles = "Error against uncaptured steps", "Resumed", "Against the CPU"
+    return tabulate(pairs.check, cases(options), options, *titles)
 
 
-def pairs(options):
-    heading("Network", "Rule", "Error against uncaptured steps", "Against the CPU", "")
-    # SGD, since Adam would blow the rounding in a tiny update up to a whole step.
-    own = {"optimizer": "sgd", "lr": 1e-3, "weight_decay": 0, "steps": STEPS, "batch_size": 8}
-    passed = []
-    for network, rule in itertools.product(options.networks, RULES):
-        values = usual(network) | own | {"rule": rule}
-        change, costs = trained(values, options, GraphStepper if options.device == "cuda" else Stepper)
-        expected, due = trained(values, options, Stepper)
-        error = ((change - expected).norm() / expected.norm()).item() if costs == due else float("inf")
-        (found,) = compare_with_cpu(options.device, [values])
-        passed.append(error < TOLERANCE and found.passed)
-        row(
-            network,
-            rule,
-            f"{error:.1e}",
-            f"{found.error:.1e} ({found.name})",
-            "ok" if passed[-1] else "FAILED",
-        )
-    return all(passed)
+def rounding(options):
+    return tabulate(pairs.rounding, cases(options), options, "Cosine in TF32", "In bfloat16")
+
+
+def pace(options):
+    return tabulate(pairs.pace, cases(options), options, "Milliseconds a step", "10¹² MACs a second")
 
 
 def founded(folder, options):
@@ -96,7 +70,7 @@ def study(options):
         "name": "gpu",
         "hypothesis": "A replay on the same device gives the same numbers.",
         "engine": True,
-        "axes": {"rule": list(RULES), "network": networks},
+        "axes": {"rule": options.rules, "network": networks},
         "metric": {"name": "nll", "goal": "min"},
         "settings": {"steps": options.steps, "batch_size": 16, "validations": 2, "validation_size": 256},
         "overrides": [{"when": {"network": it}, "settings": {"data": usual(it)["data"]}} for it in networks],
@@ -108,27 +82,28 @@ def study(options):
         heading("Network", "Rule", "Status", "Peak allocated MiB", "Replay")
         passed = []
         for it in seat.results("gpu").rows:
-            receipt = it.receipt.payload
-            passed.append(
-                seat.replay(it.receipt.index, device=options.device).replay.metrics == receipt.metrics
-            )
-            peak = receipt.costs["peak_allocated_bytes"] >> 20
+            receipt, axes, replayed = it.receipt.payload, it.cell.axes, ""
+            passed.append(it.status == "completed")
+            # One rule on each network. `agree` shows that every pair repeats itself.
+            if axes["rule"] == options.rules[-1]:
+                again = seat.replay(it.receipt.index, device=options.device).replay
+                passed.append(again.metrics == receipt.metrics)
+                replayed = "same" if passed[-1] else "DIFFERS"
             row(
-                it.cell.axes["network"],
-                it.cell.axes["rule"],
+                axes["network"],
+                axes["rule"],
                 it.status,
-                peak,
-                "same" if passed[-1] else "DIFFERS",
+                receipt.costs["peak_allocated_bytes"] >> 20,
+                replayed,
             )
         verdict = seat.audit().verdict
     print(f"\nThe audit's verdict is {verdict}.")
-    return all(passed) and verdict in ("clean", "qualified")
+    return all(passed) and verdict == "clean"
 
 
 def peers(options):
-    common = {"steps": options.steps, "precision": options.precision}
-    cases = [
-        (usual(network) | common | {"rule": rule, "lr": rate}, targets)
+    races = [
+        (usual(network, rule, lr=rate, steps=options.steps, precision=options.precision), targets)
         for network, rule, rate, targets in (
             ("resnet20", "bp", 0.1, {"PyTorch": 3, "expert, compiled": 1.2}),
             ("resnet20", "fa", 0.01, {"biotorch": 3}),
@@ -138,25 +113,13 @@ def peers(options):
         )
         if network in options.networks
     ]
-    contest(cases, options.data, options.device, options.threads, workers=min(8, options.threads), rounds=2)
+    contest(races, options.data, options.device, options.threads, workers=min(8, options.threads), rounds=2)
     return True
 
 
 def traces(options):
-    heading("Network", "Rule", "Seconds to compile", "Speed over the engine's", "Losses after 5 steps")
-    passed = True
-    for network, rule in itertools.product(options.networks[:3], RULES):
-        values = usual(network) | {
-            "rule": rule,
-            "steps": min(options.steps, 50),
-            "precision": options.precision,
-        }
-        try:
-            row(network, rule, *traced.trial(values, options.data, options.device, options.threads))
-        except Exception as error:
-            passed = False
-            row(network, rule, "FAILED", type(error).__name__, str(error).partition("\n")[0][:200])
-    return passed
+    titles = "Precision", "Seconds to compile", "Speed over the engine's", "Losses after 5 steps"
+    return tabulate(traced.trial, cases(options, 3), options, *titles)
 
 
 def native(options):
@@ -178,7 +141,15 @@ def native(options):
     return not (subprocess.call([*command, "report", "native-resnet"], env=variables) or failed)
 
 
-PARTS = {"pairs": pairs, "study": study, "peers": peers, "traced": traces, "native": native}
+PARTS = {
+    "agree": agree,
+    "rounding": rounding,
+    "pace": pace,
+    "study": study,
+    "peers": peers,
+    "traced": traces,
+    "native": native,
+}
 
 
 def perform(part, options):
@@ -194,7 +165,11 @@ def main():
     parser.add_argument(
         "--networks", nargs="+", default=CROSSOVER, help="study and traced take the first three"
     )
-    parser.add_argument("--precision", choices=["float32", "tf32", "bf16"], default="tf32", help="of timings")
+    parser.add_argument("--rules", nargs="+", default=list(RULES))
+    parser.add_argument(
+        "--workers", type=int, default=4, help="pairs at once; each takes up to 5 GB of the GPU"
+    )
+    parser.add_argument("--precision", choices=["float32", "tf32", "bf16"], default="tf32", help="of peers")
     parser.add_argument("--steps", type=int, default=300, help="of each run and timing; at most an epoch")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--minutes", type=float, default=10, help="for native-resnet")
@@ -204,7 +179,7 @@ def main():
     options.data = {name: stored(getattr(options, name)) for name in ("cifar10", "tinyshakespeare")}
 
     # This process must not hold the GPU, or a seat would find it shared.
-    print(f"torch {torch.__version__} on {options.device}; timings in {options.precision}")
+    print(f"torch {torch.__version__} on {options.device}")
     failed = []
     for part in options.parts:
         print(f"\n## {part}\n", flush=True)

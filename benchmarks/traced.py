@@ -3,15 +3,14 @@
 The engine does not do this. It is a trial, to learn on a given device whether it should.
 """
 
+import math
 import time
 
 import torch
-from contest import job
+from pairs import opened, step_seconds, turn
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from seatledger.engine.training.hardware import autocast
-from seatledger.engine.training.setup import Setup
-from seatledger.engine.training.step import GraphStepper, Stepper
 
 # After the first, which lets a rule calibrate itself: enough to compile, and to capture a graph.
 WARM_STEPS = 4
@@ -30,8 +29,10 @@ def compile_step(rule, inputs, targets, precision):
     trace = make_fx(whole)(inputs, targets, *state)
     rule.steps, plain = steps, [it.detach() for it in state]
     # Straight to Inductor: `torch.compile` would trace it again, and stop at an operator with `out=`.
+    # Its reordering of loops fails an assertion on `ep`'s operations over lists of tensors.
     with torch.no_grad():
-        compiled = torch._inductor.compile(trace, [inputs, targets, *plain])
+        settings = {"loop_ordering_after_fusion": False}
+        compiled = torch._inductor.compile(trace, [inputs, targets, *plain], settings)
 
     def step(inputs, targets):
         # The trace holds its own casts and its own backward operations.
@@ -47,33 +48,23 @@ def compile_step(rule, inputs, targets, precision):
     rule.step = step
 
 
-def warmed(values, data, device, threads, *, compiled):
-    cell = Setup(job(values, data, device, threads), "train", source="")
-    rule = cell.rule
-    if values["rule"] == "ff":
-        # A trace cannot hold the rule's generator, so both sides take the next class as the wrong one.
-        rule.negatives = lambda targets: (targets + 1) % rule.network.spec.task.classes
-    stepper = (GraphStepper if device == "cuda" else Stepper)(rule, cell.feed, cell.settings)
-    stepper.advance(1)
-    if compiled:
-        saved = [it.clone() for it in rule.network.buffers()]
-        compile_step(rule, *cell.feed.batch(stepper.clock), cell.settings.precision)
-        for buffer, before in zip(rule.network.buffers(), saved, strict=True):
-            buffer.copy_(before)  # tracing ran a step
-    return stepper, stepper.advance(WARM_STEPS)[-1]
-
-
-def trial(values, data, device, threads, rounds=3):
-    """The cells of a row: seconds to compile, best speed over the engine's best, and both losses."""
-    steps = values["steps"]
-    values = values | {"steps": 1 + WARM_STEPS + rounds * steps}
-    usual, expected = warmed(values, data, device, threads, compiled=False)
-    began = time.perf_counter()
-    compiled, loss = warmed(values, data, device, threads, compiled=True)
-    compiling, best = time.perf_counter() - began, {usual: float("inf"), compiled: float("inf")}
-    for _ in range(rounds):
-        for stepper in best:
-            began = time.perf_counter()
-            stepper.advance(steps)
-            best[stepper] = min(best[stepper], time.perf_counter() - began)
-    return f"{compiling:.0f}", f"{best[usual] / best[compiled]:.2f}×", f"{expected:.4f}, {loss:.4f}"
+def trial(values, options):
+    """Seconds to compile, best speed over the engine's best, and both losses after the first steps."""
+    with turn(alone=False):
+        steppers = plain, compiled = [opened(values | {"steps": 100}, options) for _ in range(2)]
+        for stepper in steppers:
+            if values["rule"] == "ff":
+                # A trace cannot hold the rule's generator, so the next class is the wrong one.
+                stepper.rule.negatives = lambda targets: (targets + 1) % len(plain.rule.codes)
+            stepper.advance(1)
+    buffers = list(compiled.rule.network.buffers())
+    saved, began = [it.clone() for it in buffers], time.perf_counter()
+    compile_step(compiled.rule, *compiled.feed.batch(compiled.clock), values["precision"])
+    compiling = time.perf_counter() - began
+    for buffer, before in zip(buffers, saved, strict=True):
+        buffer.copy_(before)  # tracing ran a step
+    with turn(alone=True):
+        expected, loss = (it.advance(WARM_STEPS)[-1] for it in steppers)
+        ratio = step_seconds(plain, 4, rounds=10) / step_seconds(compiled, 4, rounds=10)
+    cells = [values["precision"], f"{compiling:.0f}", f"{ratio:.2f}×", f"{expected:.4f}, {loss:.4f}"]
+    return math.isclose(loss, expected, rel_tol=0.01), cells

@@ -39,7 +39,9 @@ from ..tensors import from_rows, to_rows, wide
 
 TILE = 4
 PEER_MOMENTUM, PEER_START = 0.9, 0.5
-SCORED_AT_ONCE = 2**19  # floats in one block's output, above which `scores` takes fewer candidates a pass
+# Floats in one block's output, above which `scores` takes fewer candidates a pass. A CPU is fastest on what
+# fits its cache, and a GPU on few, large operations.
+SCORED_AT_ONCE_ON_CPU, SCORED_AT_ONCE = 2**19, 2**25
 T = TypeVar("T")
 
 
@@ -94,7 +96,8 @@ class ForwardForward(Rule[FfSettings]):
         candidates = torch.stack((targets, self.negatives(targets)))
         sharpness, threshold = self.settings.sharpness, self.settings.threshold
         losses = []
-        for k, (y, goodness) in enumerate(self.ascend(inputs, candidates, self.train_costs)):
+        embedded, wirings = self.read(inputs, self.train_costs)
+        for k, (y, goodness) in enumerate(self.ascend(embedded, candidates, wirings, self.train_costs)):
             positive, negative = goodness.view(2, -1)
             theta = (positive + negative) / 2 if threshold == "paired" else threshold
             margins = sharpness * torch.stack((theta - positive, negative - theta))
@@ -136,10 +139,12 @@ class ForwardForward(Rule[FfSettings]):
             return self.classify(inputs, self.readout, self.eval_costs)[1]
         shape = inputs.shape if self.network.reads_text else inputs.shape[:1]
         classes = torch.arange(len(self.codes), device=inputs.device)
-        scores = []
-        for some in torch.split(classes, max(1, SCORED_AT_ONCE // (shape.numel() * max(self.units)))):
+        at_once = SCORED_AT_ONCE_ON_CPU if inputs.is_cpu else SCORED_AT_ONCE
+        embedded, wirings = self.read(inputs, self.eval_costs)
+        scores, shared = [], list(wirings)
+        for some in torch.split(classes, max(1, at_once // (shape.numel() * max(self.units)))):
             candidates = some.view(-1, *[1] * len(shape)).expand(-1, *shape)
-            goodness = [g for _, g in self.ascend(inputs, candidates, self.eval_costs)]
+            goodness = [g for _, g in self.ascend(embedded, candidates, iter(shared), self.eval_costs)]
             scores.append(torch.stack(_scoring(goodness)).mean(0).view(candidates.shape))
         gain = self.settings.sharpness / (2 if self.settings.threshold == "paired" else 1)
         return gain * torch.cat(scores).movedim(0, -1)
@@ -154,27 +159,38 @@ class ForwardForward(Rule[FfSettings]):
             rows = codes.add_(to_rows(images)).flatten(0, 1)
         return from_rows(rows, images[:1].expand(len(rows), -1, -1, -1))
 
-    def ascend(self, inputs: Tensor, candidates: Tensor, costs: Costs) -> Iterator[tuple[Tensor, Tensor]]:
+    def read(self, inputs: Tensor, costs: Costs) -> tuple[Tensor, Iterator[Wiring]]:
+        """What the candidates are laid over, and a wiring for each block that they pass through."""
+        first, *rest = self.network.hidden
+        if self.network.reads_text:
+            embedded = first(inputs, Wiring(costs))
+            return embedded, _contexts(rest, embedded, costs)
+        return inputs, iter([(RevivingWiring if self.mean_activities else Wiring)(costs)] * (1 + len(rest)))
+
+    def ascend(
+        self, inputs: Tensor, candidates: Tensor, wirings: Iterator[Wiring], costs: Costs
+    ) -> Iterator[tuple[Tensor, Tensor]]:
         """Each hidden block's output and goodness, for (candidate, batch[, position]) labels."""
         first, *rest = self.network.hidden
         codes = functional.embedding(candidates, self.codes)
-        wire = RevivingWiring if self.mean_activities else Wiring
         if self.network.reads_text:
-            clean = first(inputs, Wiring(costs))
-            y = (clean + codes).flatten(0, 1)
+            y = (inputs + codes).flatten(0, 1)
         else:
-            y = first(self.overlaid(inputs, codes), wire(costs))
+            y = first(self.overlaid(inputs, codes), next(wirings))
         for block in (*rest, None):
             goodness = _goodness(y)
             costs.local_observations += len(goodness)
             yield y, goodness
-            if block is None:
-                return
-            wiring = wire(costs)
-            if self.network.reads_text:
-                wiring = CandidateWiring(costs)
-                clean = block(_normalized(clean, _goodness(clean)), wiring)
-            y = block(_normalized(y, goodness), wiring)
+            if block is not None:
+                y = block(_normalized(y, goodness), next(wirings))
+
+
+def _contexts(blocks: list[nn.Module], clean: Tensor, costs: Costs) -> Iterator[Wiring]:
+    """Takes the clean text through each block only when asked, so that training holds one block's graph."""
+    for block in blocks:
+        wiring = CandidateWiring(costs)
+        clean = block(_normalized(clean, _goodness(clean)), wiring)
+        yield wiring
 
 
 def _scoring(by_block: list[T]) -> list[T]:
@@ -199,7 +215,7 @@ class RevivingWiring(Wiring):
 
 
 class CandidateWiring(Wiring):
-    """Runs one decoder block twice: on clean tokens, keeping their keys and values, then on candidates."""
+    """Runs one decoder block on clean tokens, keeping their keys and values, and then on any candidates."""
 
     context: tuple[Tensor, Tensor] | None = None
 

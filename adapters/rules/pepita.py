@@ -19,7 +19,7 @@ from ..parts import BatchNorm, Soma, Synapse, Wiring
 from ..rule import Rule
 from ..settings import PepitaSettings
 from ..survey import Survey
-from ..tensors import from_rows, narrow, to_rows
+from ..tensors import from_rows, narrow, to_rows, unrounded
 
 
 class Pepita(Rule[PepitaSettings]):
@@ -38,8 +38,8 @@ class Pepita(Rule[PepitaSettings]):
 
     @torch.no_grad()
     def learn(self, inputs: Tensor, targets: Tensor) -> Tensor:
-        # F e is smaller than bfloat16's spacing around x, so both passes ignore autocast.
-        with torch.autocast(inputs.device.type, enabled=False):
+        # F e is as small as TF32's spacing around x, and smaller than bfloat16's.
+        with unrounded(inputs.device):
             clean = Recorder(self.train_costs)
             clean.masks |= self.draw_masks(len(inputs))
             loss, error = self.query(self.network(inputs, clean), targets)

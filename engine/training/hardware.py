@@ -29,6 +29,8 @@ def open_device(kind: str, threads: int, precision: str, *, deterministic: bool)
         torch.backends.cuda.matmul.fp32_precision = mode
         torch.backends.cudnn.conv.fp32_precision = mode  # type: ignore[attr-defined]
         set_determinism(deterministic)
+        # Autograd's own thread for the device gains nothing on one GPU, and warns that it has no context.
+        torch.autograd.set_multithreading_enabled(False)
     return torch.device(kind)
 
 
@@ -56,7 +58,7 @@ def choosing_kernels() -> Iterator[None]:
 
 
 def forget_peak_memory(device: torch.device) -> None:
-    """To time its kernels, cuDNN takes the largest workspace that any wants. That is no rule's cost."""
+    """After what is no cost of training: cuDNN's trials of its kernels, or a validation."""
     if device.type == "cuda":
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()

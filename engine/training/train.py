@@ -15,7 +15,7 @@ from . import tensors
 from .endpoint import Endpoint
 from .evaluate import Evaluation, evaluate
 from .feeds import Batch
-from .hardware import peak_memory
+from .hardware import forget_peak_memory, peak_memory
 from .step import Stepper
 
 CHECKPOINT_SECONDS = 60.0
@@ -116,6 +116,7 @@ class Training:
         else:
             self.journal.wall_seconds += seconds
             self.journal.cpu_seconds += time.process_time() - used
+        self.note_memory()
         bad = (step for step, loss in enumerate(losses, start + 1) if not math.isfinite(loss))
         self.journal.first_nonfinite_step = next(bad, None)
 
@@ -128,6 +129,7 @@ class Training:
 
         self.note_waiting()
         found = evaluate(self.stepper.rule, batches(), self.stepper.precision, self.now)
+        forget_peak_memory(self.stepper.feed.device)
         self.journal.validations[self.done] = found
         self.endpoint.consider(self.journal.validations)
         if not math.isfinite(found.metrics["nll"]):
@@ -145,7 +147,6 @@ class Training:
 
     def save(self) -> None:
         self.note_waiting()
-        self.note_memory()
         tensors.write(self.checkpoint, self.stepper.state_dict() | self.endpoint.state_dict(), self.journal)
 
     def exit_if_stopped(self) -> None:

@@ -104,6 +104,28 @@ def test_bfloat16_keeps_the_direction_of_the_update(rule_name, small, make, batc
     assert torch.cosine_similarity(a, b, dim=0) > 0.95
 
 
+def test_pepita_never_rounds_its_two_passes_to_tf32(small, make, batch, monkeypatch):
+    backends, seen = (torch.backends.cuda.matmul, torch.backends.cudnn.conv), set()
+    for backend in backends:
+        monkeypatch.setattr(backend, "fp32_precision", "tf32")
+    rule = make("pepita", small)
+    for block in rule.network.blocks:
+        block.register_forward_pre_hook(lambda *_: seen.update(it.fp32_precision for it in backends))
+    rule.step(*batch(rule.network))
+    assert seen == {"ieee"}
+    assert {backend.fp32_precision for backend in backends} == {"tf32"}
+
+
+def test_ff_predicts_and_costs_the_same_however_many_candidates_fit_a_pass(small, make, batch, monkeypatch):
+    found = []
+    for at_once in (1, 2**25):
+        monkeypatch.setattr("seatledger.adapters.rules.ff.SCORED_AT_ONCE_ON_CPU", at_once)
+        rule = make("ff", small)
+        found.append((rule.predict(batch(rule.network)[0]), rule.eval_costs))
+    torch.testing.assert_close(found[0][0], found[1][0])
+    assert found[0][1] == found[1][1]
+
+
 def test_alignment_has_no_side_effect(rule_name, small, make, batch):
     rule = make(rule_name, small, **NOISY.get(rule_name, {}))
     before = deepcopy(rule.state_dict())

@@ -190,6 +190,14 @@ def test_receipts_count_what_a_rule_trains_and_what_a_prediction_costs(make):
     assert (bp["inference_passes"], ff["inference_passes"]) == (1, pytest.approx(4, abs=0.03))
 
 
+def test_the_peak_of_a_gpus_memory_is_that_of_training_alone(make, monkeypatch):
+    meter, evaluate = [100], train.evaluate
+    monkeypatch.setattr(train, "evaluate", lambda *given: (meter.append(900), evaluate(*given))[1])
+    monkeypatch.setattr(train, "peak_memory", lambda _: (max(meter), max(meter)))
+    monkeypatch.setattr(train, "forget_peak_memory", lambda _: meter.remove(900))
+    assert run(make({"validations": 3})).costs["peak_allocated_bytes"] == 100
+
+
 def test_waiting_for_a_core_is_counted_only_during_steps(make, monkeypatch):
     waited = {1: 0.0, 2: 0.0}
 

@@ -156,7 +156,7 @@ def test_a_flipped_sign_within_a_rule(plant, fails):
     plant(
         ff.ForwardForward,
         "ascend",
-        lambda ascend, self, x, labels, costs: ascend(self, x, labels.flip(0), costs),
+        lambda ascend, self, x, labels, *rest: ascend(self, x, labels.flip(0), *rest),
     )
     plant(sdil, "fit_predictor", lambda fit, h, neutral: fit(h, -neutral))
     assert fails("equations", "pepita")
