@@ -42,8 +42,7 @@ class ItemReader:
 
     def read(self, wanted: Sequence[str], *, cut_off: bool, is_due: bool) -> Answered | None:
         try:
-            rows = (row for file in self._files() for row in self._fresh(file, cut_off))
-            found = answered(rows, self._plan, wanted)
+            found = answered(self.rows(cut_off=cut_off), self._plan, wanted)
         except InputError as error:
             if cut_off:
                 return None
@@ -52,6 +51,9 @@ class ItemReader:
         if found is None and is_due and not cut_off:
             raise UnusableRows("the command wrote no rows at `items.from`", self._plan.source)
         return found
+
+    def rows(self, *, cut_off: bool) -> Iterator[Row]:
+        return (row for file in self._files() for row in self._fresh(file, cut_off))
 
     def _fresh(self, file: Path, cut_off: bool) -> Iterator[Row]:
         rows, status = item_rows(file, self._plan, cut_off=cut_off), file.stat()

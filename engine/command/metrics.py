@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ...charter import InputError
 from ...charter.plan import Plan, Read
-from ...charter.values import encode, nearest, spell
+from ...charter.values import Values, encode, nearest, spell
 from ..errors import OutputError
 from ..job import Job
 from ..reading.formats import Row
@@ -108,9 +108,14 @@ class Reader:
 
 def files_at(job: Job, written: Written, source: str) -> list[Path]:
     """The run's files that a path or glob of the plan names."""
-    values = flatten({"output": str(written.output), **job.values, "seed": job.seed, "stage": job.stage})
-    path = fill_text(source, {name: glob.escape(spell(value)) for name, value in values.items()})
-    return files_matching(os.path.normpath(Path(glob.escape(str(written.beside)), path)))
+    values = {"output": str(written.output), **job.values, "seed": job.seed, "stage": job.stage}
+    return files_matching(filled_pattern(source, values, written.beside))
+
+
+def filled_pattern(source: str, values: Values, start: Path) -> str:
+    """The plan's path or glob, as a glob from the root with these values in it."""
+    path = fill_text(source, {name: glob.escape(spell(value)) for name, value in flatten(values).items()})
+    return os.path.normpath(Path(glob.escape(str(start)), path))
 
 
 def check_reads(plan: Plan) -> None:

@@ -129,6 +129,12 @@ def answered(rows: Iterable[Row], plan: Items, wanted: Sequence[str]) -> Answere
     return Answered({name: _mean(column) for name, column in columns.items()}, held, notes)
 
 
+def distinct(rows: Iterable[Row], plan: Items) -> list[Row]:
+    """The last row of each item, which is the one that counts."""
+    names = _labels(plan)[: -1 if plan.cluster else None]
+    return list({tuple(_label(row, it, at) for it in names): row for at, row in enumerate(rows, 1)}.values())
+
+
 def _labels(plan: Items) -> list[str]:
     """The columns that name an item, and then the one that names its cluster, if any does."""
     return [*([plan.id] if isinstance(plan.id, str) else plan.id), *filter(None, [plan.cluster])]
