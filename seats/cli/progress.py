@@ -16,7 +16,7 @@ _FIRST_LINE_SECONDS, _LINE_SECONDS = 10.0, 60.0
 
 class Bars(Listener):
     def __init__(self, *, quiet: bool = False) -> None:
-        """With `quiet`, there is no line for a single run."""
+        """With `quiet`, there is no line for a single run or selection."""
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
         label = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=3))
         self._bars = Progress(
@@ -74,6 +74,10 @@ class Bars(Listener):
             self._bars.advance(self._all)
         if not self._quiet:
             self._console.print(one_line(f"{label}: {outcome}"))
+
+    def selected(self, index: int, family: str, warnings: list[str]) -> None:
+        if not self._quiet:
+            super().selected(index, family, warnings)
 
     def waiting(self, reason: str) -> None:
         if reason != self._reason:

@@ -24,6 +24,10 @@ class Listener:
     def ended(self, lane: int, label: str, outcome: str, *, settled: bool) -> None:
         """`settled` is false after an attempt that is to be made again."""
 
+    def selected(self, index: int, family: str, warnings: list[str]) -> None:
+        """A selection was signed. There is a warning for each value at the edge of its grid."""
+        self.notice("\n".join([f"signed the selection #{index}{family and f' of {family}'}", *warnings]))
+
     def waiting(self, reason: str) -> None: ...
 
     def notice(self, text: str) -> None: ...

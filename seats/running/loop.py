@@ -253,9 +253,7 @@ class Loop:
 
         family = selection.family
         warnings = self._study.read(lambda state: edge_warnings(state, selection.plan, family))
-        self._listener.notice(
-            "\n".join([f"signed the selection #{index}{family and f' of {family}'}", *warnings])
-        )
+        self._listener.selected(index, family, warnings)
 
     def _limit(self, claim: Claim, index: int) -> float | None:
         return self._study.read(
