@@ -9,6 +9,7 @@ import msgspec
 from ..charter.payloads import Verdict
 from ..engine.devices import usable_cores
 from ..ledger.errors import InputError
+from ..templates.analysis import grid_edges
 from .inputs.prereg import shipped_plan
 from .running.listener import Listener
 from .seat import Seat
@@ -48,7 +49,11 @@ def demo(folder: Path | None, listener: Listener) -> Demo:
         receipts = Counter[str]()
         for stage in researcher.results("demo").matrix.plan.stages:
             ran = researcher.run("demo", stage=stage.name, device="cpu", jobs=min(usable_cores(), 8))
-            listener.notice(f"stage {stage.name}: {sum(ran.receipts.values())} runs signed")
+            edges = grid_edges(researcher.results("demo")) if stage.selects else []
+            warning = f"; selected values at the edge of their grid, which the report lists: {len(edges)}"
+            listener.notice(
+                f"stage {stage.name}: {sum(ran.receipts.values())} runs signed{warning * bool(edges)}"
+            )
             receipts.update(ran.receipts)
     with Seat(folder, "auditor", home=home, listener=listener) as auditor:
         auditor.verify()

@@ -12,7 +12,7 @@ from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..inputs.parse import kind_named
 from ..seat import Seat
-from ..views.text import one_line
+from ..views.text import folded, one_line
 from .common import (
     answer,
     command,
@@ -222,6 +222,7 @@ def show(reference: str) -> None:
     """Print one entry.
 
     ID is '#index', or any unique prefix of an id. Of a search's candidate, it prints the runs and the diff.
+    Long lists of a run's dependencies and sums of items are only counted, and --json gives them whole.
     """
     shown = open_seat().show(reference)
     if "candidate" in shown and not given("json"):
@@ -233,7 +234,7 @@ def show(reference: str) -> None:
             *candidate_lines(msgspec.convert(shown["candidate"], CandidateView, strict=False), shown["diff"]),
         )
         return
-    answer(shown, *msgspec.json.format(msgspec.json.encode(shown)).decode().split("\n"))
+    answer(shown, *msgspec.json.format(msgspec.json.encode(folded(shown))).decode().split("\n"))
 
 
 @command("get '#12'", "get 9f2c41 best-run")

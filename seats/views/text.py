@@ -2,9 +2,12 @@
 
 import re
 from datetime import timedelta
+from typing import Any
 
 from ...charter.payloads import Progress
 from ...templates.escaping import spelt
+
+_MOST_LISTED = 10
 
 
 def printable(text: str) -> str:
@@ -15,6 +18,24 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """For a row or a title, where a line feed could forge another row."""
     return spelt(text.replace("\t", " "))
+
+
+def folded(entry: dict[str, Any]) -> dict[str, Any]:
+    """A shown entry, with a count in place of each long list of dependencies or of sums over items."""
+
+    def fold(value: Any, what: str) -> Any:
+        is_long = isinstance(value, dict | list) and len(value) > _MOST_LISTED
+        return f"{len(value):,} {what}; --json lists them" if is_long else value
+
+    if "broke" in entry or entry["kind"] not in ("receipt", "replay"):
+        return entry
+    payload = dict(entry["payload"])
+    if listed := payload.get("evidence", {}).get("dependencies"):
+        payload["evidence"] = payload["evidence"] | {"dependencies": fold(listed, "dependencies")}
+    if items := payload.get("items"):
+        sums = {name: fold(it, "sums") for name, it in items.get("sums", {}).items()}
+        payload["items"] = items | {"sizes": fold(items.get("sizes"), "sizes"), "sums": sums}
+    return entry | {"payload": payload}
 
 
 def progress_in_words(metric: str, progress: Progress | None) -> str:
