@@ -305,12 +305,12 @@ class Seat:
         return self._current().read(lambda state: results(state, plan))
 
     def export(
-        self, plan: str | None = None, *, what: Literal["runs", "curves", "items"] = "runs"
+        self, plan: str | None = None, *, what: Literal["runs", "curves", "items", "groups"] = "runs"
     ) -> list[dict[str, Any]]:
         """Flat rows with the same keys, as `pandas.DataFrame` takes them. With no plan, of every plan."""
         from .views.export import export
 
-        return export(self._current(), plan, what)
+        return export(self._current(), plan, what, self.listener.notice)
 
     # Checking.
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...charter.values import Value, plain
 from ...ledger.errors import InputError
+from ...templates.export import What
 from ..inputs.prereg import shipped_plan
 from ..seat import Seat
 from ..views.log import summary
@@ -107,9 +108,11 @@ def reading_tools(seat: Seat) -> list[Callable[..., Any]]:
         """Check a plan as `submit` would, and say how large a difference its seeds can detect."""
         return seat.check_plan(one_of(document, file))
 
-    def export(plan: str, start: int = 0, limit: int | None = None) -> object:
-        """A row for each registered run, with its status, metrics and costs. `limit` sets how many."""
-        return page("rows", seat.export(plan), start, limit)
+    def export(
+        plan: str | None = None, what: What = "runs", start: int = 0, limit: int | None = None
+    ) -> object:
+        """Rows of one plan or all: for each run, step of its curve, item, or group of items."""
+        return page("rows", seat.export(plan, what=what), start, limit)
 
     async def verify(call: Call, start: int = 0) -> object:
         """Check every signature, Merkle root and rule again."""

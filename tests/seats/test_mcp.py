@@ -31,6 +31,8 @@ async def test_an_agent_does_the_whole_loop_with_the_real_client(ada, bob, study
         assert "cannot read it" in await call("submit", kind="note", file="-")
         assert (await call("show", entry="#3"))["seat"] == "bob"
         assert (await call("export", plan="tiny"))["rows"][0]["accuracy"] == 0.5
+        assert (await call("export"))["rows"][0]["plan"] == "tiny"
+        assert await call("export", what="curves") == {"rows": []}
         assert (await call("verify"))["ok"]
         assert (await call("audit"))["verdict"] == "qualified"
         assert (await call("mirror"))["size"] == 4
