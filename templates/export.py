@@ -2,9 +2,11 @@
 
 import csv
 import io
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import zip_longest
-from typing import Literal
+from typing import Literal, cast
 
 from ..charter.payloads import Receipt
 from ..charter.results import Results, Row
@@ -14,11 +16,15 @@ from .analysis.curves import read_columns
 from .escaping import spreadsheet
 
 Field = Value | None
-What = Literal["runs", "curves", "items"]
+What = Literal["runs", "curves", "items", "groups"]
+# A run's own rows, or the reason why they cannot be given.
+ItemRows = Sequence[Mapping[str, object]] | str
 # By kind and name, since a metric and a cost, say, may have the same name.
 _Fields = dict[tuple[str, str], Field]
+# The rows that one run gives, from its receipt if it has one.
+_Parts = Callable[[Receipt | None], Iterator[_Fields]]
 # Earlier kinds keep their names, whichever receipt mentions them first.
-_KINDS = ("study", "run", "group", "test", "metric", "cost", "curve", "mean")
+_KINDS = ("study", "run", "group", "test", "metric", "cost", "curve", "mean", "item")
 
 
 def rows(results: Results) -> list[dict[str, Field]]:
@@ -26,18 +32,29 @@ def rows(results: Results) -> list[dict[str, Field]]:
 
     A name that is taken gets its kind as a prefix: a cost called `seed` becomes `cost_seed`.
     """
-    return _named(list(_of_plan(results, "runs", lambda _: None)))
+    return _named(list(_of_plan(results, _numbers)))
 
 
 def exported(
-    plans: Iterable[Results], what: What, read: Callable[[str], bytes | None], *, is_named: bool
+    plans: Iterable[Results],
+    what: What,
+    read: Callable[[str], bytes | None],
+    items: Callable[[Receipt], ItemRows],
+    *,
+    is_named: bool,
 ) -> list[dict[str, Field]]:
     """Like `rows`. `read` gives a mirrored artifact by digest. If `is_named`, rows name their plan."""
+    parts: dict[What, _Parts] = {
+        "runs": _numbers,
+        "curves": partial(_steps, read),
+        "items": partial(_items, items),
+        "groups": _groups,
+    }
     return _named(
         [
             {("study", "plan"): it.record.key, **own} if is_named else own
             for it in plans
-            for own in _of_plan(it, what, read)
+            for own in _of_plan(it, parts[what])
         ]
     )
 
@@ -54,17 +71,12 @@ def _named(fields: list[_Fields]) -> list[dict[str, Field]]:
     return [{name: own.get(key) for key, name in columns.items()} for own in fields]
 
 
-def _of_plan(results: Results, what: What, read: Callable[[str], bytes | None]) -> Iterator[_Fields]:
+def _of_plan(results: Results, parts: _Parts) -> Iterator[_Fields]:
     grid = list({name: None for row in results.rows for name in row.cell.grid})
     grid += list(results.matrix.plan.settings) if results.search else []
     for row in results.rows:
-        run, receipt = _run(row, grid), row.receipt.payload if row.receipt else None
-        if what == "runs":
-            yield run | (
-                _keyed(test=receipt.test, metric=receipt.metrics, cost=receipt.costs) if receipt else {}
-            )
-        elif receipt:
-            yield from (run | it for it in (_steps(row, read) if what == "curves" else _groups(receipt)))
+        run = _run(row, grid)
+        yield from (run | it for it in parts(row.receipt.payload if row.receipt else None))
 
 
 def _keyed(**kinds: Mapping[str, Field]) -> _Fields:
@@ -87,10 +99,13 @@ def _run(row: Row, grid: list[str]) -> _Fields:
     )
 
 
-def _steps(row: Row, read: Callable[[str], bytes | None]) -> Iterator[_Fields]:
+def _numbers(receipt: Receipt | None) -> Iterator[_Fields]:
+    yield _keyed(test=receipt.test, metric=receipt.metrics, cost=receipt.costs) if receipt else {}
+
+
+def _steps(read: Callable[[str], bytes | None], receipt: Receipt | None) -> Iterator[_Fields]:
     """A curve that was signed but cannot be read gets one row that says so."""
-    assert row.receipt
-    if (artifact := row.receipt.payload.artifacts.get("curve")) is None:
+    if receipt is None or (artifact := receipt.artifacts.get("curve")) is None:
         return
     if (columns := read_columns(read(artifact.digest))) is None:
         yield _keyed(group={"problem": "the curve is absent, altered or unreadable"})
@@ -99,9 +114,23 @@ def _steps(row: Row, read: Callable[[str], bytes | None]) -> Iterator[_Fields]:
         yield _keyed(curve=dict(zip(columns, values, strict=True)))
 
 
-def _groups(receipt: Receipt) -> Iterator[_Fields]:
+def _items(items: Callable[[Receipt], ItemRows], receipt: Receipt | None) -> Iterator[_Fields]:
+    """A run whose rows cannot be given gets one row that says why."""
+    found = items(receipt) if receipt and receipt.items else []
+    if isinstance(found, str):
+        yield _keyed(group={"problem": found})
+    else:
+        yield from (_keyed(item={name: _flat(value) for name, value in it.items()}) for it in found)
+
+
+def _flat(value: object) -> Field:
+    is_plain = value is None or isinstance(value, str | int | float)
+    return cast(Field, value) if is_plain else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _groups(receipt: Receipt | None) -> Iterator[_Fields]:
     """What the ledger holds of the items: each group's size and means."""
-    if (held := receipt.items) is None:
+    if receipt is None or (held := receipt.items) is None:
         return
     for at, size in enumerate(held.sizes):
         sums = {name: finite(own[at]) if at < len(own) else None for name, own in held.sums.items()}

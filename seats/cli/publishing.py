@@ -55,9 +55,9 @@ def report(plan: str | None, check: bool, paper: Path | None) -> int:
 @click.argument("plan", required=False, shell_complete=plan_names)
 @click.option(
     "--what",
-    type=click.Choice(["runs", "curves", "items"], case_sensitive=False),
+    type=click.Choice(["runs", "curves", "items", "groups"], case_sensitive=False),
     default="runs",
-    help="A row for each run (the default), each step of its curve, or each group of its items.",
+    help="A row for each run (the default), step of its curve, item that it answered, or group of items.",
 )
 @click.option(
     "--format",
@@ -66,10 +66,11 @@ def report(plan: str | None, check: bool, paper: Path | None) -> int:
     default="csv",
     help="By default, CSV.",
 )
-def export(plan: str | None, what: Literal["runs", "curves", "items"], form: str) -> None:
+def export(plan: str | None, what: Literal["runs", "curves", "items", "groups"], form: str) -> None:
     """Print runs, curves or items as rows.
 
-    With no PLAN, it covers every plan, and the first column names the plan.
+    With no PLAN, it covers every plan, and the first column names the plan. Items are read from the
+    runs' files on this machine. Their groups are in the ledger.
     """
     from ...templates.export import to_csv
 

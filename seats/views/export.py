@@ -1,23 +1,55 @@
 """A study's runs, curves or items as rows."""
 
+from collections import Counter
+from collections.abc import Callable
 from typing import get_args
 
+from ...charter.audit.problem import count
+from ...charter.payloads import Receipt
 from ...charter.results import results
 from ...charter.values import nearest
 from ...ledger.errors import InputError
-from ...templates.export import Field, What, exported
+from ...templates.export import Field, ItemRows, What, exported
 from ..study.artifacts import Artifacts
 from ..study.snapshot import Snapshot
 from ..study.study import Study
 
+_ELSEWHERE = (
+    "Rows stay on the machine that ran them, and `seat get RECEIPT` fetches those that a store has. "
+    "An export of `groups` needs only the ledger."
+)
 
-def export(study: Study, plan: str | None, what: What) -> list[dict[str, Field]]:
+
+def export(
+    study: Study, plan: str | None, what: What, notice: Callable[[str], None]
+) -> list[dict[str, Field]]:
     if what not in get_args(What):
         raise InputError(f"there is no export of {what!r}; {nearest(what, get_args(What))}")
+    artifacts = Artifacts(study.folder)
 
     def rows(state: Snapshot) -> list[dict[str, Field]]:
         names = [it.key for it in state.plans()] if plan is None else [plan]
+        if what in ("items", "groups") and not any(state.matrix(state.plan(it)).plan.items for it in names):
+            which = "no plan has" if plan is None else f"plan {plan} has no"
+            raise InputError(f"{which} `items`, so there are no {what} to export")
+        # Of each run that was read, why it has no rows, or "".
+        problems = Counter[str]()
+
+        def items(receipt: Receipt) -> ItemRows:
+            from .items import rows_of
+
+            found = rows_of(artifacts, state.matrix_for(receipt.run), receipt)
+            problems[found if isinstance(found, str) else ""] += 1
+            return found
+
         plans = (results(state, name) for name in names)
-        return exported(plans, what, Artifacts(study.folder).read, is_named=plan is None)
+        found = exported(plans, what, artifacts.read, items, is_named=plan is None)
+        if why := next(filter(None, problems), ""):
+            lacking = f"{problems.total() - problems['']:,} of {count(problems.total(), 'run')}"
+            said = f"the items of {lacking} are left out; of the first, {why}. {_ELSEWHERE}"
+            if not problems[""]:
+                raise InputError(said)
+            notice(said)
+        return found
 
     return study.read(rows)

@@ -57,6 +57,9 @@ def test_the_manuals_plan_gives_a_clean_replayed_study_that_publishes_no_item(ad
     assert b"hunter2" not in (study / "ledger/000000.jsonl").read_bytes()
     assert not any(b"hunter2" in it.read_bytes() for it in (study / "artifacts").iterdir() if it.is_file())
 
+    rows = ada.export("prompts", what="items")
+    assert (len(rows), rows[-1]["prompt"], rows[-1]["question"]) == (300, "stepwise", "Is hunter2 word 99?")
+
     sums = signed.payload.items
     evened = replace(sums, sums={"correct": [0.4 * size for size in sums.sizes]})
     (fault,) = replay_faults(replace(signed.payload, items=evened), again.replay, "correct", exact=True)
@@ -72,6 +75,7 @@ def test_a_test_stage_is_judged_on_the_test_steps_rows_alone(ada, questions, mod
     signed = ada.results("prompts").rows[0].receipt.payload
     assert (signed.test["correct"], sum(signed.items.sizes)) == (0.4, 100)
     assert signed.metrics.get("correct") == (1 if mode else None)
+    assert [it["question"][:2] for it in ada.export("prompts", what="items")] == ["Is"] * 100
     assert "item-means" not in {it.check for it in ada.audit().problems}
 
 

@@ -70,7 +70,7 @@ def test_plans_with_other_columns_share_one_table(bench):
     bench.register(name="one", axes={"model": ["a"]})
     bench.register(name="two", axes={"width": [8]})
     plans = [bench.fill(lambda it: 0.5, "one"), bench.results("two")]
-    first, second = exported(plans, "runs", bench.artifacts.get, is_named=True)
+    first, second = exported(plans, "runs", bench.artifacts.get, lambda _: [], is_named=True)
     assert list(first) == list(second) and next(iter(first)) == "plan"
     found = [(it["plan"], it["model"], it["width"], it["accuracy"]) for it in (first, second)]
     assert found == [("one", "a", None, 0.5), ("two", None, 8, None)]
@@ -80,7 +80,7 @@ def test_a_curve_has_a_row_for_each_step_and_an_unreadable_one_says_so(bench):
     bench.register(axes={"model": list("abc")})
     curves = {"a": {"curve": {"step": [1, 2], "seed": [0.5]}}, "b": {"curve": b"[]"}, "c": {}}
     results = bench.fill(lambda it: {"metrics": {"accuracy": 0.5}} | curves[it["model"]])
-    found = exported([results], "curves", bench.artifacts.get, is_named=False)
+    found = exported([results], "curves", bench.artifacts.get, lambda _: [], is_named=False)
     assert [(it["model"], it["step"], it["curve_seed"], bool(it["problem"])) for it in found] == [
         ("a", 1, 0.5, False),
         ("a", 2, None, False),
