@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from ..charter.overview import Overview, PlanReport, Setting
 from ..charter.records import RoundRecord
 from . import export
+from .latex import latex_table
 from .model import Figure, Link, Table
-from .paper import latex_table
 from .rendering import Renderer
 from .sections import links
 from .sections.answer import Brief

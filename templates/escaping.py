@@ -17,11 +17,30 @@ _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=[wW]
 _OPENER = re.compile(r"\A ?(?:\d+(?=[.)]( |\Z))|(?=[-+=]( |\Z)|--|==))")
 _HASH = re.compile(r"[0-9a-f]{16}(?=[0-9a-f]{16})")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_LIGATURE = re.compile(r"([-',])(?=\1)")
+# pdfLaTeX stops at these unless they are set as mathematics.
+_GREEK = (
+    "αalpha βbeta γgamma δdelta εvarepsilon ϵepsilon ζzeta ηeta θtheta ϑvartheta ιiota κkappa λlambda "
+    "μmu µmu νnu ξxi πpi ρrho ςvarsigma σsigma τtau υupsilon φvarphi ϕphi χchi ψpsi ωomega "
+    "ΓGamma ΔDelta ΘTheta ΛLambda ΞXi ΠPi ΣSigma ΥUpsilon ΦPhi ΨPsi ΩOmega"
+)
+_SIGNS = (
+    "±pm ×times ·cdot ≤leq ≥geq ≠neq ≈approx ∼sim ∝propto ∞infty ∈in ∑sum √surd ∇nabla ∂partial ℓell ≪ll ≫gg "
+    "→rightarrow ←leftarrow ↑uparrow ↓downarrow ↔leftrightarrow ⇒Rightarrow ⊕oplus ⊗otimes ∗ast"
+)
+_SCRIPTS = {"^": "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", "_": "₀₁₂₃₄₅₆₇₈₉₊₋"}
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     # Braces keep these from being read as part of the row break before them, or as ligatures.
     | {character: f"{{{character}}}" for character in "[]*`"}
+    | {it[0]: f"$\\{it[1:]}$" for it in f"{_GREEK} {_SIGNS}".split()}
     | {
+        small: f"${place}{{{plain}}}$"
+        for place, own in _SCRIPTS.items()
+        for small, plain in zip(own, "0123456789+-", strict=True)
+    }
+    | {
+        '"': r"\texttt{\char34}",
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
@@ -29,7 +48,6 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "−": "$-$",
-        "±": r"$\pm$",
         "–": "--",
         "†": r"\dag{}",
         "‡": r"\ddag{}",
@@ -63,8 +81,10 @@ def fenced(lines: Sequence[str]) -> str:
 
 
 def latex(text: str) -> str:
+    # Two hyphens would become a dash, so they are parted, by a character that `visible` has left none of.
+    parted = _LIGATURE.sub("\\1\0", visible(text)).translate(_LATEX).replace("\0", "{}")
     # A line may break within a hash, which is too long for one.
-    return _HASH.sub(r"\g<0>\\allowbreak{}", visible(text).translate(_LATEX))
+    return _HASH.sub(r"\g<0>\\allowbreak{}", parted)
 
 
 def key(name: str) -> str:

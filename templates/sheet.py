@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..charter.audit.problem import count
 from ..charter.matrix import Matrix, Position
 from ..charter.payloads import Receipt
 from ..charter.plan import Stage
@@ -57,8 +58,8 @@ class Sheet:
         if not (runs := contended_runs(self.cells)):
             return ""
         return (
-            f"{runs:,} of {len(self._receipts):,} runs waited for a core, so their wall times are contended "
-            "and do not compare the methods."
+            f"{runs:,} of {count(len(self._receipts), 'run')} waited for a core, so their wall times are "
+            "contended and do not compare the methods."
         )
 
     def names(self, read: Callable[[Receipt], Iterable[str]]) -> list[str]:

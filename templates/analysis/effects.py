@@ -42,6 +42,12 @@ def in_words(values: Values) -> str:
     return " ".join(it if isinstance(it, str) else describe({axis: it}) for axis, it in values.items())
 
 
+def cell_in_words(it: Summary) -> str:
+    """With its grid point, where the stage has others."""
+    point = it.point if it.has_siblings or it.selected else None
+    return f"{in_words(it.cell.axes)} {describe(point or {})}".strip()
+
+
 def names(own: Summary, rival: Summary) -> tuple[str, str, str]:
     """What tells each of two cells from the other, and then what they share, as in " for cnn2"."""
     shared = {

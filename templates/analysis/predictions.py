@@ -218,8 +218,8 @@ def _revised(it: Registered, starts: list[_Start], level: float) -> Iterator[str
 def _caveats(it: _Tested) -> Iterator[str]:
     if it.contended:
         yield (
-            f"The wall time of {count(it.contended, 'run')} was contended. Each stands either as measured or "
-            "without its waiting, whichever makes the evidence weaker"
+            f"{count(it.contended, 'run')} waited for a core, so wall times count with or without the wait, "
+            "whichever makes the evidence weaker"
         )
     prediction = it.registered.prediction
     stage, quoted = it.registered.matrix.stage(prediction.stage), [c for part in it.parts for c in part.cells]

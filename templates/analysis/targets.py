@@ -11,6 +11,7 @@ from ...charter.plan import Figure, Target
 from ...charter.results import Results
 from ...charter.values import digest
 from .cells import Summary, by_cell, summaries
+from .effects import cell_in_words
 from .history import earlier_starts
 from .statistics import ROUNDING
 
@@ -26,6 +27,18 @@ class Reproduction(msgspec.Struct, frozen=True):
     removed: bool
     # How often the stage was begun before, and restarted.
     restarts: int
+
+    @property
+    def label(self) -> str:
+        """Like `metric`, it is "" until the cell is known."""
+        return cell_in_words(self.cell) if self.cell else ""
+
+    @property
+    def metric(self) -> str:
+        """Such as "test accuracy"."""
+        if self.cell is None:
+            return ""
+        return f"{'test' if self.cell.rows[0].stage.test else 'validation'} {self.cell.task.metric.name}"
 
     @property
     def gap(self) -> float | None:

@@ -14,8 +14,9 @@ from .canvas import Canvas, house_style, label
 from .marks import GREY, Look
 from .scale import fit
 
-_MAX_ROWS = 9
-_LOOKS = {True: (Look("#009e73", "D"), "holds"), False: (Look("#d55e00", "o"), "falls short")}
+MAX_ROWS = 9
+HOLDS, FAILS = Look("#009e73", "D"), Look("#d55e00", "o")
+_LOOKS = {True: (HOLDS, "holds"), False: (FAILS, "not established")}
 _BOUND = Look("black", "|")
 
 
@@ -37,23 +38,25 @@ def effects_figure(judged: Sequence[Judgement]) -> Figure | None:
     if not rows:
         return None
     # A cut keeps those that the verdicts quote, and then those that fail.
-    kept = sorted(rows, key=lambda it: (not any(it.effect is each for each in deciding), it.holds))[
-        :_MAX_ROWS
-    ]
+    kept = sorted(rows, key=lambda it: (not any(it.effect is each for each in deciding), it.holds))[:MAX_ROWS]
     kept = [it for it in rows if any(it is each for each in kept)]
     by_metric = grouped(kept, lambda it: it.effect.own.task.metric.name)
     with house_style():
+        bars = sum(bool(it.effect.gain.half_width) for it in kept)
         legend = [
-            (look.line(), word)
+            (look.line(linestyle="-" if bars else "none"), word)
             for holds, (look, word) in _LOOKS.items()
             if holds in {it.holds for it in kept}
         ]
         legend.append((_BOUND.line(linestyle="none", markersize=8, markeredgewidth=1.4), "must exceed"))
-        heights = [0.1 + 0.3 * len(own) for own in by_metric.values()]
+        heights = [0.1 + 0.38 * len(own) for own in by_metric.values()]
         canvas = Canvas(len(heights), legend, across=1, height=heights, left=0.18, is_narrow=True)
         for metric, own in by_metric.items():
             _draw(canvas.panel("", f"lead in {metric}; to the right is better", ""), own, len(judged) > 1)
-        caption = f"How far the first of each pair is ahead, with its {1 - ALPHA:.0%} interval."
+        caption = "How far the first of each pair is ahead"
+        caption += f", with its {1 - ALPHA:.0%} interval." if bars else "."
+        if bars < len(kept):
+            caption += " A point with no bar has one seed, or seeds that do not differ, and so no interval."
         if len(kept) < len(rows):
             caption += (
                 f" {len(kept)} of {len(rows):,} comparisons are drawn; the plan's details list the rest."
@@ -81,4 +84,5 @@ def _draw(axes: Axes, rows: list[_Row], is_numbered: bool) -> None:
             + ", at less cost" * effect.is_cheaper
         )
         plate = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-        axes.text(scale.at(0), at - 0.3, label(said, 64), fontsize=7.5, bbox=plate)
+        # Nearer to its own point than to the one above.
+        axes.text(scale.at(0), at - 0.24, label(said, 64), fontsize=7.5, bbox=plate)

@@ -15,6 +15,7 @@ from .scale import Scale, fit
 
 Key = tuple[Line2D, str]
 GREY = "#777777"
+BAND = "#cfe3f1"
 EDGE_NOTE = "A point on the frame has no value on that axis, or one beyond it."
 
 

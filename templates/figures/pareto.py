@@ -12,6 +12,7 @@ from ..analysis.cells import Summary, grouped
 from ..analysis.contended import WALL, contended_runs
 from ..analysis.pareto import Panel
 from ..model import Figure
+from ..sections.phrases import listed
 from ..sheet import Sheet
 from .canvas import MAX_PANELS, Canvas
 from .marks import (
@@ -43,7 +44,8 @@ _FRONTIER: dict[str, Any] = {"color": "#d6d6d6", "markersize": 10, "linewidth": 
 
 
 def pareto(sheet: Sheet, fronts: Sequence[Panel], kind: str = "pareto") -> Figure | None:
-    if not fronts:
+    # A lone cell has nothing to be set against.
+    if not fronts or len(sheet.cells) < 2:
         return None
     methods = Methods(sheet)
     legend = methods.legend([it for it in sheet.cells if it.settled], linestyle="none")
@@ -70,7 +72,7 @@ def pareto(sheet: Sheet, fronts: Sequence[Panel], kind: str = "pareto") -> Figur
             cost = "contended time (s)"
         axes = canvas.panel(scope, cost, sheet.score)
         notes |= dict.fromkeys(_draw(axes, sheet, methods, panel))
-    costs = " and ".join({_COSTS.get(it.cost, it.cost): None for it in fronts})
+    costs = listed(list({_COSTS.get(it.cost, it.cost): None for it in fronts}))
     return canvas.finish(sheet, kind, f"{sheet.score} against {costs}", list(notes))
 
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from ...charter.plan import network_key
 from ...charter.values import describe, identity, spell
 from ..analysis.cells import Summary, by_cell, grouped
+from ..analysis.effects import cell_in_words
 from ..analysis.items import extent
 from ..model import Figure
 from ..sheet import Sheet
@@ -29,6 +30,8 @@ from .scale import Scale, fit, tick
 
 _MAX_ROWS = 40
 _MAX_SCALING = 600
+# In inches. Names that take less leave room for the scores in a narrow figure.
+_NARROW_LEFT = 1.6
 
 
 def _standing(sheet: Sheet) -> list[Summary]:
@@ -56,9 +59,10 @@ def scores(sheet: Sheet) -> Figure | None:
     if len(cells) > _MAX_ROWS:
         return _ranked(sheet, cells)
     methods = Methods(sheet)
-    names = [label(it.label, 48) for it in cells]
+    names = [label(cell_in_words(it), 48) for it in cells]
     left = 0.25 + 0.062 * max(map(len, names))
-    canvas = Canvas(1, methods.legend(cells, linestyle="none"), height=0.3 + 0.19 * len(cells), left=left)
+    legend, height = methods.legend(cells, linestyle="none"), 0.3 + 0.19 * len(cells)
+    canvas = Canvas(1, legend, height=height, left=left, is_narrow=left < _NARROW_LEFT)
     axes = canvas.panel("", sheet.score, "")
     found = [it for cell in cells if (it := drawn_estimate(cell))]
     scale = score_scale(

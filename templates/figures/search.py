@@ -6,10 +6,9 @@ from ...charter.search.standings import Standings
 from ..analysis.searches import course
 from ..model import Figure
 from .canvas import Canvas, house_style
-from .marks import GREY, PLAIN, Look
+from .marks import BAND, GREY, PLAIN, Look
 from .scale import fit
 
-_BAND = "#cfe3f1"
 _LOOKS = {
     "dropped": Look(GREY, "o"),
     "pending": Look("#e69f00", "s"),
@@ -34,14 +33,14 @@ def course_figure(found: Standings) -> Figure | None:
     with house_style():
         legend = [(_LOOKS[name].line(linestyle="none"), name) for name, own in points.items() if own]
         legend.append((PLAIN.line(marker=""), "champion"))
-        legend += [(PLAIN.line(marker="", color=_BAND, linewidth=6), "noise of one run")] * bool(noise)
+        legend += [(PLAIN.line(marker="", color=BAND, linewidth=6), "noise of one run")] * bool(noise)
         canvas = Canvas(1, legend, height=2.2, left=0.7, is_narrow=True)
         axes = canvas.panel("", "candidate, in order of proposal", metric.name)
         x.apply(axes.xaxis)
         y.apply(axes.yaxis)
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]))
         low, high = ([y.place(it + side * noise) for it in levels] for side in (-1, 1))
-        axes.fill_between(places, low, high, color=_BAND, linewidth=0)
+        axes.fill_between(places, low, high, color=BAND, linewidth=0)
         axes.add_line(PLAIN.line(places, list(map(y.place, levels)), marker=""))
         for name, own in points.items():
             xs, ys = [it[0] for it in own], [it[1] for it in own]

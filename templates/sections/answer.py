@@ -9,7 +9,7 @@ import msgspec
 
 from ...charter.audit.problem import count
 from ...charter.payloads import Verdict
-from ..analysis.forms.parts import Part
+from ..analysis.forms.parts import ONE_SEED, Part
 from ..analysis.predictions import Judgement
 from ..model import Block, Bullets, Figure, Inline, Mark, Paragraph, Section, Span
 from ..numbers import number
@@ -96,13 +96,17 @@ def _evidence(it: Judgement) -> Iterator[str]:
         yield f"It cannot be judged: {part.reason}"
         return
     on = _split(part)
-    if parts == 1:
+    if not part.effect and part.reason.endswith(ONE_SEED):
+        yield ONE_SEED.capitalize()
+    elif parts == 1:
         yield f"What was found{on}: {part.reason}"
     elif part.holds:
         yield f"It holds in all {parts:,} comparisons{on}. The closest: {part.reason}"
     else:
         short = sum(not own.holds for own in it.parts)
-        yield f"It falls short in {short:,} of {parts:,} comparisons{on}. In one, {part.reason}"
+        some = "any" if short == parts else f"{short:,}"
+        example = "That one:" if short == 1 else "For example,"
+        yield f"It is not established in {some} of its {parts:,} comparisons{on}. {example} {part.reason}"
     if not (effect := part.effect) or effect.is_cheaper:
         return
     if effect.bound:
@@ -115,7 +119,7 @@ def _evidence(it: Judgement) -> Iterator[str]:
         elif (not part.holds and effect.gain.mean - half > effect.bound) or (
             it.evidence == "too thin" and effect.gain.mean + half < effect.bound
         ):
-            yield "The verdict weighs more than this interval, such as the number of comparisons"
+            yield "This interval alone does not decide: the verdict allows for more, like other comparisons"
 
 
 def _split(part: Part) -> str:

@@ -96,7 +96,10 @@ def _ledger(overview: Overview) -> Section:
         [
             f"Founded {moment(setting.founded)}, and {state}.",
             f"The last of its {overview.size:,} entries was signed {moment(overview.time)}.",
-            f"A second seat has signed on top of {overview.witnessed:,} of them.",
+            f"The first {overview.witnessed:,} are signed by two seats or more, "
+            "since each entry signs all that came before it."
+            if overview.witnessed
+            else "One seat has signed them all.",
         ]
     )
     cited = Paragraph(citation(setting.study, overview.size, overview.root))

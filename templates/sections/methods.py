@@ -10,8 +10,9 @@ from ...charter.results import Results
 from ...charter.values import spell
 from ..analysis.predictions import Judgement
 from ..analysis.statistics import ALPHA
+from ..analysis.targets import reproductions
 from .belief import MEANINGS
-from .phrases import tally
+from .phrases import listed, moment, tally
 
 _MAX_VALUES = 12
 
@@ -20,16 +21,19 @@ def methods(report: PlanReport, judged: Sequence[Judgement]) -> str:
     results = report.results
     design = _search(results) if results.search else _stages(results)
     return " ".join(
-        [*_registration(results), *design, *_runs(results), *_tests(results, judged), *_audit(report)]
+        [
+            *_registration(results),
+            *design,
+            *_runs(results),
+            *_tests(results, judged),
+            *_targets(results),
+            *_audit(report),
+        ]
     )
 
 
 def citation(study: str, size: int, root: str) -> str:
     return f"The record is Seatledger study {study}, at the checkpoint of {size:,} entries with root {root}."
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def _registration(results: Results) -> Iterator[str]:
@@ -42,14 +46,22 @@ def _registration(results: Results) -> Iterator[str]:
         informed = sum(bool(it.informed) for it in later)
         seen = f"{informed or 'none'} after results could have been seen"
         yield f"It had {count(len(later), 'revision')}, {seen}."
+    if results.stamp and (stamp := results.timestamp()):
+        earlier = sum(row.receipt.index < results.stamp.index for row in results.rows if row.receipt)
+        yield (
+            f"An RFC 3161 timestamp in the name of “{stamp.authority[:200]}” dates the plan, "
+            f"as it now stands, no later than {moment(stamp.time.isoformat())}. "
+            f"It entered the ledger (entry {results.stamp.index}) "
+            f"{f'after {earlier:,}' if earlier else 'before any'} of the results that count."
+        )
 
 
 def _measure(results: Results) -> str:
     plan = results.matrix.plan
     metrics = dict.fromkeys([plan.metric, *filter(None, (it.metric for it in plan.overrides))])
     data = list(results.matrix.pins.data)
-    return _listed([f"{it.name} ({it.better} is better)" for it in metrics]) + (
-        f" on the data {_listed(data)}" if data else ""
+    return listed([f"{it.name} ({it.better} is better)" for it in metrics]) + (
+        f" on the data {listed(data)}" if data else ""
     )
 
 
@@ -60,7 +72,7 @@ def _stages(results: Results) -> Iterator[str]:
         for name, own in plan.axes.items()
     ]
     baseline = "" if plan.baseline is None else f", with {spell(plan.baseline)} as the baseline,"
-    yield f"It varies {_listed(axes)}{baseline} and measures {_measure(results)}."
+    yield f"It varies {listed(axes)}{baseline} and measures {_measure(results)}."
     yield from (_stage(results, it) for it in plan.stages)
 
 
@@ -70,7 +82,7 @@ def _stage(results: Results, stage: Stage) -> str:
         return f"{said} and is scored on {'the test split' if stage.test else 'validation data'}."
     grid = list({name: None for row in results.rows if row.stage.selects for name in row.cell.grid})
     where = ", at the smallest size of each family" if stage.smallest_only else ""
-    return f"{said} and selects {_listed(grid or ['the settings'])} by the mean validation score{where}."
+    return f"{said} and selects {listed(grid or ['the settings'])} by the mean validation score{where}."
 
 
 def _search(results: Results) -> Iterator[str]:
@@ -106,10 +118,21 @@ def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
         yield f"{count(others, 'other confirmation')} in the study used the same test data."
 
 
+def _targets(results: Results) -> Iterator[str]:
+    if found := reproductions(results):
+        late = sum(bool(it.late_in) for it in found)
+        after = f" ({late:,} set after results could have been seen)" if late else ""
+        yield (
+            f"It aims at {count(len(found), 'published figure')}{after}, each within a registered tolerance: "
+            f"{tally(it.verdict for it in found)}."
+        )
+
+
 def _audit(report: PlanReport) -> Iterator[str]:
     results = report.results
     replayed = sum(row.receipt.index in results.replays for row in results.rows if row.receipt)
-    yield f"The audit's verdict is “{report.verdict}”, with {count(replayed, 'result')} run again as a check."
+    checked = count(replayed, "result") if replayed else "no result"
+    yield f"The audit's verdict is “{report.verdict}”, with {checked} run again as a check."
     told = (
         MEANINGS.get(it.check, f"The audit discloses {it.check}")
         for it in report.problems

@@ -45,6 +45,10 @@ def tally(counts: Mapping[str, int] | Iterable[str]) -> str:
     return ", ".join(f"{number:,} {what}" for what, number in Counter(counts).items())
 
 
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
 def sentence(text: str) -> str:
     """With one full stop, whether or not a seat's text ended in one."""
     return text if text.rstrip().endswith((".", "?", "!")) else f"{text}."

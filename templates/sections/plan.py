@@ -10,6 +10,7 @@ from ...charter.results import Results
 from ...charter.search.confirmation import confirmation
 from ..analysis import Judgement, verdicts
 from ..analysis.searches import confirmed
+from ..analysis.targets import reproductions
 from ..model import Block, Bullets, Figure, Inline, Link, Paragraph, Section, joined
 from . import links
 from .answer import Brief, answer_section, answers, shared_caveats, summary
@@ -121,7 +122,7 @@ def _problems(report: PlanReport, citations: Citations) -> Iterator[Section]:
 def _stages(report: PlanReport, citations: Citations, read: Read) -> _Findings:
     results, name = report.results, report.results.record.key
     judged, stages = verdicts(results, report.setting.test_sets), Stages(results, citations, read)
-    figure, shown = _lead_figure(judged, stages.shown)
+    figure, shown = _lead_figure(results, judged, stages.shown)
     return _Findings(
         judged,
         [
@@ -140,12 +141,19 @@ def _stages(report: PlanReport, citations: Citations, read: Read) -> _Findings:
     )
 
 
-def _lead_figure(judged: Sequence[Judgement], stages: list[Section]) -> tuple[Figure | None, list[Section]]:
-    """The effects that decide the predictions. Failing that, the first figure is taken from the stages."""
+def _lead_figure(
+    results: Results, judged: Sequence[Judgement], stages: list[Section]
+) -> tuple[Figure | None, list[Section]]:
+    """The effects that decide the predictions, or else the targets, or else the stages' first figure."""
     if any(part.effect for it in judged if not it.late for part in it.parts):
         from ..figures.effects import effects_figure
 
         return effects_figure(judged), stages
+    if aimed := reproductions(results):
+        from ..figures.targets import targets_figure
+
+        if figure := targets_figure(aimed):
+            return figure, stages
     first = next((it for stage in stages for it in stage.walk() if isinstance(it, Figure)), None)
     return first, [_without(it, first) for it in stages]
 

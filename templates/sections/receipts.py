@@ -1,5 +1,7 @@
 """The receipts that a plan's numbers lead to, and those that no longer count."""
 
+from collections import Counter
+
 from ...charter.audit.problem import count
 from ...charter.payloads import Receipt, Signed
 from ...charter.replays import Replays
@@ -9,7 +11,7 @@ from ..analysis.cells import Summary, device_model, grouped
 from ..model import Block, Code, Column, Line, Link, Paragraph, Section, Span, joined
 from ..numbers import number
 from . import links
-from .phrases import marked, status, table, tally
+from .phrases import listed, marked, status, table
 from .review import entries, entry
 
 # A larger plan lists only the receipts that its report cites.
@@ -50,22 +52,22 @@ def replays_line(results: Results) -> str:
     replayed = [index for index in counted if index in results.replays]
     if not replayed:
         return "No result has been replayed (run again as a check), and only a replay tests a number."
-    seats = tally(seat for index in replayed for seat in {it.seat: None for it in results.replays[index]})
+    seats = Counter(seat for index in replayed for seat in {it.seat: None for it in results.replays[index]})
+    by = listed([f"“{seat}”{f' ({runs:,})' * (len(seats) > 1)}" for seat, runs in seats.items()])
     drawn = len(set(results.drawn).intersection(replayed))
     return (
-        f"Replayed: {len(replayed):,} of {count(len(counted), 'result')}, "
-        f"{drawn:,} of them drawn at random. "
-        f"By seat: {seats}. A replay is a second run, made as a check."
+        f"{len(replayed):,} of {count(len(counted), 'result')} {'was' if len(replayed) == 1 else 'were'} "
+        f"replayed (run again as a check) by {by}, with {f'{drawn:,}' if drawn else 'none'} drawn at random."
     )
 
 
 def receipts_section(results: Results, citations: Citations) -> Section:
     """Built last, when every citation has been made."""
     counted = [row for row in results.rows if row.receipt]
-    listed = [row for row in counted if row.receipt and citations.lists(row.receipt.index)]
+    kept = [row for row in counted if row.receipt and citations.lists(row.receipt.index)]
     extent = (
         ""
-        if len(listed) == len(counted)
+        if len(kept) == len(counted)
         else f" Of {len(counted):,} receipts, only those that the report cites are listed."
     )
     every = Link("runs.csv", path=f"{links.plan_folder(results.record.key)}/runs.csv")
@@ -88,7 +90,7 @@ def receipts_section(results: Results, citations: Citations) -> Section:
         Column("Notes", prose=True),
     ]
     replays = Replays(results)
-    for stage, own in grouped(listed, lambda row: row.stage.name).items():
+    for stage, own in grouped(kept, lambda row: row.stage.name).items():
         rows = [
             row for cell in grouped(own, lambda row: (row.run.cell, row.run.point)).values() for row in cell
         ]

@@ -16,7 +16,7 @@ _MEANING: dict[Verdict, str] = {
     "rejected": "These results should not be relied on until the problems are answered.",
     "incomplete": "Some registered runs have no result, or replays that the charter asks for are missing.",
     "qualified": "Nothing rejects the results, but read the disclosures.",
-    "clean": "The audit found nothing to reject or disclose.",
+    "clean": "The audit found nothing that rejects or qualifies the results.",
 }
 _MAX_ENTRIES = 8
 

@@ -22,12 +22,16 @@ from .receipts import Citations
 
 Read = Callable[[str], bytes | None]
 _MOST_DIFF_LINES, _MOST_STEPS, _MOST_CANDIDATES = 120, 100, 2000
+_FLATTERED = Paragraph(
+    "Each step was promoted for its lead, so luck may be part of that lead. "
+    "Its runs since then are free of that luck."
+)
 
 
 def search_answers(results: Results, found: Confirmed) -> Iterator[Inline]:
     assert results.search
     metric, standings = results.matrix.plan.metric, results.search
-    verdict: list[Span] = [f"“{CLAIM}” is ", marked(found.verdict)]
+    verdict: list[Span] = [f"“{CLAIM.rstrip('.')}” is ", marked(found.verdict)]
     if not (found.judgement and found.gain):
         yield [*verdict, f": {found.reason}."]
         if not found.judgement and (steps := standings.lineage()):
@@ -68,7 +72,8 @@ def search_sections(results: Results, gain: Confirmed, citations: Citations, rea
     if steps := found.lineage():
         cut = [Paragraph(f"Only the last {_MOST_STEPS} are shown.")] * (len(steps) > _MOST_STEPS)
         yield Section(
-            "From the start to the champion", [*cut, *(_step(found, it, read) for it in steps[-_MOST_STEPS:])]
+            "From the start to the champion",
+            [_FLATTERED, *cut, *(_step(found, it, read) for it in steps[-_MOST_STEPS:])],
         )
     if found.entries:
         yield Section("Seats", _seats(results))
@@ -109,7 +114,9 @@ def _confirmation(found: Confirmed, citations: Citations) -> list[Block]:
     def line(rows: tuple[Row, ...]) -> Line:
         return Line([str(rows[0].run.seed), *map(cell, rows)])
 
-    caption = "Each run's score, on seeds that were drawn when the race ended."
+    measured = next((f" {it.task.metric.name}" for it in found.cells), "")
+    split = "test" if any(it.rows[0].stage.test for it in found.cells) else "validation"
+    caption = f"Each run's {split}{measured}, on seeds that were drawn when the race ended."
     columns = [Column("Seed"), Column("Champion", numeric=True), Column("Start", numeric=True)]
     pairs = list(zip(*(it.rows for it in found.cells), strict=True))
     return [*table(caption, columns, pairs, line, name="confirmation")]
@@ -133,7 +140,7 @@ def _step(found: Standings, it: CandidateRecord, read: Read) -> Section:
         Paragraph(said.idea),
         Paragraph(
             f"Proposed by {entry.seat}. It led {candidate_name(it.against)} by {number(it.lead)} "
-            f"over {count(len(it.trials), 'run')}, a selected figure.{since}"
+            f"over {count(len(it.trials), 'run')}.{since}"
             f"{settings and f' It sets {settings}.'}{f' It changes {_listed(files)}.' if files else ''}"
         ),
     ]

@@ -329,6 +329,8 @@ class Tables:
                 else "One seed: too few seeds to tell whether a difference is real."
             )
         )
-        numbers = _numeric("Baseline", "Cell", "Difference", _INTERVAL, _PAIRS, "p", "Holm p")
+        numbers = _numeric(
+            f"Baseline ({name})", self.sheet.score, "Difference", _INTERVAL, _PAIRS, "p", "Holm p"
+        )
         found = [it for it in comparisons if it.contrast.subject.settled]
         return self._table("baseline", caption, [*self._axes, *numbers, Column("Reading")], found, line)

@@ -13,15 +13,15 @@ from . import links
 from .phrases import RECEIPTS, table, tally
 from .receipts import Citations
 
+_MAX_ANSWERS = 6
 _TONES = {"open": "", "met": "supported", "missed": "not-supported"}
 _FIGURES = [
-    Column("Cell"),
     *(Column(title, numeric=True) for title in ("Ours", "Range of seeds", "Theirs", "Ours − theirs")),
     Column("Target"),
     Column("Note", prose=True),
     RECEIPTS,
 ]
-_DIFFERENCES = [Column("What"), Column("Theirs", prose=True), Column("Ours", prose=True)]
+_DIFFERENCES = [Column("What", prose=True), Column("Theirs", prose=True), Column("Ours", prose=True)]
 
 
 def targets_section(results: Results, citations: Citations) -> Iterator[Section]:
@@ -41,11 +41,25 @@ def targets_section(results: Results, citations: Citations) -> Iterator[Section]
 
 
 def targets_answer(results: Results) -> Iterator[Inline]:
+    """A count, and then the figures one by one. A cut keeps the misses."""
     if found := reproductions(results):
         figures = links.section(results.record.key, count(len(found), "published figure"), "targets")
         late = sum(bool(it.late_in) for it in found)
         after = f" Of those, {late:,} came after results could have been seen." if late else ""
         yield ["It aims at ", figures, f": {tally(it.verdict for it in found)}.{after}"]
+        judged = sorted((it for it in found if it.verdict != "open"), key=lambda it: it.verdict == "met")
+        yield from map(_answer, judged[:_MAX_ANSWERS])
+
+
+def _answer(it: Reproduction) -> Inline:
+    assert it.cell
+    notes = "".join(f"; {note}" for note in _notes(it))
+    return [
+        f"The target for {it.label} is ",
+        Mark(it.verdict, _TONES[it.verdict]),
+        f": {it.metric} {number(it.cell.mean)} on {count(len(it.cell.rows), 'seed')} against their "
+        f"{number(it.figure.value)}, with a tolerance of {it.target.tolerance:g}{notes}.",
+    ]
 
 
 def _target(results: Results, at: int, found: list[Reproduction], citations: Citations) -> Iterator[Block]:
@@ -62,7 +76,11 @@ def _target(results: Results, at: int, found: list[Reproduction], citations: Cit
     pinned = results.matrix.pins.data
     names = dict.fromkeys(name for cell in cells for name in cell.task.data if name in pinned)
     said += [f"Data {name}: {pinned[name].about}" for name in names if pinned[name].about]
-    yield from table(" ".join(said), _FIGURES, found, lambda it: _line(it, citations), name=f"target-{at}")
+    axes = list(results.matrix.plan.axes)
+    columns = [*map(Column, axes), *_FIGURES]
+    yield from table(
+        " ".join(said), columns, found, lambda it: _line(it, axes, citations), name=f"target-{at}"
+    )
     if not target.differences:
         yield Paragraph("The plan names no difference in set-up.")
     yield from table(
@@ -74,14 +92,13 @@ def _target(results: Results, at: int, found: list[Reproduction], citations: Cit
     )
 
 
-def _line(it: Reproduction, citations: Citations) -> Line:
+def _line(it: Reproduction, axes: list[str], citations: Citations) -> Line:
     cell = it.cell
+    place = cell.cell.axes if cell else it.figure.when
     scores = (cell.scores if cell else None) or []
     return Line(
         [
-            cell.label
-            if cell
-            else " ".join(f"{name}={spell(value)}" for name, value in it.figure.when.items()),
+            *(spell(place[name]) if name in place else "" for name in axes),
             number(cell.mean if cell else None),
             f"{number(min(scores))} to {number(max(scores))}" if len(scores) > 1 else ABSENT,
             number(it.figure.value),

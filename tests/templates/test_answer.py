@@ -106,9 +106,9 @@ def test_a_paper_gets_figures_tables_and_methods_with_the_checkpoint(bench):
         render_paper(bench.report(), bench.artifacts.get, NO_OVERRIDES, 13, "ab" * 32) for _ in "12"
     )
     assert files == again
-    assert files["effects.pdf"].startswith(b"%PDF") and b"/Type3" not in files["1-s-scores.pdf"]
-    assert b"{1-s-scores.pdf}" in files["1-s-scores-figure.tex"]
-    assert b"\\label{tab:1-s-baseline}" in files["1-s-baseline.tex"]
+    assert files["p-effects.pdf"].startswith(b"%PDF") and b"/Type3" not in files["p-1-s-scores.pdf"]
+    assert b"{p-1-s-scores.pdf}" in files["p-1-s-scores-figure.tex"]
+    assert b"\\label{tab:p-1-s-baseline}" in files["p-1-s-baseline.tex"]
     assert not [name for name, it in files.items() if name.endswith(".tex") and b"Receipts" in it]
     for words in (
         "model (a, b), with a as the baseline",
@@ -118,3 +118,10 @@ def test_a_paper_gets_figures_tables_and_methods_with_the_checkpoint(bench):
         f"checkpoint of 13 entries with root {'ab' * 32}.",
     ):
         assert words in files["methods.txt"].decode()
+
+
+def test_one_seed_is_promised_no_interval(bench):
+    bench.register(predictions=[BETTER])
+    bench.fill(lambda it: {"a": 0.5, "b": 0.6}[it["model"]])
+    page = bench.documents()["README.md"]
+    assert "A point with no bar has one seed" in page and "95%" not in page

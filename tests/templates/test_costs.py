@@ -70,7 +70,7 @@ def timed(prediction, a, b, **fields):
 def test_waiting_neither_supports_a_claim_nor_refutes_it(prediction, a, b, verdict, evidence):
     _, judged = timed(prediction, a, b)
     assert (judged.verdict, judged.evidence) == (verdict, evidence)
-    assert ("was contended" in judged.reason) == bool(a[1] or b[1])
+    assert ("waited for a core" in judged.reason) == bool(a[1] or b[1])
 
 
 def test_the_report_and_the_audit_flag_contended_times():

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from seatledger.charter.payloads import Finding, Response, Ruling
-from seatledger.templates.escaping import latex, markdown, visible
+from seatledger.templates.escaping import _LATEX, latex, markdown, visible
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 UNSEEN = "\x00\x1b\x9b\u202e\u2066\u2028"
@@ -58,6 +58,19 @@ def test_latex_specials():
     assert latex(r"[1] a_b 5% \def ^^5c") == (
         r"{[}1{]} a\_b 5\% \textbackslash{}def \textasciicircum{}\textasciicircum{}5c"
     )
+
+
+def test_latex_keeps_greek_signs_and_hyphens():
+    assert latex("β₂≤1 --lr") == r"$\beta$$_{2}$$\leq$1 -{}-lr"
+
+
+def test_a_table_too_wide_for_a_page_is_split_and_loses_no_column(bench):
+    bench.register()
+    metrics = {f"a_long_metric_name_{at}": at for at in range(12)}
+    bench.fill(lambda it: {"metrics": {"accuracy": 0.5} | metrics})
+    parts = bench.documents()["plans/p/1-s-cells.tex"].split("\\begin{table}")[1:]
+    assert len(parts) > 2 and all("\nmodel & Status & " in it and "\nb & completed & " in it for it in parts)
+    assert all(sum(f"{latex(name)} " in it for it in parts) == 1 for name in metrics)
 
 
 @pytest.fixture
@@ -132,6 +145,7 @@ def test_latex_tables_compile(hostile, documents, tmp_path):
     tables = "\n\\clearpage\n".join(
         text for path, text in (hostile | documents).items() if path.endswith(".tex")
     )
+    tables += latex("".join(map(chr, _LATEX)) + " naïve größer Łukasz")
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
     (tmp_path / "tables.tex").write_text(f"{preamble}\n{tables}\n\\end{{document}}\n")
     command = [
@@ -144,3 +158,15 @@ def test_latex_tables_compile(hostile, documents, tmp_path):
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert done.returncode == 0, (tmp_path / "tables.log").read_text(errors="replace")[-2000:]
+
+
+def test_sentences_wrap_and_a_table_that_they_make_tall_runs_over_pages(bench):
+    differences = [{"what": "Rate", "theirs": "Many words. " * 20, "ours": "Few."}] * 20
+    figures = [{"when": {"model": "a"}, "value": 1}]
+    bench.register(
+        targets=[
+            {"source": "X", "stage": "s", "tolerance": 1, "figures": figures, "differences": differences}
+        ]
+    )
+    table = bench.documents()["plans/p/target-1-differences.tex"]
+    assert table.count("\\parbox") == 20 and "\\begin{longtable}" in table

@@ -27,13 +27,15 @@ def test_the_report_sets_ours_beside_theirs_with_each_difference(bench):
     bench.fill(lambda it: {1: 0.50, 2: 0.52}[it["seed"]])
     before, _, section = bench.documents()[PLAN].partition("## Against published figures")
     section, _, after = section.partition("\n## ")
-    assert "| model=a | 0.5100 | 0.5000 to 0.5200 | 0.5200 | −0.0100 | **met** |" in section
+    assert "| a | 0.5100 | 0.5000 to 0.5200 | 0.5200 | −0.0100 | **met** |" in section
     assert "| 0.6000 | −0.0900 | **missed** | worse than theirs |" in section
     assert "| 0.4000 | +0.1100 | **missed** | better than theirs |" in section
     assert "Someone 2020" in section and "From JPEG files." in section and "| Images | Lossless. |" in section
     assert "<b>" not in section
     assert "3 published figures" in before and "1 met" in before and "2 missed" in before
-    assert "0.6000" not in before + after
+    assert "b is **missed**: validation accuracy 0.5100 on 2 seeds against their 0.6000" in before
+    assert before.index("b is **missed**") < before.index("a is **met**") < before.index("(targets.svg)")
+    assert "0.6000" not in after and "3 published figures, each within a registered tolerance: 1 met" in after
 
 
 def test_a_run_that_did_not_complete_meets_no_target(bench):

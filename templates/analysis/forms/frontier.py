@@ -47,7 +47,7 @@ def frontier(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> It
     for (family, task), members in grouped(field, lambda it: (it.cell.family, it.task)).items():
         if any(it.cell.matches(prediction.frontier) for it in members):
             part = cannot_judge(members) or _family(prediction, members)
-            yield part if part.effect else replace(part, reason=f"in {family or task.label}, {part.reason}")
+            yield part if part.effect else replace(part, reason=f"for {family or task.label}, {part.reason}")
 
 
 def _family(prediction: Prediction, members: list[Summary]) -> Part:
