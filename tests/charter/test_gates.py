@@ -108,7 +108,7 @@ def test_the_charter_s_share_is_met_only_by_replays_that_were_drawn(ada, bob, ev
     assert (ada.audit().verdict, actions(eve), ada.wait("lab").outcome) == ("clean", [], "done")
     ada.report()
     page = (study / "documents/plans/lab/README.md").read_text()
-    assert "Replayed: 4 of 4 results, 2 of them drawn at random. By seat: 4 eve." in page
+    assert "4 of 4 results were replayed (run again as a check) by “eve”, with 2 drawn at random." in page
 
 
 def test_a_draw_favours_no_receipt(ada):

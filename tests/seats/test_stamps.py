@@ -53,6 +53,11 @@ def test_a_reader_believes_only_the_authorities_that_it_trusts(ada, authorities,
     pages = [(ada.study.folder / f"documents/plans/{it}/README.md").read_text() for it in ("tiny", "later")]
     said = f"no later than {found.plans['tiny'][:19].replace('T', ' ')} UTC"
     assert (said in pages[0], "no later than" in pages[1]) == (True, False)
+    ada.paper(tmp_path / "paper", "tiny")
+    assert (
+        f"“CN=Clock” dates the plan, as it now stands, {said}"
+        in (tmp_path / "paper/tiny/methods.txt").read_text()
+    )
 
     (clock.folder / "reply").write_bytes(stamps(ada)[0].reply)
     assert b"OK" in clock.openssl(f"ts -verify -in reply -digest {registered.id} -CAfile root.pem")
