@@ -3,7 +3,7 @@
     python benchmarks/calibration.py [--studies 2000] [false] [cases] [power] [intervals] [items]
 
 Every study is registered, signed and admitted for real, in memory, and is judged by `templates.analysis`.
-It prints the tables of docs/reports.md. Each figure has a random stream of its own, so runs repeat exactly.
+It prints the tables of docs/statistics.md. Each figure has its own random stream, so runs repeat exactly.
 """
 
 import argparse
