@@ -47,11 +47,12 @@ def problems_table(
     def line(it: Problem) -> Line:
         named = entries(it.entries, lambda index: links.finding(index) if index in findings else cite(index))
         scope = "" if it.plan == own else links.plan(it.plan) if it.plan else "whole study"
-        return Line([marked(it.level), Code(it.check), scope, it.message, named])
+        return Line([marked(it.level), it.message, Code(it.check), scope, named])
 
     columns = [
-        *map(Column, ("Level", "Check", "Concerns")),
+        Column("Level"),
         Column("What", prose=True),
+        *map(Column, ("Check", "Concerns")),
         Column("Entries", prose=True),
     ]
     counts = f": {tally(it.check for it in problems)}" if len(problems) > limit else ""
