@@ -70,6 +70,10 @@ def test_the_manuals_plan_gives_a_clean_replayed_study_that_publishes_no_item(ad
 def test_a_test_stage_is_judged_on_the_test_steps_rows_alone(ada, questions, mode):
     trains = [it.replace("{data.questions}", "few.txt") for it in COMMAND] if mode else ["true"]
     commands = {"command": trains, "test_command": [*COMMAND, "--mode", mode or "w"]}
+    if mode == "a":
+        # Beside the code, in place of the output folder.
+        commands = json.loads(json.dumps(commands).replace("{output}/", ""))
+        commands["items"] = EXAMPLE["items"] | {"from": "*.jsonl"}
     ada.submit("prereg", EXAMPLE | TEST_STAGE | commands | {"sealed": ["questions"]})
     ada.run("prompts")
     signed = ada.results("prompts").rows[0].receipt.payload
