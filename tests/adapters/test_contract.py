@@ -1,6 +1,7 @@
 """What a training loop may rely on, for every rule on every family."""
 
 from copy import deepcopy
+from functools import partial
 
 import pytest
 import torch
@@ -104,10 +105,11 @@ def test_bfloat16_keeps_the_direction_of_the_update(rule_name, small, make, batc
     assert torch.cosine_similarity(a, b, dim=0) > 0.95
 
 
-def test_pepita_never_rounds_its_two_passes_to_tf32(small, make, batch, monkeypatch):
+def test_pepita_never_rounds_its_two_passes_to_tf32(small, make, batch, request):
     backends, seen = (torch.backends.cuda.matmul, torch.backends.cudnn.conv), set()
     for backend in backends:
-        monkeypatch.setattr(backend, "fp32_precision", "tf32")
+        request.addfinalizer(partial(setattr, backend, "fp32_precision", backend.fp32_precision))
+        backend.fp32_precision = "tf32"
     rule = make("pepita", small)
     for block in rule.network.blocks:
         block.register_forward_pre_hook(lambda *_: seen.update(it.fp32_precision for it in backends))
