@@ -9,6 +9,7 @@ The largest scenarios are sampled, unless --all is given. The output is the tabl
 
 import argparse
 import ctypes
+import gc
 import json
 import multiprocessing
 import os
@@ -141,6 +142,8 @@ class Rig:
     def _child(self, wait, use, options):
         code = 99
         try:
+            # Collecting what the last trial's checks left open would add calls, at no fixed place.
+            gc.freeze()
             ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_ulong(-1))  # PR_SET_PTRACER, to anyone
             for number, name in ((1, "out"), (2, "err")):
                 os.dup2(os.open(self.scratch / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
@@ -315,7 +318,8 @@ if __name__ == "__main__":
     parser.add_argument("--all", action="store_true", help="do not sample the large scenarios")
     parser.add_argument("--match", metavar="REGEX", help="try only the faults that a failure would print so")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)), help="one to a core")
+    # Some trials only wait: for a stale lock of git's, or for ten seconds while SQLite tries a lock again.
+    parser.add_argument("--workers", type=int, default=2 * len(os.sched_getaffinity(0)), help="two to a core")
     given = parser.parse_args()
     if unknown := set(given.scenarios) - SCENARIOS.keys():
         parser.error(f"no such scenario: {', '.join(unknown)}")

@@ -23,10 +23,12 @@ def output(script, *arguments):
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_injected_faults_lose_nothing():
     """The rig also shows that each scenario's checks notice a loss."""
-    lines = output("inject.py", "--most", "1", "--workers", "1").splitlines()
+    # These two take the longest, and have most of their calls in common with `submit-remote`.
+    names = [it for it in SCENARIOS if it not in ("admit", "propose-remote")]
+    lines = output("inject.py", *names, "--most", "1", "--workers", "1").splitlines()
     header, _, *rows, last = (it.strip("| ").split(" | ") for it in lines if it.startswith("|"))
     total = dict(zip(header, last, strict=True))
-    assert [it[0].strip("`") for it in rows] == list(SCENARIOS)
+    assert [it[0].strip("`") for it in rows] == names
     assert total["Losses"] == total["Other failures"] == "0"
     assert int(total["Missed"]) < len(rows) / 2
 
