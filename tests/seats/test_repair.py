@@ -64,6 +64,10 @@ def test_with_no_copy_left_only_recover_resumes_writing(ada, file, study):
     file.write_bytes(b"".join(line + b"\n" for line in lines(study)[:4]))
     cli("repair", expect=1)
     cli("submit", "recover", "--reason", "The disk failed.")
+    # As after a kill between the entry and its checkpoint.
+    (study / "checkpoint").unlink()
+    assert ada.submit("recover", {"reason": "The disk failed."}).body.index == len(lines(study)) - 1 == 4
+    assert (study / "checkpoint").exists()
     cli("verify")
     assert "recover" in problems(ada, "qualified")
     # It excuses that loss, and no later one.
