@@ -75,6 +75,22 @@ def share(path: Path) -> None:
         path.chmod(stat.S_IMODE(own) | bits)
 
 
+def is_writable(folder: Path) -> bool:
+    """Raises OSError if the disk cannot tell, for a failing disk must not pass for a read-only study."""
+    if os.access(folder, os.W_OK):
+        return True
+    import tempfile
+
+    # `os.access` gives False for any error.
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        if error.errno not in (*READ_ONLY, errno.ENOENT):
+            raise
+        return False
+    return True
+
+
 def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)

@@ -18,7 +18,7 @@ from ..charter.payloads import Charter, Payload, Prereg, Release, Renew, Role
 from ..charter.records import Lease
 from ..charter.state import State
 from ..charter.versions import LATEST_RULES
-from ..ledger.disk import disk_errors
+from ..ledger.disk import disk_errors, is_writable
 from ..ledger.entry import Entry
 from ..ledger.errors import InputError, SeatError, Unavailable
 from .home.keyring import Keyring, check_name
@@ -192,6 +192,7 @@ class Seat:
 
     # Reading.
 
+    @disk_errors()
     def pull(self) -> None:
         """Bring a clone up to its remote, and send what waits in the outbox. Others read as they stand."""
         study = self.study
@@ -201,7 +202,7 @@ class Seat:
             lambda state: (study.marker.is_clone(state), state.charter.order == "remote")
         )
         follows = (study.folder / FOLLOWS).exists() or (ordered and self.may_write())
-        if is_clone and follows and os.access(study.folder, os.W_OK):
+        if is_clone and follows and is_writable(study.folder):
             from .writing.remote_order import sync
 
             study.guarded(lambda: sync(study))

@@ -14,6 +14,7 @@ from ...charter.payloads import Candidate, Receipt
 from ...charter.plan import Plan
 from ...engine import beside, tree
 from ...engine.job import ENDED, ENVIRONMENT, LOG, WEIGHTS
+from ...ledger.disk import is_writable
 from ...ledger.errors import InputError, IntegrityError
 from ..store import contents
 from ..store.backends import NotStored
@@ -71,7 +72,7 @@ def _receipt(
         tempfile.TemporaryDirectory(dir=target.parent, prefix=".fetching-") as apart,
     ):
         # The study may be another user's.
-        into = None if os.access(study.folder, os.W_OK) else Path(apart)
+        into = None if is_writable(study.folder) else Path(apart)
         found = _gather(study, index, receipt, plan, notice, into)
         entries = (it for role, file in found.items() for it in _entries(role, file, bool(plan.command)))
         paths = tree.write_folder(entries, scratch)

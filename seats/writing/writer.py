@@ -1,6 +1,5 @@
 """Signing entries onto the end of a study, in the order that its charter asks for."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -83,7 +82,7 @@ class Writer:
             return False
         with suppress(Refused):
             self.authorize(state, role)
-            return os.access(self.study.store.folder, os.W_OK)
+            return disk.is_writable(self.study.store.folder)
         return False
 
     def send(self, payload: Payload, *, keep_turn: bool = False) -> Entry:

@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import subprocess
 import time
 
@@ -103,3 +105,14 @@ def test_headless_outlives_the_remote_and_ends_with_the_study(study, tmp_path):
         assert list(rounds)[-1]["closed"]
     assert watcher.returncode == 0
     assert problems(ada, "qualified") == []
+
+
+def test_a_failing_disk_is_not_taken_for_a_read_only_study(ada, monkeypatch):
+    def fail(**_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr("os.access", lambda path, mode, **_: mode != os.W_OK)
+    assert ada.watcher().round().signed == 1
+    monkeypatch.setattr("tempfile.TemporaryFile", fail)
+    outcome = ada.watcher().round()
+    assert (outcome.signed, outcome.exit_code) == (None, 4)
