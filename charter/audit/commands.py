@@ -8,7 +8,7 @@ from ..payloads import Receipt, Signed
 from ..results import Results
 from ..state import State
 from ..values import spell
-from .problem import Problem, count
+from .problem import Problem, by_method, count
 
 _MOST_NAMED = 12
 
@@ -106,5 +106,5 @@ def _receipts(results: Results) -> list[Signed[Receipt]]:
 
 def _by_method(results: Results, receipts: list[Signed[Receipt]]) -> str:
     matrix = results.matrix
-    methods = Counter(spell(matrix.cell(it.payload.run.cell).axes[matrix.method_axis]) for it in receipts)
-    return ", ".join(f"{number:,} of {method}" for method, number in methods.items())
+    methods = (spell(matrix.cell(it.payload.run.cell).axes[matrix.method_axis]) for it in receipts)
+    return by_method(Counter(methods))

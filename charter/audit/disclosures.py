@@ -1,7 +1,7 @@
 """What a reader must be told of a plan, though none of it is a fault. Each qualifies the verdict."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from ..admission.plans import test_sets
 from ..attempts import Setback, incidents
@@ -9,7 +9,7 @@ from ..code_versions import code_versions
 from ..payloads import Stop
 from ..results import Results
 from ..state import State
-from .problem import Problem, count
+from .problem import Problem, by_method, count
 
 _SETBACKS: dict[Setback, tuple[str, str, str]] = {
     "started over": (
@@ -92,7 +92,8 @@ def second_chances(state: State, results: Results) -> Iterator[Problem]:
     found = list(incidents(results))
     for kind, (check, noun, what) in _SETBACKS.items():
         if these := [it for it in found if it.kind == kind]:
-            message = f"{count(len(these), noun)} {what} ({_listed(Counter(it.method for it in these))})"
+            each = by_method(Counter(it.method for it in these), noun)
+            message = f"{count(len(these), noun)} {what} ({each})"
             yield Problem(check, "qualified", message, sorted(it.index for it in these))
 
 
@@ -120,14 +121,10 @@ def stops_by_hand(state: State, results: Results) -> Iterator[Problem]:
 def changed_code(state: State, results: Results) -> Iterator[Problem]:
     if versions := code_versions(results):
         changes = [f"revision {it.revision} changed {', '.join(it.changes)}" for it in versions[1:]]
-        runs = [f"of revision {it.revision}: {_listed(it.runs)}" for it in versions]
+        runs = [f"of revision {it.revision}: {by_method(it.runs)}" for it in versions]
         message = f"runs were kept though {'; '.join(changes)}. Runs on the code {'; '.join(runs)}"
         entries = [results.revisions[it.revision - 1].index for it in versions[1:]]
         yield Problem("changed-code", "qualified", message, entries)
-
-
-def _listed(by_method: Mapping[str, int]) -> str:
-    return ", ".join(f"{number:,} of {method}" for method, number in by_method.items()) or "none"
 
 
 def withdrawal(state: State, results: Results) -> Iterator[Problem]:

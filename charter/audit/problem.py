@@ -1,6 +1,6 @@
 """What an audit finds, and the verdict that follows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 import msgspec
@@ -31,3 +31,8 @@ def verdict(problems: Iterable[Problem]) -> Verdict:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def by_method(numbers: Mapping[str, int], noun: str = "run") -> str:
+    """Such as "2 runs of adam, 1 run of sgd"."""
+    return ", ".join(f"{count(number, noun)} of {method}" for method, number in numbers.items()) or "none"

@@ -33,7 +33,8 @@ def test_keep_pins_the_present_code_and_keeps_every_run(ada, eve, code, study, t
     ada.run("own")
     assert (len(started(tmp_path)), problems(ada)) == (4, ["after-results", "changed-code"])
     assert message(ada, "changed-code").endswith(
-        "revision 2 changed README.md. Runs on the code of revision 1: 2 of a, 1 of b; of revision 2: 1 of b"
+        "revision 2 changed README.md. "
+        "Runs on the code of revision 1: 2 runs of a, 1 run of b; of revision 2: 1 run of b"
     )
     ada.mirror(with_source=True)
     assert "| README.md | 1 b |" in (study / "documents/plans/own/README.md").read_text()
@@ -68,7 +69,7 @@ def test_weights_trained_on_kept_code_are_tested_by_the_mended_code(ada, code, t
     ada.retry("own", "It is mended.")
     ada.run("own")
     assert (statuses(ada), len(started(tmp_path)), ada.audit().verdict) == (["completed"] * 2, 2, "qualified")
-    assert message(ada, "changed-code").endswith("of revision 1: 2 of a; of revision 2: 1 of a")
+    assert message(ada, "changed-code").endswith("of revision 1: 2 runs of a; of revision 2: 1 run of a")
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_each_thing_that_differs_is_named_and_no_value_is(ada, world, study, mon
         (outside / name).write_text("other")
     ada.run("own")
     names = [f"file {outside}/config.yaml", "file defaults.yaml", "package library", "package numpy"]
-    listed = ", ".join(f"{name} (1 of c)" for name in (*names, "variable BOOST", "variable RATE"))
+    listed = ", ".join(f"{name} (1 run of c)" for name in (*names, "variable BOOST", "variable RATE"))
     assert said(ada, "differing-dependencies") == [
         f"some runs of stage only differ from the rest in {listed}"
     ]
@@ -91,7 +91,7 @@ def test_a_variable_of_an_earlier_attempt_is_not_forgotten(ada, world, monkeypat
     monkeypatch.delenv("BOOST")
     ada.retry("own", "it goes on from its checkpoint")
     ada.run("own")
-    assert said(ada, "differing-dependencies")[0].endswith("in variable BOOST (1 of c)")
+    assert said(ada, "differing-dependencies")[0].endswith("in variable BOOST (1 run of c)")
 
 
 def test_an_installed_copy_of_the_repository_must_be_of_the_pinned_code(ada, world, tmp_path):
@@ -111,7 +111,7 @@ def test_an_installed_copy_of_the_repository_must_be_of_the_pinned_code(ada, wor
     assert said(ada, "unpinned-code") == []
     (packages / "mine/model.py").write_text("width = 2")
     ada.run("own")
-    assert said(ada, "unpinned-code")[0].endswith("not from the pinned source (1 of c in stage only)")
+    assert said(ada, "unpinned-code")[0].endswith("not from the pinned source (1 run of c in stage only)")
 
 
 def test_another_users_values_cannot_be_compared_and_raise_no_flag(ada, world, study, tmp_path):
@@ -130,4 +130,4 @@ def test_another_program_of_the_same_name_is_named(ada, world, tmp_path, monkeyp
         (tmp_path / "bin/trainer").write_text(f"#!/bin/sh\n{sys.executable} -S train.py {version}")
         (tmp_path / "bin/trainer").chmod(0o755)
         ada.run("own", max_cells=1)
-    assert "in program trainer (1 of " in said(ada, "differing-dependencies")[0]
+    assert "in program trainer (1 run of " in said(ada, "differing-dependencies")[0]
