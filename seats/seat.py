@@ -182,7 +182,8 @@ class Seat:
             if held := self._held():
                 raise InputError(f"say which seat you are with --as: you hold keys for {', '.join(held)}")
             raise InputError(
-                "you hold no key for this study; run `seat keygen NAME` and send the key to a steward"
+                "you hold no key of a seat of this study; run `seat keygen NAME` and send the key to a "
+                "steward. If you have been admitted, ask the steward to run `seat mirror`"
             )
         return self.writer
 
@@ -609,12 +610,11 @@ class Seat:
         confirm: Confirm = lambda _: False,
     ) -> Replayed:
         """Run a receipt's cell again. A command is another seat's code, and runs only if `confirm` agrees."""
-        from .running.replay import replay
+        from .running.replay import replay, require_auditor
 
         study = self._current()
         if record:
-            writer = self._signing()
-            study.read(lambda state: writer.authorize(state, "auditor"))
+            require_auditor(self._signing())
         replayed = replay(study, receipt, device, confirm, self.listener)
         if record:
             replayed.recorded = self.writer.send(replayed.replay).body.index

@@ -10,7 +10,7 @@ from ..results import Results
 from ..search.confirmation import without_the_race
 from ..selection import finite
 from ..state import State, runs_left, seconds_between
-from . import commands, devices, disclosures, searches
+from . import commands, devices, disclosures, held_out, searches
 from .items import item_sets
 from .problem import Problem, count
 from .receipts import RECEIPT_CHECKS
@@ -164,6 +164,9 @@ PLAN_CHECKS: list[PlanCheck] = [
     commands.read_again,
     commands.without_sandbox,
     commands.differing_dependencies,
+    held_out.validation_as_test,
+    held_out.unsealed_data,
+    held_out.without_weights,
     disclosures.withdrawal,
     disclosures.borrowed_seeds,
 ]
@@ -190,6 +193,9 @@ SEARCH_CHECKS: list[PlanCheck] = [
             disclosures.stops_by_hand,
             commands.without_sandbox,
             commands.differing_dependencies,
+            held_out.validation_as_test,
+            held_out.unsealed_data,
+            held_out.without_weights,
         ),
     ),
 ]

@@ -18,8 +18,8 @@ from ...charter.plan import Read
 from .. import tree
 from ..job import Job
 from ..reading.formats import printed_lines
-from ..reading.numbers import Numbers
-from .metrics import STDOUT, Written
+from ..reading.numbers import STDOUT, Numbers
+from .metrics import Written
 from .view import View
 
 _WORD = re.compile(r"""[^\s=,:;'"<>|()\[\]]+""")
@@ -95,12 +95,12 @@ def numbers_seen(job: Job, written: Written) -> str:
 
 def rows_seen(written: Written) -> str:
     """Where an evaluation's rows may be, if not at `items.from`."""
-    places = [read.source for read, _ in _in_files(written) if read.source != "{metrics}"][:_MOST_SHOWN]
-    return f"Files with numbers that the command wrote: {', '.join(places) or 'none'}."
+    places = [read.source for read, _ in _in_files(written) if read.source not in ("{metrics}", STDOUT)]
+    return f"Files with numbers that the command wrote: {', '.join(places[:_MOST_SHOWN]) or 'none'}."
 
 
 def _in_files(written: Written) -> Iterator[tuple[Read, list[str]]]:
-    files = {"{metrics}": written.metrics}
+    files = {"{metrics}": written.metrics, STDOUT: written.printed}
     for prefix, root in (("{output}/", written.output), ("", written.beside)):
         for path in tree.list_folder(root):
             if path.lower().endswith(_SUFFIXES) or "tfevents" in path:

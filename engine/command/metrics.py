@@ -19,11 +19,10 @@ from ...charter.values import Values, encode, nearest, spell
 from ..errors import OutputError
 from ..job import Job
 from ..reading.formats import Row
-from ..reading.numbers import Numbers, files_matching
+from ..reading.numbers import STDOUT, Numbers, files_matching
 from .arguments import fill_text, flatten
 from .items import ItemReader
 
-STDOUT = "stdout"
 _ELSEWHERE = ("/", "~", "$", "{data.")
 _OWN = Read(source="{metrics}")
 
@@ -131,7 +130,7 @@ def check_reads(plan: Plan) -> None:
             groups = re.compile(read.pattern).groupindex
         except (re.error, RecursionError, OverflowError) as error:
             raise InputError(f"{field}.pattern: it is no regular expression: {error}") from None
-        if (read.pattern or read.source == STDOUT) and not groups:
+        if read.pattern and not groups:
             raise InputError(
                 f"{field}.pattern: name each number with a group, as in 'val loss (?P<val_loss>\\S+)'"
             )

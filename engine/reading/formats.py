@@ -138,6 +138,11 @@ def printed_lines(file: Path) -> Iterator[str]:
             yield _COLOURS.sub("", line.rstrip("\n"))
 
 
+def printed_objects(file: Path, damaged: Damaged) -> Iterator[Row]:
+    """The lines that are JSON objects, among whatever else was printed."""
+    return _json_lines((it if it.lstrip().startswith('{"') else "" for it in printed_lines(file)), damaged)
+
+
 def matches(file: Path, pattern: str) -> Iterator[Row]:
     """A row of named groups for each match within a line."""
     expression = re.compile(pattern)

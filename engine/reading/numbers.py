@@ -14,6 +14,7 @@ from ...charter.values import Number, encode
 from . import formats
 from .formats import STEPS, Row
 
+STDOUT = "stdout"
 # A receipt holds two sets of metrics, within the size limit of one entry.
 _LARGEST_KEPT = 16 << 10
 _MOST_CURVES, _MOST_POINTS = 32, 500
@@ -62,9 +63,8 @@ class Numbers:
         damaged: list[str] = []
         passed = 0
         is_text = bool(read.pattern) or file.suffix.lower() in (".csv", ".tsv")
-        for row in (
-            formats.matches(file, read.pattern) if read.pattern else formats.rows(file, damaged.append)
-        ):
+        structured = formats.printed_objects if read.source == STDOUT else formats.rows
+        for row in formats.matches(file, read.pattern) if read.pattern else structured(file, damaged.append):
             passed = len(damaged)
             # In JSON, text is text, but for the spellings of what JSON has no number for.
             yield {

@@ -36,7 +36,8 @@ def report(plan: str | None, check: bool, paper: Path | None) -> int:
         seat.ask(lambda state: state.plan(plan))
     if check:
         verdict = (
-            "these differ from what the ledger gives: they are edited, old, or from another release"
+            "these differ from what the ledger gives: they are edited, from another release, or older than "
+            "its last entries. `seat mirror` renders them again"
             if it.differing
             else f"all {len(it.documents)} documents match the ledger"
         )

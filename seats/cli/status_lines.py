@@ -104,7 +104,7 @@ def run_lines(plan: PlanStatus) -> Iterator[str]:
                 describe(it.cell),
                 it.seed,
                 it.status,
-                None if it.score is None else f"{it.metric} {it.score:.4g}",
+                None if it.score is None else f"{'test ' * it.test}{it.metric} {it.score:.4g}",
                 it.receipt and f"#{it.receipt}",
             )
             for it in plan.runs

@@ -58,7 +58,10 @@ def clone(url: str, folder: str) -> None:
     """Clone a study, and verify it."""
     with Seat.clone(url, folder, given("name")) as seat:
         about = _about(seat)
-        answer(about, f"cloned and verified study {about['id'][:12]} in {about['path']}")
+        said = [f"cloned and verified study {about['id'][:12]} in {about['path']}"]
+        if seat.ask(lambda state: state.charter.order) == "local":
+            said.append(seat.ask(seat.study.marker.why_read_only))
+        answer(about, *said)
 
 
 @command("use study --as bob")

@@ -14,10 +14,11 @@ from ...charter.results import results
 from ...charter.search.matrix import SearchMatrix
 from ...engine.command.arguments import shown
 from ...engine.job import Job, Result
-from ...ledger.errors import InputError, SeatError
+from ...ledger.errors import InputError, Refused, SeatError
 from ..study.artifacts import file_digest
 from ..study.snapshot import Snapshot
 from ..study.study import Study
+from ..writing.writer import Writer
 from .jobs import Jobs, run_to_end, wait_for_slot
 from .listener import Listener
 from .phases import Phases, Step
@@ -42,6 +43,13 @@ class Replayed(msgspec.Struct):
     replay: Replay
     # The entry that records it.
     recorded: int | None = None
+
+
+def require_auditor(writer: Writer) -> None:
+    try:
+        writer.study.read(lambda state: writer.require(state, "auditor"))
+    except Refused as refusal:
+        raise Refused(refusal.rule, f"{refusal.reason}. To replay without signing, add --no-record") from None
 
 
 def prepare(

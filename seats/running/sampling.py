@@ -15,7 +15,7 @@ from ..study.snapshot import Reference, Snapshot
 from ..study.study import Study
 from ..writing.writer import Writer
 from .listener import Cancelled
-from .replay import Confirm, Declined, Replayed, prepare
+from .replay import Confirm, Declined, Replayed, prepare, require_auditor
 
 R = TypeVar("R", bound=Reference)
 
@@ -73,7 +73,7 @@ def detach(
 ) -> Runner:
     """The draw is made and the commands are confirmed here, so the runner runs only what was shown."""
     study = writer.study
-    study.read(lambda state: writer.authorize(state, "auditor"))
+    require_auditor(writer)
     references: list[Reference] = [*draw(writer, count or 0, plan)] if receipt is None else [receipt]
     indices = [prepare(study, it, confirm)[0].index for it in references]
     arguments = [f"--study={study.folder}", "--yes", *([f"--device={device}"] if device else [])]

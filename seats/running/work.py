@@ -64,7 +64,7 @@ class Work:
 
     def _begin(self, state: State) -> Charter:
         """Refuse now what the first claim would be refused for, before a server is started or X0 is run."""
-        self._writer.authorize(state, "researcher")
+        self._writer.require(state, "researcher")
         if state.charter.closed:
             raise Refused("open-study", "the study is closed")
         return state.charter

@@ -45,7 +45,10 @@ class Marker:
         """Of a clone in local order."""
         if not self._is_missing() and (source := self._copied_from(state)):
             return f"This is a copy of {source}. Write there, or delete that one if this is to take its place"
-        return 'This is a read-only clone. Write in the original, or have a steward set order = "remote"'
+        return (
+            "This is a read-only clone. Write in the original, with --study DIR, "
+            'or have a steward set order = "remote"'
+        )
 
     def note_move(self) -> None:
         """For a writer, in a study that is no clone."""

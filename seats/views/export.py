@@ -44,6 +44,8 @@ def export(
 
         plans = (results(state, name) for name in names)
         found = exported(plans, what, artifacts.read, items, is_named=plan is None)
+        if what == "curves" and not found:
+            notice("no run has a curve yet: that takes several values of one number, such as one an epoch")
         if why := next(filter(None, problems), ""):
             lacking = f"{problems.total() - problems['']:,} of {count(problems.total(), 'run')}"
             said = f"the items of {lacking} are left out; of the first, {why}. {_ELSEWHERE}"

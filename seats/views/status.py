@@ -41,6 +41,8 @@ class RunStatus(msgspec.Struct):
     metric: str
     score: float | None
     receipt: int | None
+    # Whether the score is on test data.
+    test: bool = False
 
 
 class PlanStatus(msgspec.Struct):
@@ -203,6 +205,7 @@ def _add_detail(to: PlanStatus, state: State, plan: PlanRecord) -> None:
             row.cell.metric.name,
             row.score,
             row.receipt.index if row.receipt else None,
+            row.stage.test,
         )
         for row in (found.rows if found and len(found.rows) <= MOST_RUNS_LISTED else [])
     ]

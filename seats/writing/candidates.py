@@ -16,7 +16,7 @@ from .writer import Draft, Writer
 def sign_candidate(writer: Writer, said: Candidate, changes: Changes) -> tuple[Entry, bool]:
     """Also says whether it is new, and not an earlier one with the same code and settings."""
     study = writer.study
-    study.read(lambda state: writer.authorize(state, "researcher"))
+    study.read(lambda state: writer.require(state, "researcher"))
     if (earlier := study.read(lambda state: searches.repeated(state, said))) is not None:
         return study.read(lambda state: state.entry(earlier)), False
     _, matrix = study.read(lambda state: searches.check_candidate(state, said))

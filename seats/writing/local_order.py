@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 
+from ...charter.state import State
 from ...ledger.errors import Refused
 from ..study.study import Study
 from ..study.transaction import Transaction
+
+
+def require_original(study: Study, state: State) -> None:
+    if state.charter.order == "local" and study.marker.is_clone(state):
+        raise Refused("local-order", f"only the original can be written. {study.marker.why_read_only(state)}")
 
 
 def append(study: Study, fill: Callable[[Transaction], None]) -> Transaction | None:
     """None, with nothing written, if the charter orders by its remote, or these entries make it do so."""
     with study.transaction() as made:
         if made.state.charter.order == "local":
-            if study.marker.is_clone(made.state):
-                raise Refused(
-                    "local-order",
-                    f"only the original can be written. {study.marker.why_read_only(made.state)}",
-                )
+            require_original(study, made.state)
             study.marker.note_move()
             fill(made)
         if made.state.charter.order == "local":

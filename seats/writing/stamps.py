@@ -14,7 +14,7 @@ def stamp(writer: Writer, authority: str | None) -> Entry:
     from ...ledger.timestamps import request
 
     def look(state: Snapshot) -> tuple[str, Entry, bool]:
-        writer.authorize(state, None)
+        writer.require(state, None)
         last, said = state.entry(state.size - 1), state.admitted(state.size - 1)
         is_done = isinstance(said, Stamp) and state.view.locate(said.entry) == state.size - 2
         return authority or state.charter.timestamps, last, is_done and not authority

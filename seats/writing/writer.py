@@ -73,16 +73,18 @@ class Writer:
         return signer if (signer := self.signer(state)).key == member.keys[-1] else None
 
     def authorize(self, state: State, role: Role | None) -> None:
-        """Refuse now what an entry that needs this role would be refused for."""
         authorize(state, self.name, self.signer(state).key, role)
 
+    def require(self, state: State, role: Role | None) -> None:
+        """Refuse now, before the work is done, what an entry that needs this role would be refused for."""
+        self.authorize(state, role)
+        local_order.require_original(self.study, state)
+
     def may_write(self, state: State, role: Role | None = None) -> bool:
-        if not self.current_signer(state) or (
-            state.charter.order == "local" and self.study.marker.is_clone(state)
-        ):
+        if not self.current_signer(state):
             return False
         with suppress(Refused):
-            self.authorize(state, role)
+            self.require(state, role)
             return os.access(self.study.store.folder, os.W_OK)
         return False
 

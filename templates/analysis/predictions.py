@@ -272,11 +272,12 @@ def _other_confirmations(results: Results, stage: str, test_sets: Sequence[TestS
 
 
 def _shared(results: Results, others: int | None) -> Iterator[str]:
-    data = "the same test data" if results.matrix.pins.data else "test data that no plan pins"
+    is_pinned = bool(results.matrix.pins.data)
     if others:
-        yield f"{count(others, 'other confirmation')} in this study used {data}, which no p-value allows for"
-    elif others == 0:
-        yield f"No other confirmation in this study used {data}"
+        used = "used the same test data" if is_pinned else "pinned no data either, and may have used the same"
+        yield f"{count(others, 'other confirmation')} in this study {used}, which no p-value allows for"
+    elif others == 0 and is_pinned:
+        yield "No other confirmation in this study used the same test data"
 
 
 def _words(match: Match) -> str:

@@ -16,7 +16,7 @@ from .scale import fit
 
 MAX_ROWS = 9
 HOLDS, FAILS = Look("#009e73", "D"), Look("#d55e00", "o")
-_LOOKS = {True: (HOLDS, "holds"), False: (FAILS, "not established")}
+_LOOKS = {True: (HOLDS, "lead shown"), False: (FAILS, "not shown")}
 _BOUND = Look("black", "|")
 
 
@@ -48,7 +48,7 @@ def effects_figure(judged: Sequence[Judgement]) -> Figure | None:
             for holds, (look, word) in _LOOKS.items()
             if holds in {it.holds for it in kept}
         ]
-        legend.append((_BOUND.line(linestyle="none", markersize=8, markeredgewidth=1.4), "must exceed"))
+        legend.append((_BOUND.line(linestyle="none", markersize=8, markeredgewidth=1.4), "lead needed"))
         heights = [0.1 + 0.38 * len(own) for own in by_metric.values()]
         canvas = Canvas(len(heights), legend, across=1, height=heights, left=0.18, is_narrow=True)
         for metric, own in by_metric.items():

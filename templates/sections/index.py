@@ -96,8 +96,8 @@ def _ledger(overview: Overview) -> Section:
         [
             f"Founded {moment(setting.founded)}, and {state}.",
             f"The last of its {overview.size:,} entries was signed {moment(overview.time)}.",
-            f"The first {overview.witnessed:,} are signed by two seats or more, "
-            "since each entry signs all that came before it."
+            f"The first {overview.witnessed:,} cannot be rewritten by one seat alone, since another has "
+            "signed after them. That does not mean that it checked them."
             if overview.witnessed
             else "One seat has signed them all.",
         ]

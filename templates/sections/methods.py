@@ -15,6 +15,8 @@ from .belief import MEANINGS
 from .phrases import listed, moment, tally
 
 _MAX_VALUES = 12
+# These leave an audit clean, but a paper's reader would take the opposite for granted.
+_OF_THE_METHOD = ("no-sealed-data", "no-weights")
 
 
 def methods(report: PlanReport, judged: Sequence[Judgement]) -> str:
@@ -136,6 +138,6 @@ def _audit(report: PlanReport) -> Iterator[str]:
     told = (
         MEANINGS.get(it.check, f"The audit discloses {it.check}")
         for it in report.problems
-        if it.level != "noted"
+        if it.level != "noted" or it.check in _OF_THE_METHOD
     )
     yield from (f"{it}." for it in dict.fromkeys(told))

@@ -218,13 +218,16 @@ def test_autocrlf(ada, bare, tmp_path):
 def test_local_order_mirrors_and_can_become_remote(bare, study, tmp_path):
     ada = Seat.init(study, "ada")
     git(study, "remote", "add", "origin", bare)
-    ada.admit("bob", "researcher")
+    ada.admit("bob", "auditor")
     assert ada.mirror().pushed_to == "origin"
     bob = Seat.clone(str(bare), tmp_path / "clone", "bob")
     ada.note("not mirrored yet")
     assert "behind" in bob.verify().notes[0]
     with pytest.raises(Refused, match="read-only clone"):
         bob.note("too soon")
+    # Before the receipt is even looked for, let alone run again.
+    with pytest.raises(Refused, match=r"read-only clone.*--no-record"):
+        bob.replay(99)
     ada.submit("charter", {"order": "remote"})
     bob.pull()
     bob.note("now")

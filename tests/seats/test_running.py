@@ -71,7 +71,7 @@ def test_a_crash_in_the_test_step_tests_the_same_weights_again(ada, code, tmp_pa
     ada.run("own")
     assert kinds(ada) == ["claim", "unseal", "release", "claim", "unseal", "receipt"]
     assert len(started(tmp_path)) == 1
-    assert problems(ada) == ["abandoned-attempts"]
+    assert problems(ada) == ["abandoned-attempts", "no-sealed-data"]
 
 
 def test_eight_seats_do_every_cell_exactly_once(ada, code, tmp_path):

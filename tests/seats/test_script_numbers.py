@@ -37,10 +37,50 @@ def test_printed_numbers_become_the_result_and_the_curve(ada, study, tmp_path, m
     assert curve(study, first.receipt.payload) == {"step": [0, 1, 2], "loss": [3, 1.5, 1]}
 
 
+ALL_IN_ONE = """
+import json, sys
+scores = {"val": len(sys.argv[1]) / 10} | ({"test": len(sys.argv[1]) / 20} if "--test" in sys.argv else {})
+print("loading {data}")
+print(json.dumps(scores))
+print("done")
+"""
+
+
+def test_a_script_that_trains_and_tests_in_one_go_is_told_apart_from_one_that_seals(
+    ada, study, tmp_path, monkeypatch
+):
+    def found():
+        return {it.check: it.level for it in ada.audit().problems}
+
+    monkeypatch.chdir(commit(tmp_path / "code", {"train.py": ALL_IN_ONE}))
+    given = printing(
+        test_command=["python3", "-S", "train.py", "{model}", "--test"],
+        stages=[{"name": "confirm", "seeds": [1], "test": True}],
+        read=[{"from": "stdout", "rename": {"val": "loss"}}],
+    )
+    ada.submit("prereg", given)
+    ada.run("own")
+    noted = {"no-sealed-data": "noted", "no-weights": "noted"}
+    assert found().items() >= (noted | {"test-repeats-validation": "qualified"}).items()
+    ada.report()
+    assert "The test scores may be validation scores" in (study / "documents/README.md").read_text()
+
+    reads = [
+        {"from": "stdout", "phase": phase, "rename": {name: "loss"}}
+        for phase, name in (("train", "val"), ("test", "test"))
+    ]
+    ada.revise("own", "read the test's own score", document=given | {"read": reads})
+    ada.run("own")
+    assert [row.score for row in ada.results("own").rows] == [0.15, 0.3]
+    assert found().items() >= noted.items() and "test-repeats-validation" not in found()
+    ada.paper(tmp_path / "paper")
+    assert "kept the test data from training" in (tmp_path / "paper/own/methods.txt").read_text()
+
+
 @pytest.mark.parametrize(
     ("read", "message"),
     [
-        ({"from": "stdout"}, "name each number with a group"),
+        ({"from": "stdout", "pattern": "loss"}, "name each number with a group"),
         ({"from": "log.txt", "pattern": "(?P<a"}, "no regular expression"),
         ({"from": "/tmp/results.json"}, "other runs could write"),
         ({"from": "{outptu}/a.json"}, "did you mean 'output'"),

@@ -1,0 +1,54 @@
+"""Whether a script's test scores are what they seem: of the trained weights, on data that was held out."""
+
+import hashlib
+import tarfile
+from collections.abc import Iterator
+
+from ..payloads import Receipt, Signed
+from ..results import Results, Row
+from ..selection import finite
+from ..state import State
+from .problem import Problem, count
+
+# Weights are an archive of all that training wrote, and an archive of nothing is one record of zeros.
+_NO_WEIGHTS = hashlib.sha256(bytes(tarfile.RECORDSIZE)).hexdigest()
+
+
+def unsealed_data(state: State, results: Results) -> Iterator[Problem]:
+    if not results.matrix.plan.sealed and any(_tested(results)):
+        yield Problem("no-sealed-data", "noted", "the plan lists no data as `sealed`")
+
+
+def without_weights(state: State, results: Results) -> Iterator[Problem]:
+    empty = [
+        it.index
+        for _, it in _tested(results)
+        if (weights := it.payload.artifacts.get("weights")) and weights.digest == _NO_WEIGHTS
+    ]
+    if empty:
+        yield Problem("no-weights", "noted", f"training saved no file in {count(len(empty), 'run')}", empty)
+
+
+def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
+    """A `read` with no `phase` may take the validation score from the test step too.
+
+    One value throughout, such as a perfect score, may well be the same on both.
+    """
+    pairs = {
+        it.index: (finite(it.payload.metrics.get(name)), finite(it.payload.test.get(name)))
+        for row, it in _tested(results)
+        if it.payload.status == "completed" and (name := row.cell.metric.name)
+    }
+    if len(set(pairs.values())) > 1 and all(ours == tested for ours, tested in pairs.values()):
+        message = (
+            f"all {count(len(pairs), 'run')} scored exactly the same in the test step as in training; "
+            "check what `test_command` evaluates, and give each `read` a `phase`"
+        )
+        yield Problem("test-repeats-validation", "qualified", message, list(pairs))
+
+
+def _tested(results: Results) -> Iterator[tuple[Row, Signed[Receipt]]]:
+    """Commands' runs that passed through a test step. Those under rules 1 do not say how they were run."""
+    for row in results.rows:
+        if (it := row.receipt) and it.payload.test and it.payload.evidence.isolation:
+            yield row, it
