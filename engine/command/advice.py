@@ -19,7 +19,7 @@ from .. import tree
 from ..job import Job
 from ..reading.formats import printed_lines
 from ..reading.numbers import STDOUT, Numbers
-from .metrics import Written
+from .kept import Kept
 from .view import View
 
 _WORD = re.compile(r"""[^\s=,:;'"<>|()\[\]]+""")
@@ -64,14 +64,14 @@ def wanted_files(job: Job, view: View, arguments: list[str], output: str) -> str
     )
 
 
-def numbers_seen(job: Job, written: Written) -> str:
+def numbers_seen(job: Job, kept: Kept) -> str:
     """A `read` for each place in which a command left numbers, those most like the plan's metric first."""
     words = set(re.findall(r"[a-z]{3,}", job.metric.name.lower()))
 
     def likeness(name: str) -> int:
         return sum(word[:3] in name.lower() for word in words) + (name == job.metric.name)
 
-    places = [*_in_files(written), *_in_print(written.printed)]
+    places = [*_in_files(kept), *_in_print(kept.written.printed)]
     places.sort(key=lambda place: -max(map(likeness, place[1])))
     if not places:
         return "No number was seen in what it printed, nor in a JSON, CSV or TensorBoard file that it wrote."
@@ -93,17 +93,18 @@ def numbers_seen(job: Job, written: Written) -> str:
     )
 
 
-def rows_seen(written: Written) -> str:
+def rows_seen(kept: Kept) -> str:
     """Where an evaluation's rows may be, if not at `items.from`."""
-    places = [read.source for read, _ in _in_files(written) if read.source not in ("{metrics}", STDOUT)]
+    places = [read.source for read, _ in _in_files(kept) if read.source not in ("{metrics}", STDOUT)]
     return f"Files with numbers that the command wrote: {', '.join(places[:_MOST_SHOWN]) or 'none'}."
 
 
-def _in_files(written: Written) -> Iterator[tuple[Read, list[str]]]:
+def _in_files(kept: Kept) -> Iterator[tuple[Read, list[str]]]:
+    written = kept.written
     files = {"{metrics}": written.metrics, STDOUT: written.printed}
     for prefix, root in (("{output}/", written.output), ("", written.beside)):
         for path in tree.list_folder(root):
-            if path.lower().endswith(_SUFFIXES) or "tfevents" in path:
+            if (path.lower().endswith(_SUFFIXES) or "tfevents" in path) and kept.is_fresh(root / path):
                 # Steps, dates and host names differ from run to run.
                 general = re.sub(r"(?<=tfevents\.).*|\d+(?:[-_:.T]\d+)*", "*", path)
                 files[prefix + general] = root / path

@@ -184,10 +184,13 @@ class Kept:
             self._packing.begin(files)
             step += self._paths(_EARLIER)
         else:
-            now = {it: (self._folder / it).lstat().st_mtime_ns for it in self._paths(OUTPUT, beside.BESIDE)}
-            step += [path for path, changed_at in now.items() if self._restored.get(path) != changed_at]
+            step += [it for it in self._paths(OUTPUT, beside.BESIDE) if self.is_fresh(self._folder / it)]
         tree.write_archive(tree.read_files(self._folder, step), self._step)
         return ending
+
+    def is_fresh(self, file: Path) -> bool:
+        """Whether this phase wrote it, and did not find it among the weights."""
+        return self._restored.get(str(file.relative_to(self._folder))) != file.lstat().st_mtime_ns
 
     def finish_packing(self) -> None:
         with writing():

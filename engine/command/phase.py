@@ -216,7 +216,7 @@ def _with_numbers(job: Job, kept: Kept, reader: Reader, ending: Result) -> Resul
     try:
         numbers = reader.read(cut_off=ending.status == "timeout", earlier=earlier)
     except OutputError as error:
-        seen = rows_seen(kept.written) if isinstance(error, UnusableRows) else numbers_seen(job, kept.written)
+        seen = rows_seen(kept) if isinstance(error, UnusableRows) else numbers_seen(job, kept)
         said = [str(error), seen, "" if job.smoke or job.contained else _IS_KEPT]
         raise OutputError(error.cause, "\n\n".join(filter(None, said))) from None
     wanted, files = [job.metric.name, *job.wanted], kept.files()
@@ -228,7 +228,7 @@ def _with_numbers(job: Job, kept: Kept, reader: Reader, ending: Result) -> Resul
     if status == "completed" and not abs(metrics.get(job.metric.name, 0)) < math.inf:
         status = "nonfinite"
     detail = "; ".join(filter(None, [ending.detail, *numbers.notes]))
-    advice = "" if job.metric.name in metrics or job.owes == "nothing" else numbers_seen(job, kept.written)
+    advice = "" if job.metric.name in metrics or job.owes == "nothing" else numbers_seen(job, kept)
     return replace(
         ending, status=status, metrics=metrics, items=numbers.items, files=files, detail=detail, advice=advice
     )

@@ -149,6 +149,12 @@ def test_a_smoke_tries_the_test_command_and_never_on_sealed_data(ada, heard, tmp
     assert "(?P<val_acc>" in heard.text
 
 
+def test_a_test_step_is_not_advised_to_read_what_training_wrote(ada, heard):
+    ada.submit("prereg", with_test("ab", test_command=[*PYTHON, "-c", "print('hits 3')"]))
+    assert not ada.smoke("own").passed
+    assert ("(?P<hits>" in heard.text, "metrics.csv" in heard.text) == (True, False)
+
+
 def test_get_unpacks_what_a_run_wrote_once_it_matches_its_digests(ada, heard, study, tmp_path):
     ada.submit("prereg", with_test("ab"))
     ada.run("own")
