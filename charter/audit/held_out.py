@@ -16,7 +16,7 @@ _NO_WEIGHTS = hashlib.sha256(bytes(tarfile.RECORDSIZE)).hexdigest()
 
 def unsealed_data(state: State, results: Results) -> Iterator[Problem]:
     if not results.matrix.plan.sealed and any(_tested(results)):
-        yield Problem("no-sealed-data", "noted", "the plan lists no data as `sealed`")
+        yield Problem("no-sealed-data", "noted", "the plan seals no data")
 
 
 def without_weights(state: State, results: Results) -> Iterator[Problem]:
@@ -42,7 +42,7 @@ def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
     if len(set(pairs.values())) > 1 and all(ours == tested for ours, tested in pairs.values()):
         message = (
             f"all {count(len(pairs), 'run')} scored exactly the same in the test step as in training; "
-            "check what `test_command` evaluates, and give each `read` a `phase`"
+            "check what the test command evaluates, and give each read a phase"
         )
         yield Problem("test-repeats-validation", "qualified", message, list(pairs))
 
