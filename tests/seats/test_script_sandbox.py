@@ -169,7 +169,7 @@ report(
     if sandboxed:
         assert (seen, ada.audit().verdict) == ([], "clean")
     else:
-        assert (seen[0], problems(ada)) == ("by_path", {"no-sandbox": "qualified"})
+        assert (seen[0], problems(ada)) == ("by_path", {"no-sandbox": "qualified", "no-weights": "noted"})
 
 
 def test_ignored_files_are_there_only_if_they_are_pinned_as_inputs(ada, code, sandboxed):
