@@ -19,9 +19,10 @@ from .processes import signal_group
 
 # The module that runs engine cells: it has `warm_up()` and `run(job, progress)`.
 TRAINER = f"{__name__.rsplit('.', 3)[0]}.trainer"
-# An idle thread sleeps. Left spinning, it keeps the thread that it waits for from a busy machine's cores.
+# An idle thread spins for a thirtieth of the usual time, and then sleeps. A long spin keeps the thread that
+# it waits for from a busy machine's cores, and with none, waking it for each operation slows an idle one.
 # OpenMP reads this as torch is loaded, so the server must start with it.
-ENGINE_VARIABLES = {"OMP_WAIT_POLICY": "PASSIVE"}
+ENGINE_VARIABLES = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "10000"}
 # For a supervisor to finish after its cell has been killed.
 _CLEANUP_SECONDS = 3.0
 
