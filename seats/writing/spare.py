@@ -11,6 +11,7 @@ from ...ledger import disk
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..home.keyring import new_key, signer_from
+from ..study.study import Study
 from .team_keys import share_team_keys
 from .writer import Writer
 
@@ -20,28 +21,40 @@ def make_spare(writer: Writer, file: Path) -> Entry:
     study = writer.study
     if any(file.resolve().is_relative_to(it) for it in (study.folder, study.home.folder)):
         raise InputError(f"{file} would be lost with the study or with SEAT_HOME; name a file elsewhere")
-    members = study.read(State.members)
     if file.exists():
-        with suppress(InputError), file.open("rb") as opened:
-            admitted = _owner(members, file, opened.read(4096)).admitted
-            return study.read(lambda state: state.entry(admitted))
+        if entry := _admission(study, file):
+            return entry
         raise InputError(f"{file} exists; name a new file")
-    taken = {it.name.lower() for it in members}
-    name = next(it for at in range(1, len(taken) + 2) if (it := "spare" + f"-{at}" * (at > 1)) not in taken)
-    # The file appears last, so that nobody puts away a key which opens nothing.
-    draft = file.with_name(f".{os.urandom(6).hex()}.draft")
+    # The file appears last, so that nobody puts away a key which opens nothing. If this process is killed,
+    # the next try finds the draft, so that no steward's key stays behind unknown.
+    draft = file.with_name(f".{file.name}.draft")
     try:
-        with disk.opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600) as descriptor:
-            disk.write_all(descriptor, text := new_key())
-            disk.flush(descriptor)
-        key = signer_from(name, text, file).key
-        entry = writer.send(SeatChange(action="admit", name=name, roles=["steward"], key=key))
+        entry = _admission(study, draft) or _admit(writer, draft)
         share_team_keys(writer)
         draft.rename(file)
     finally:
         draft.unlink(missing_ok=True)
     disk.sync(file.parent)
     return entry
+
+
+def _admission(study: Study, file: Path) -> Entry | None:
+    """The entry that admitted the steward whose key is in `file`, if there is one."""
+    with suppress(InputError, FileNotFoundError), file.open("rb") as opened:
+        admitted = _owner(study.read(State.members), file, opened.read(4096)).admitted
+        return study.read(lambda state: state.entry(admitted))
+    return None
+
+
+def _admit(writer: Writer, draft: Path) -> Entry:
+    taken = {it.name.lower() for it in writer.study.read(State.members)}
+    name = next(it for at in range(1, len(taken) + 2) if (it := "spare" + f"-{at}" * (at > 1)) not in taken)
+    draft.unlink(missing_ok=True)
+    with disk.opened(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600) as descriptor:
+        disk.write_all(descriptor, text := new_key())
+        disk.flush(descriptor)
+    key = signer_from(name, text, draft).key
+    return writer.send(SeatChange(action="admit", name=name, roles=["steward"], key=key))
 
 
 def _owner(members: list[Member], file: Path, text: bytes) -> Member:

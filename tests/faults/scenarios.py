@@ -203,6 +203,7 @@ def founder_can_mirror(world):
 
 def spare_opens(world):
     kept(world.works("spare", world.folder / "spare.key", "--use", "--as", "ada"), "the spare key")
+    assert not list(world.folder.glob(".*")), "a draft of the spare key was left behind"
 
 
 def locked_out(world):

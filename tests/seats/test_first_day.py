@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from seatledger.seats import InputError, Refused, Seat
+from seatledger.seats.home.keyring import new_key
 from support import cli, git, plan
 
 
@@ -77,6 +78,21 @@ def test_a_spare_key_lets_a_sole_steward_back_in(ada, study, tmp_path):
     assert not list(new["home"].glob("keys/spare*"))
     with pytest.raises(Refused, match="current-key"):
         ada.note("With the lost key")
+
+
+def test_a_spare_that_was_killed_leaves_no_hidden_key_after_the_next_try(ada, tmp_path):
+    spare, draft = tmp_path / "spare.key", tmp_path / ".spare.key.draft"
+    # Before its key was admitted. Whoever wrote that draft must not become a steward.
+    draft.write_bytes(stray := new_key())
+    entry = ada.spare(spare)
+    assert spare.read_bytes() != stray
+    assert not draft.exists()
+
+    # After it was admitted.
+    key = spare.rename(draft).read_bytes()
+    assert ada.spare(spare).id == entry.id
+    assert spare.read_bytes() == key
+    assert not draft.exists()
 
 
 def test_the_doctor_names_what_is_wrong(ada, study, tmp_path):
