@@ -56,13 +56,15 @@ class Jobs:
         self._scratch = study.home.cache()
         if matrix.plan.engine and not any_engine:
             check_engine(matrix)
+        # Before the data, which may be large and far away.
+        repository = "" if matrix.plan.engine else find_source(study, matrix)
         self._notice = (listener or Listener()).notice
         fetcher = Fetcher(study, self._notice)
         self.store = fetcher.store
         self._data = {
             name: str(fetcher.data(matrix.plan, name, it.digest)) for name, it in matrix.pins.data.items()
         }
-        self._command = {} if matrix.plan.engine else self._for_commands(study)
+        self._command = {} if matrix.plan.engine else self._for_commands(study, repository)
         for origin in matrix.pins.origins:
             if not fetcher.file(origin.weights, f"the weights of receipt {origin.receipt[:12]}"):
                 raise InputError(
@@ -70,10 +72,9 @@ class Jobs:
                     f"copy artifacts/local/{origin.weights} from where it ran"
                 )
 
-    def _for_commands(self, study: Study) -> dict[str, Any]:
+    def _for_commands(self, study: Study, repository: str) -> dict[str, Any]:
         """The fields that are the same in all of a command plan's jobs."""
         matrix, plan = self.matrix, self.matrix.plan
-        repository = find_source(study, matrix)
         inputs_root, inputs = matching_inputs(study, matrix, repository)
         # It can be hidden only if it is there. An outsider's study may be read-only.
         with suppress(OSError):

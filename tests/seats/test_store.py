@@ -130,6 +130,19 @@ def test_a_colleague_gets_weights_and_data_but_no_log(ada, bob, corpus, store, t
     assert bob.audit().verdict == "clean"
 
 
+def test_no_data_is_fetched_for_code_that_is_not_here(ada, bob, corpus, tmp_path, monkeypatch):
+    ada.run("own", max_cells=1)
+    notices = []
+    bob.listener.notice = notices.append
+    with monkeypatch.context() as elsewhere:
+        elsewhere.chdir(tmp_path)
+        with pytest.raises(InputError, match="inside a clone of its repository"):
+            bob.run("own")
+    assert not notices
+    bob.run("own")
+    assert any("corpus" in it for it in notices)
+
+
 def test_a_failed_upload_costs_no_result_and_clean_keeps_every_only_copy(ada, code, store, study):
     ada.submit("prereg", script("wide", "crash", attempts=1))
     store.rename(away := store.with_name("away"))
