@@ -1,5 +1,6 @@
 """What else a command's result may have depended on, beyond what its plan pins."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from ..values import spell
 from .problem import Problem, by_method, count
 
 _MOST_NAMED = 12
+_CODE_DIGEST = re.compile(r" [0-9a-f]{16}")
 
 
 def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
@@ -65,7 +67,10 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             )
             yield Problem("unpinned-code", "qualified", message, sorted(it.index for it in using))
         if odd := {name: runs for name in names if (runs := _odd_ones(name, groups))}:
-            said = [f"{name} ({_by_method(results, runs)})" for name, runs in odd.items()][:_MOST_NAMED]
+            said = [
+                f"{name} ({_how(name, [marks for marks, _ in groups])}{_by_method(results, runs)})"
+                for name, runs in list(odd.items())[:_MOST_NAMED]
+            ]
             more = f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else ""
             message = f"some runs of stage {stage} differ from the rest in {', '.join(said)}{more}"
             entries = sorted({it.index for runs in odd.values() for it in runs})
@@ -98,6 +103,15 @@ def _odd_ones(name: str, groups: list[tuple[Dependencies, list[Signed[Receipt]]]
             by_mark[mark] += runs
     usual = max(by_mark, key=lambda mark: (len(by_mark[mark]), not mark))
     return [it for mark, runs in by_mark.items() if mark != usual for it in runs]
+
+
+def _how(name: str, observed: list[Dependencies]) -> str:
+    """Only the marks of software begin with something that a reader can use: a version."""
+    if name != "python" and not name.startswith("package "):
+        return ""
+    marks = (it for own in observed for it in parts(own.get(name, "")))
+    versions = sorted({_CODE_DIGEST.split(it)[0][:40] or "absent" for it in marks})
+    return f"{' or '.join(versions[:_MOST_NAMED]) if versions[1:] else 'its code was edited'}; "
 
 
 def _receipts(results: Results) -> list[Signed[Receipt]]:

@@ -67,8 +67,9 @@ def test_each_thing_that_differs_is_named_and_no_value_is(ada, world, study, mon
     for name in ("library/layers.py", "config.yaml", "linked.yaml"):
         (outside / name).write_text("other")
     ada.run("own")
-    names = [f"file {outside}/config.yaml", "file defaults.yaml", "package library", "package numpy"]
-    listed = ", ".join(f"{name} (1 run of c)" for name in (*names, "variable BOOST", "variable RATE"))
+    how = {"package library": "its code was edited; ", "package numpy": "2.0 or 2.1; "}
+    names = [f"file {outside}/config.yaml", "file defaults.yaml", *how, "variable BOOST", "variable RATE"]
+    listed = ", ".join(f"{name} ({how.get(name, '')}1 run of c)" for name in names)
     assert said(ada, "differing-dependencies") == [
         f"some runs of stage only differ from the rest in {listed}"
     ]
