@@ -83,7 +83,9 @@ def numbers_seen(job: Job, kept: Kept) -> str:
             f"[[read]]  # {', '.join(names[:_MOST_NAMES])}{more}",
             tomli_w.dumps({"from": read.source}).strip(),
         ]
-        blocks.append("\n".join([*lines, *([f"pattern = '{read.pattern}'"] if read.pattern else [])]))
+        lines += [f"pattern = '{read.pattern}'"] if read.pattern else []
+        lines += [f'phase = "{job.phase}"'] if job.phase != "train" else []
+        blocks.append("\n".join(lines))
     return "\n\n".join(
         [
             f"Numbers were seen in these places. Add one to the plan. If it has no {job.metric.name!r}, "

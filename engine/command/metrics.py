@@ -25,6 +25,7 @@ from .items import ItemReader
 
 _ELSEWHERE = ("/", "~", "$", "{data.")
 _OWN = Read(source="{metrics}")
+_COMMANDS = {"train": "command", "score": "scorer", "test": "test command"}
 
 
 class Written(NamedTuple):
@@ -82,9 +83,10 @@ class Reader:
             return numbers
         if name in numbers.others:
             raise OutputError(f"the last value of the metric {name!r} is not a number")
+        which = _COMMANDS[self._job.phase]
         if not self._job.read and not sources:
-            raise OutputError("the command wrote no metrics at SEAT_METRICS, and the plan has no `read`")
-        raise OutputError(f"the command gave no metric {name!r}", nearest(name, numbers.last))
+            raise OutputError(f"the {which} wrote no metrics at SEAT_METRICS, and the plan has no `read`")
+        raise OutputError(f"the {which} gave no metric {name!r}", nearest(name, numbers.last))
 
     def _sources(self) -> Iterator[tuple[str, Read, Path]]:
         for label, read in self._reads.items():

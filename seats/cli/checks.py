@@ -137,7 +137,7 @@ def replay(
     from .progress import Bars
 
     def confirm(commands: str) -> bool:
-        warn(f"This runs another seat's code with your permissions, {commands}")
+        warn(f"This runs the plan's code with your permissions, whoever wrote it, {commands}")
         if yes:
             return True
         print("Run it? [y/N] ", end="", file=sys.stderr, flush=True)

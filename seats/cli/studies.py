@@ -11,7 +11,7 @@ from ...ledger.errors import InputError
 from ..home.keyring import Keyring
 from ..home.paths import Home
 from ..seat import Seat
-from .common import answer, command, given, open_seat, receipt_of, recorded
+from .common import answer, command, given, open_seat, receipt_of, recorded, warn
 
 _KEY_HELP = "The public key that `seat keygen` printed, or a file that holds it. With none, one is made here."
 
@@ -151,4 +151,5 @@ def upgrade() -> None:
 def close() -> None:
     """End the study, and print a checkpoint to cite."""
     checkpoint = open_seat().close()
+    warn("the study is closed; cite this checkpoint, and keep a copy of it elsewhere")
     answer({"checkpoint": checkpoint}, *checkpoint.splitlines())

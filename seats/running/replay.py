@@ -62,7 +62,7 @@ def prepare(
         raise InputError(f"receipt #{signed.index} says {receipt.status}, which running it again cannot test")
     jobs = Jobs(study, matrix, any_engine=True, listener=listener)
     if matrix.plan.command and not confirm(_commands(matrix, receipt)):
-        raise Declined("not replayed: it would run another seat's code; read the command, then pass --yes")
+        raise Declined("not replayed: it would run the plan's code; read the command, then pass --yes")
     return signed, matrix, jobs
 
 

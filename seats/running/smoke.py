@@ -69,7 +69,11 @@ def _later_job(plan: Plan, trained: Job, phase: Phase) -> tuple[Job | None, list
         if (
             other := next((it for it in data if it not in plan.sealed and kind(it) == kind(name)), None)
         ) is None:
-            return None, [f"not tried: `{field}`, since no data of the same kind can stand in for {name!r}"]
+            like = "folder" if kind(name) is True else f"{kind(name)} file".strip()
+            return None, [
+                f"not tried: `{field}`, since no data of the same kind can stand in for {name!r}. To try it, "
+                f"list an unsealed {like} in the plan's `data`, such as your validation data"
+            ]
         data[name] = data[other]
         said.append(f"`{field}` gets the data {other!r} in place of the sealed {name!r}")
     pinned = {name: pin for name, pin in trained.pins.data.items() if name not in named}

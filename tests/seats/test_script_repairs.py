@@ -85,6 +85,19 @@ def test_the_advised_read_uses_the_kept_output_and_nothing_trains_twice(ada, hea
     assert (audit.verdict, "read-again" in [it.check for it in audit.problems]) == ("qualified", True)
 
 
+def test_a_test_step_with_no_metric_is_named_and_gets_a_read_of_its_own(ada, heard):
+    trained = PRINTED | {"phase": "train"}
+    ada.submit("prereg", with_test("ab", read=[trained], attempts=1))
+    assert ada.run("own").blocked == 1
+    assert "the test command gave no metric 'accuracy'" in heard.text
+    [advised] = tomllib.loads(re.search(r"\[\[read\]\].*?\n\n", heard.text, re.DOTALL)[0])["read"]
+    assert advised["phase"] == "test"
+    read = [trained, advised | {"rename": {"val_acc": "accuracy"}}]
+    ada.revise("own", "as advised", document=with_test("ab", read=read, attempts=1))
+    ada.run("own")
+    assert scores(ada) == [257 / 1024, 258 / 2048]
+
+
 def test_a_corrected_read_applies_to_every_run_and_to_the_test_step(ada, heard, tmp_path):
     ada.submit("prereg", with_test("ab", "abcd", read=[IN_FILE]))
     ada.run("own")
@@ -138,6 +151,7 @@ def test_a_smoke_tries_the_test_command_and_never_on_sealed_data(ada, heard, tmp
     ada.submit("prereg", with_test("ab", name="alone", data=["other", "test"], **fields))
     assert (ada.smoke("alone").passed, len(started(tmp_path))) == (True, 3)
     assert "not tried: `test_command`, since no data" in heard.text
+    assert "list an unsealed .txt file" in heard.text
 
     ada.submit("prereg", with_test("ab", name="typo", test_command=[*PYTHON, "evalute.py"]))
     assert ada.smoke("typo").failures == ["typo smoke model=ab seed=0: `test_command`: exit status 2"]
