@@ -5,6 +5,7 @@ from ...charter.overview import Setting, TestSet
 from ...charter.records import Member
 from ..model import Bullets, Code, Inline, Section, Span, joined
 from . import links
+from .phrases import quoted
 
 
 def study_context(setting: Setting, plan: str | None = None) -> Section:
@@ -37,7 +38,7 @@ def _test_set(it: TestSet) -> Inline:
     name: list[Span] = ["Test data that no plan pins"]
     if it.digest:
         name = [
-            f"Test set {', '.join(it.names) or 'of an earlier revision'} ",
+            f"Test set {quoted(it.names) if it.names else 'of an earlier revision'} ",
             Code(it.digest[: links.ID_DIGITS]),
         ]
     by_plan = ", ".join(f"{number:,} by {plan}" for plan, number in it.unseals.items())

@@ -7,14 +7,16 @@ from ...charter.audit.problem import count
 from ...charter.overview import PlanReport
 from ...charter.plan import Stage
 from ...charter.results import Results
-from ...charter.values import spell
+from ...charter.values import describe, spell
+from ..analysis.cells import grouped, summaries
 from ..analysis.predictions import Judgement
 from ..analysis.statistics import ALPHA
 from ..analysis.targets import reproductions
 from .belief import MEANINGS
-from .phrases import listed, moment, tally
+from .phrases import listed, moment, quoted, sentence, tally
+from .receipts import replays_outcome
 
-_MAX_VALUES = 12
+_MAX_VALUES, _MAX_TUNED, _MAX_FACTS = 12, 6, 200
 # These leave an audit clean, but a paper's reader would take the opposite for granted.
 _OF_THE_METHOD = ("no-sealed-data", "no-weights")
 
@@ -63,7 +65,7 @@ def _measure(results: Results) -> str:
     metrics = dict.fromkeys([plan.metric, *filter(None, (it.metric for it in plan.overrides))])
     data = list(results.matrix.pins.data)
     return listed([f"{it.name} ({it.better} is better)" for it in metrics]) + (
-        f" on the data {listed(data)}" if data else ""
+        f" on the data {quoted(data)}" if data else ""
     )
 
 
@@ -75,7 +77,10 @@ def _stages(results: Results) -> Iterator[str]:
     ]
     baseline = "" if plan.baseline is None else f", with {spell(plan.baseline)} as the baseline,"
     yield f"It varies {listed(axes)}{baseline} and measures {_measure(results)}."
-    yield from (_stage(results, it) for it in plan.stages)
+    for stage in plan.stages:
+        yield _stage(results, stage)
+        if stage.selects:
+            yield from _tuning(results, stage)
 
 
 def _stage(results: Results, stage: Stage) -> str:
@@ -85,6 +90,21 @@ def _stage(results: Results, stage: Stage) -> str:
     grid = list({name: None for row in results.rows if row.stage.selects for name in row.cell.grid})
     where = ", at the smallest size of each family" if stage.smallest_only else ""
     return f"{said} and selects {listed(grid or ['the settings'])} by the mean validation score{where}."
+
+
+def _tuning(results: Results, stage: Stage) -> Iterator[str]:
+    """Each cell's grid and what was selected from it, unless that needs a table."""
+    chosen = [it for it in summaries(results, stage.name) if it.selected and it.point]
+    if len(chosen) > _MAX_TUNED or any(
+        len(own) > _MAX_VALUES for it in chosen for own in it.cell.grid.values()
+    ):
+        return
+    for it in chosen:
+        picks = [
+            f"{name} = {spell(value)} from {listed(list(map(spell, it.cell.grid[name])))}"
+            for name, value in (it.point or {}).items()
+        ]
+        yield f"For {describe(it.cell.axes)} it selected {'; '.join(picks)}."
 
 
 def _search(results: Results) -> Iterator[str]:
@@ -114,6 +134,8 @@ def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
             f"It fixed {count(len(fixed), 'prediction')} in advance, judged by one-sided tests "
             f"paired by {by} at the {ALPHA:.0%} level{correction}: {tally(it.verdict for it in fixed)}."
         )
+        if results.matrix.plan.baseline is not None:
+            yield "Tables against the baseline are apart from that, and their tests are two-sided."
     if late := len(judged) - len(fixed):
         yield f"It also has {count(late, 'prediction')} made after the results."
     if others := max((it.other_confirmations or 0 for it in judged), default=0):
@@ -132,12 +154,20 @@ def _targets(results: Results) -> Iterator[str]:
 
 def _audit(report: PlanReport) -> Iterator[str]:
     results = report.results
-    replayed = sum(row.receipt.index in results.replays for row in results.rows if row.receipt)
-    checked = count(replayed, "result") if replayed else "no result"
-    yield f"The audit's verdict is “{report.verdict}”, with {checked} run again as a check."
-    told = (
-        MEANINGS.get(it.check, f"The audit discloses {it.check}")
-        for it in report.problems
-        if it.level != "noted" or it.check in _OF_THE_METHOD
+    replayed = [
+        own for row in results.rows if row.receipt and (own := results.replays.get(row.receipt.index))
+    ]
+    checked = count(len(replayed), "result") if replayed else "no result"
+    authors = {it.seat for it in results.revisions}
+    own_check = (
+        " by the plan's author" if replayed and authors >= {it.seat for own in replayed for it in own} else ""
     )
-    yield from (f"{it}." for it in dict.fromkeys(told))
+    yield f"The audit's verdict is “{report.verdict}”, with {checked} run again as a check{own_check}."
+    if replayed:
+        yield replays_outcome(results)
+    told = (it for it in report.problems if it.level != "noted" or it.check in _OF_THE_METHOD)
+    for meaning, alike in grouped(
+        told, lambda it: MEANINGS.get(it.check, f"The audit discloses {it.check}")
+    ).items():
+        facts = "; ".join(it.message for it in alike)
+        yield sentence(f"{meaning}: {facts}" if len(facts) <= _MAX_FACTS else meaning)

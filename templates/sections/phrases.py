@@ -49,6 +49,10 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
+def quoted(names: Iterable[str]) -> str:
+    return listed([f"“{it}”" for it in names])
+
+
 def sentence(text: str) -> str:
     """With one full stop, whether or not a seat's text ended in one."""
     return text if text.rstrip().endswith((".", "?", "!")) else f"{text}."

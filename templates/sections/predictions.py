@@ -61,7 +61,7 @@ def _limits(judged: Sequence[Judgement]) -> Iterator[str]:
     trained = (it for it in judged if not all(cell.fixed for part in it.parts for cell in part.cells))
     if seeds := min((len(it.seeds) for it in trained if it.verdict == "supported"), default=0):
         yield (
-            f"With {seeds} seeds, skew in only one method's scores makes false support likelier than that, "
-            "and a method that never diverged here may yet do so in up to "
-            f"{Rate(0, seeds).interval[1]:.0%} of runs."
+            f"With {seeds} seeds, skew in only one method's scores makes false support likelier than that. "
+            "Nor can they show that a method is stable: one that diverged in "
+            f"{Rate(0, seeds).interval[1]:.0%} of its runs could, with luck, get through them all."
         )

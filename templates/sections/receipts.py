@@ -57,8 +57,23 @@ def replays_line(results: Results) -> str:
     drawn = len(set(results.drawn).intersection(replayed))
     return (
         f"{len(replayed):,} of {count(len(counted), 'result')} {'was' if len(replayed) == 1 else 'were'} "
-        f"replayed (run again as a check) by {by}, with {f'{drawn:,}' if drawn else 'none'} drawn at random."
+        f"replayed (run again as a check) by {by}, with {f'{drawn:,}' if drawn else 'none'} drawn at random. "
+        f"{replays_outcome(results)}"
     )
+
+
+def replays_outcome(results: Results) -> str:
+    """Of a plan with a replay. It is judged here, whatever the replay says of itself."""
+    judge = Replays(results)
+    faulty = [
+        bool(judge.compare(row.receipt.payload, it.payload, it.index).faults)
+        for row in results.rows
+        if row.receipt
+        for it in results.replays.get(row.receipt.index, [])
+    ]
+    if any(faulty):
+        return f"{sum(faulty):,} of {count(len(faulty), 'replay')} disagreed."
+    return "Every replay agreed." if faulty[1:] else "The replay agreed."
 
 
 def receipts_section(results: Results, citations: Citations) -> Section:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...charter.plan import Failure, Grid, Items, Plan, Search
+from ...charter.plan import Failure, Grid, Items, Override, Plan, Search
 from ...charter.results import Results
 from ...charter.search.validate import in_words
 from ...charter.values import describe, spell
@@ -95,7 +95,8 @@ def _design(plan: Plan) -> Iterator[str]:
         ("Baseline", "" if plan.baseline is None else spell(plan.baseline)),
         ("Settings", describe(plan.settings)),
         ("Grid", _options(plan.grid)),
-        ("Overrides of these for some cells", f"{len(plan.overrides) or ''}"),
+        *map(_override, plan.overrides[:_MAX_VALUES]),
+        ("Further overrides", f"{len(plan.overrides[_MAX_VALUES:]) or ''}"),
         (
             "Cells left out",
             "; ".join(" ".join(f"{k}={spell(v)}" for k, v in it.items()) for it in plan.exclude),
@@ -114,6 +115,20 @@ def _design(plan: Plan) -> Iterator[str]:
     ):
         if said:
             yield f"{title}: {said}"
+
+
+def _override(it: Override) -> tuple[str, str]:
+    cells = " and ".join(
+        f"{name} is {' or '.join(map(spell, own if isinstance(own, list) else [own]))}"
+        for name, own in it.when.items()
+    )
+    changes = {
+        "settings": describe(it.settings),
+        "grid": _options(it.grid),
+        "metric": it.metric.name if it.metric else "",
+    }
+    said = "; ".join(f"{what} {own}" for what, own in changes.items() if own)
+    return f"Where {cells}" if cells else "In every cell", said
 
 
 def _search(search: Search) -> list[tuple[str, str]]:

@@ -40,6 +40,8 @@ _COSTS = {
     "eval_seconds": "Eval. s",
     "eval_macs": "Eval. MACs",
     "eval_examples": "Eval. examples",
+    "test_wall_seconds": "Test wall s",
+    "test_peak_allocated_bytes": "Test peak bytes",
 }
 # Where receipts tell a rule's parameters from the network's, these have a table of their own.
 _INFERENCE = {
@@ -176,7 +178,14 @@ class Tables:
             cited = self._cite(it) if it.mean is None else []
             return Line([*self._place(it), chosen, _status(it), *scores, cited])
 
-        titles = (f"{'test' if test else 'val.'} {name}" if tested else name for test, name in others)
+        def title(test: bool, name: str) -> str:
+            # Of a script's other numbers, nothing says what data they were measured on.
+            is_validation = name == metric or (sheet.matrix.plan.engine and name.split("_")[-1] in tested)
+            return f"test {name}" if test else f"val. {name}" if tested and is_validation else name
+
+        titles = [title(*it) for it in others]
+        if tested and set(titles).intersection(seen):
+            rest += " Numbers not marked as test or val. are as training reported them."
         columns = [
             *self._axes,
             Column("Chosen"),
@@ -313,18 +322,18 @@ class Tables:
             reading = marked(it.reading) if it.reading in ("better", "worse") else it.reading
             tests = [
                 probability(it.p),
-                probability(it.adjusted),
+                probability(it.adjusted) if family > 1 else "",
                 reading if self._has_tests or it.reading == "different items" else "",
             ]
             return Line([*self._place(pair.subject), *self._difference(pair), *tests])
 
         baseline = self.sheet.matrix.plan.baseline
         name = "" if baseline is None else spell(baseline)
+        holm = f", with Holm's correction over the stage's {family:,} comparisons," if family > 1 else ","
         caption = (
             f"{self.sheet.score} against the baseline {name}, paired by {self._noise}; {self._goal}. "
             + (
-                f"Two-sided t-tests, with Holm's correction over the stage's {family:,} comparisons, "
-                f"read at {ALPHA:g}."
+                f"Two-sided t-tests{holm} read at {ALPHA:g}."
                 if self._has_tests
                 else "One seed: too few seeds to tell whether a difference is real."
             )

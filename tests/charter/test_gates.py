@@ -109,6 +109,14 @@ def test_the_charter_s_share_is_met_only_by_replays_that_were_drawn(ada, bob, ev
     ada.report()
     page = (study / "documents/plans/lab/README.md").read_text()
     assert "4 of 4 results were replayed (run again as a check) by “eve”, with 2 drawn at random." in page
+    assert page.count("Every replay agreed.") == 2
+    # What a replay says of itself does not count.
+    other = Replay(
+        receipt=eve.show(min(drawn))["id"], status="completed", metrics={"accuracy": 0.9}, agrees=True
+    )
+    ada.submit("replay", other)
+    ada.report()
+    assert "1 of 5 replays disagreed." in (study / "documents/plans/lab/README.md").read_text()
 
 
 def test_a_draw_favours_no_receipt(ada):

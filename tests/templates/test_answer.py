@@ -114,10 +114,34 @@ def test_a_paper_gets_figures_tables_and_methods_with_the_checkpoint(bench):
         "model (a, b), with a as the baseline",
         "Stage s has 5 seeds and is scored on validation data.",
         "paired by seed at the 5% level: 1 supported.",
-        "Nothing shows that these numbers came from the registered code.",
+        "Nothing shows that these numbers came from the registered code: 10 results",
         f"checkpoint of 13 entries with root {'ab' * 32}.",
     ):
         assert words in files["methods.txt"].decode()
+
+
+def test_a_tuned_plan_gives_each_grid_and_calls_no_other_number_validation(bench):
+    bench.register(
+        baseline="a",
+        grid={"lr": [0.1, 0.3]},
+        overrides=[{"when": {"model": "b"}, "grid": {"lr": [0.01, 0.03]}}],
+        stages=[
+            {"name": "tune", "seeds": [1], "selects": True},
+            {"name": "s", "seeds": [2, 3], "test": True},
+        ],
+    )
+
+    def numbers(it):
+        seen = {"accuracy": it["lr"] + it["seed"] / 100, "loss": 0.7}
+        return {"metrics": seen} | ({"test": seen} if it["stage"] == "s" else {})
+
+    bench.fill(numbers)
+    pages = bench.documents()
+    report = pages["plans/p/README.md"]
+    assert "| test loss | val. accuracy | loss |" in report and "as training reported them" in report
+    assert "For model=b it selected lr = 0.03 from 0.01 and 0.03." in report
+    assert "Holm" not in report
+    assert "Where model is b: grid lr = 0.01, 0.03" in pages["plans/p/details.md"]
 
 
 def test_one_seed_is_promised_no_interval(bench):
