@@ -16,7 +16,7 @@ from .scale import fit
 
 MAX_ROWS = 9
 HOLDS, FAILS = Look("#009e73", "D"), Look("#d55e00", "o")
-_LOOKS = {True: (HOLDS, "lead shown"), False: (FAILS, "not shown")}
+_LOOKS = {True: (HOLDS, "established"), False: (FAILS, "not established")}
 _BOUND = Look("black", "|")
 
 

@@ -148,7 +148,7 @@ def _edges(results: Results) -> Iterator[Inline]:
 
 def _record(results: Results) -> Iterator[Inline]:
     plan, later = results.matrix.plan, len(results.revisions) - 1
-    revised = f", and revised {count(later, 'time')}" if later else ""
+    revised = f", and revised {'once' if later == 1 else count(later, 'time')}" if later else ""
     departures = len(plan.deviations) + len(results.matrix.pins.deviations)
     counts = {"limit": len(plan.limits), "deviation": departures}
     stated = [links.section(plan.name, count(n, what), f"{what}s") for what, n in counts.items() if n]
