@@ -9,7 +9,7 @@ import msgspec
 
 from . import InputError
 from .payloads import Prereg, Run
-from .plan import Grid, Match, Metric, Origin, Stage
+from .plan import Grid, Match, Metric, Origin, Stage, alternatives
 from .values import Value, Values, describe, identity, nearest
 
 Position = tuple[int, ...]
@@ -59,7 +59,7 @@ class Cell(msgspec.Struct, frozen=True):
     def matches(self, match: Match | Values) -> bool:
         for name, wanted in match.items():
             have = identity(self.axes.get(name, self.family))
-            if have not in map(identity, wanted if isinstance(wanted, list) else [wanted]):
+            if have not in map(identity, alternatives(wanted)):
                 return False
         return True
 

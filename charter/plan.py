@@ -1,5 +1,6 @@
 """A plan as its author writes it, and the digests that registering pins to it."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import NODEFAULT, Meta, field
@@ -31,6 +32,11 @@ Grid = dict[str, list[Value]]
 Match = dict[
     str, Annotated[Scalar | Table | list[Value], Meta(extra={"since": 2, "was": (Scalar | list[Scalar],)})]
 ]
+
+
+def alternatives(wanted: Value | list[Value]) -> Sequence[Value]:
+    """The values that one entry of a `Match` accepts."""
+    return wanted if isinstance(wanted, list) else [wanted]
 
 
 class Metric(Struct, frozen=True, kw_only=True):

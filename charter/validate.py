@@ -10,7 +10,7 @@ from . import InputError
 from .goals import metric_of
 from .matrix import Matrix
 from .payloads import Prereg
-from .plan import Grid, Match, Plan
+from .plan import Grid, Match, Plan, alternatives
 from .search.validate import check_search
 from .values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
 
@@ -233,7 +233,7 @@ def _check_match(plan: Plan, field: str, match: Match) -> None:
         if name not in axes:
             raise _bad(field, f"no axis is named {name!r}; {nearest(name, axes)}")
         known = set(map(identity, axes[name]))
-        for value in wanted if isinstance(wanted, list) else [wanted]:
+        for value in alternatives(wanted):
             if identity(value) not in known:
                 raise _bad(field, f"{name} has no value {value!r}; {nearest(value, axes[name])}")
 

@@ -15,7 +15,7 @@ from ...charter.admission.plans import test_sets as pinned_tests
 from ...charter.audit.problem import count
 from ...charter.items import same_items
 from ...charter.overview import TestSet
-from ...charter.plan import Match, Prediction
+from ...charter.plan import Match, Prediction, alternatives
 from ...charter.results import Results
 from ...charter.values import spell
 from ..numbers import probability
@@ -281,10 +281,7 @@ def _shared(results: Results, others: int | None) -> Iterator[str]:
 
 
 def _words(match: Match) -> str:
-    return " ".join(
-        f"{name}={'/'.join(map(spell, wanted if isinstance(wanted, list) else [wanted]))}"
-        for name, wanted in match.items()
-    )
+    return " ".join(f"{name}={'/'.join(map(spell, alternatives(wanted)))}" for name, wanted in match.items())
 
 
 def _claim(it: Prediction) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ...charter.plan import Failure, Grid, Items, Override, Plan, Search
+from ...charter.plan import Failure, Grid, Items, Override, Plan, Search, alternatives
 from ...charter.results import Results
 from ...charter.search.validate import in_words
 from ...charter.values import describe, spell
@@ -119,8 +119,7 @@ def _design(plan: Plan) -> Iterator[str]:
 
 def _override(it: Override) -> tuple[str, str]:
     cells = " and ".join(
-        f"{name} is {' or '.join(map(spell, own if isinstance(own, list) else [own]))}"
-        for name, own in it.when.items()
+        f"{name} is {' or '.join(map(spell, alternatives(own)))}" for name, own in it.when.items()
     )
     changes = {
         "settings": describe(it.settings),

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import product
 
 from ....charter.matrix import Cell, Matrix
-from ....charter.plan import Prediction
+from ....charter.plan import Prediction, alternatives
 from ..cells import Summary
 from ..contrasts import pairs
 from .parts import Part, cannot_judge, handicap, lead
 
 
 def better(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iterator[Part]:
-    options = [it if isinstance(it, list) else [it] for it in prediction.than.values()]
+    options = [alternatives(it) for it in prediction.than.values()]
 
     def rivals(cell: Cell) -> Iterator[Cell]:
         for values in product(*options) if cell.matches(prediction.better) else ():
