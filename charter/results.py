@@ -106,6 +106,10 @@ class Results(msgspec.Struct, frozen=True):
         is_whole = all(it.family in self.selections for it in self.matrix.legs())
         return max(self.selections.values(), key=lambda it: it.index) if is_whole else None
 
+    def replayed(self) -> list[Signed[Receipt]]:
+        """The receipts that count and have a replay."""
+        return [row.receipt for row in self.rows if row.receipt and row.receipt.index in self.replays]
+
     def picks(self) -> Picks:
         return picks_of(self.matrix, *(it.payload for it in self.selections.values()))
 

@@ -32,6 +32,7 @@ def methods(report: PlanReport, judged: Sequence[Judgement]) -> str:
             *_tests(results, judged),
             *_targets(results),
             *_audit(report),
+            *_disclosures(report),
         ]
     )
 
@@ -153,21 +154,19 @@ def _targets(results: Results) -> Iterator[str]:
 
 
 def _audit(report: PlanReport) -> Iterator[str]:
-    results = report.results
-    replayed = [
-        own for row in results.rows if row.receipt and (own := results.replays.get(row.receipt.index))
-    ]
-    checked = count(len(replayed), "result") if replayed else "no result"
-    authors = {it.seat for it in results.revisions}
-    own_check = (
-        " by the plan's author" if replayed and authors >= {it.seat for own in replayed for it in own} else ""
-    )
-    yield f"The audit's verdict is “{report.verdict}”, with {checked} run again as a check{own_check}."
-    if replayed:
-        yield replays_outcome(results)
+    results, verdict = report.results, f"The audit's verdict is “{report.verdict}”"
+    if not (replayed := results.replayed()):
+        yield f"{verdict}, with no result run again as a check."
+        return
+    checkers = {it.seat for receipt in replayed for it in results.replays[receipt.index]}
+    by = " by the plan's author" if checkers <= {it.seat for it in results.revisions} else ""
+    yield f"{verdict}, with {count(len(replayed), 'result')} run again as a check{by}."
+    yield replays_outcome(results)
+
+
+def _disclosures(report: PlanReport) -> Iterator[str]:
     told = (it for it in report.problems if it.level != "noted" or it.check in _OF_THE_METHOD)
-    for meaning, alike in grouped(
-        told, lambda it: MEANINGS.get(it.check, f"The audit discloses {it.check}")
-    ).items():
+    by_meaning = grouped(told, lambda it: MEANINGS.get(it.check, f"The audit discloses {it.check}"))
+    for meaning, alike in by_meaning.items():
         facts = "; ".join(it.message for it in alike)
         yield sentence(f"{meaning}: {facts}" if len(facts) <= _MAX_FACTS else meaning)

@@ -48,8 +48,8 @@ class Citations:
 
 
 def replays_line(results: Results) -> str:
-    counted = [row.receipt.index for row in results.rows if row.receipt]
-    replayed = [index for index in counted if index in results.replays]
+    counted = [row for row in results.rows if row.receipt]
+    replayed = [it.index for it in results.replayed()]
     if not replayed:
         return "No result has been replayed (run again as a check), and only a replay tests a number."
     seats = Counter(seat for index in replayed for seat in {it.seat: None for it in results.replays[index]})
@@ -66,10 +66,9 @@ def replays_outcome(results: Results) -> str:
     """Of a plan with a replay. It is judged here, whatever the replay says of itself."""
     judge = Replays(results)
     faulty = [
-        bool(judge.compare(row.receipt.payload, it.payload, it.index).faults)
-        for row in results.rows
-        if row.receipt
-        for it in results.replays.get(row.receipt.index, [])
+        bool(judge.compare(receipt.payload, it.payload, it.index).faults)
+        for receipt in results.replayed()
+        for it in results.replays[receipt.index]
     ]
     if any(faulty):
         return f"{sum(faulty):,} of {count(len(faulty), 'replay')} disagreed."
