@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seatledger.charter.payloads import Candidate, Claim, Device, Evidence, Payload, Receipt
+from seatledger.charter.rules import LATEST
 from seatledger.charter.search.race import Race
 from seatledger.charter.search.records import START, CandidateRecord, RaceRecord
 from seatledger.charter.state import State
@@ -60,7 +61,9 @@ def raced(rng: random.Random, size: float) -> Outcome:
 
     def step(what: str, *arguments: object) -> int:
         nonlocal record
-        race = Race(record, RUNS, entry := next(numbers), records.__getitem__, lambda _: next(numbers))
+        race = Race(
+            LATEST.race, record, RUNS, entry := next(numbers), records.__getitem__, lambda _: next(numbers)
+        )
         getattr(race, what)(*arguments)
         record = race.record
         records.update(race.changed)

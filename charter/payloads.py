@@ -7,7 +7,20 @@ import msgspec
 from msgspec import Meta
 
 from .plan import Failure, Pins, Plan, Stage
-from .values import SINCE_2, Commit, Count, Digest, Name, Number, Positive, SeatName, Struct, Text, Values
+from .values import (
+    SINCE_2,
+    SINCE_3,
+    Commit,
+    Count,
+    Digest,
+    Name,
+    Number,
+    Positive,
+    SeatName,
+    Struct,
+    Text,
+    Values,
+)
 
 Role = Literal["steward", "researcher", "auditor"]
 Status = Literal["completed", "nonfinite", "timeout", "failed"]
@@ -17,6 +30,8 @@ Verdict = Literal["rejected", "incomplete", "qualified", "clean"]
 # Why an attempt ended with no result: it was interrupted, its cell broke, or ("") its seat gave it up.
 Cause = Literal["", "stop", "crash"]
 Hours = Annotated[float, Meta(ge=0, le=1e9)]
+# Under rules 2 a receipt's `detail` holds these words if the plan would need `combine` to settle its score.
+LAST_OF_SEVERAL = "several values could be the score, and the last was taken"
 ROLES: tuple[Role, ...] = ("steward", "researcher", "auditor")
 
 
@@ -255,6 +270,17 @@ class ItemSums(Struct, frozen=True, kw_only=True):
     sums: dict[str, list[Number]] = {}
 
 
+class Taken(Struct, frozen=True, kw_only=True):
+    """The values of the plan's metric from which a run's score was taken, in the phase that is judged."""
+
+    # How many the plan's `take` could use.
+    values: Count
+    # The step of the last one. Values that name no step are numbered from 1.
+    last_step: Number
+    # With `take = "best"`, the step of the one that was chosen.
+    best_step: Number | None = None
+
+
 class Receipt(RunPayload, frozen=True, kw_only=True):
     kind = "receipt"
     status: Status
@@ -273,6 +299,8 @@ class Receipt(RunPayload, frozen=True, kw_only=True):
     failure: Annotated[Failure | None, SINCE_2] = None
     # The rows behind the numbers that its stage is judged on.
     items: Annotated[ItemSums | None, SINCE_2] = None
+    # Left out where the metric had a single value and no step, or is the mean of items.
+    taken: Annotated[Taken | None, SINCE_3] = None
 
     @property
     def attested(self) -> bool:

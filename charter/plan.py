@@ -5,8 +5,10 @@ from typing import Annotated, Literal
 
 from msgspec import NODEFAULT, Meta, field
 
+from .rules import RULES_1
 from .values import (
     SINCE_2,
+    SINCE_3,
     Commit,
     Count,
     Digest,
@@ -25,9 +27,14 @@ Mode = Literal["engine", "command", "reported"]
 # A way for a cell to break: running out of memory, or a command's exit status.
 Failure = Literal["out-of-memory"] | Annotated[int, Meta(ge=1, le=255)]
 Tolerance = Annotated[float, Meta(ge=0, le=1e9)]
-RULES_1_TOLERANCE = 0.02
 Margin = Annotated[float, Meta(ge=0)]
 Grid = dict[str, list[Value]]
+Take = Literal["last", "best", "mean"]
+Combine = Literal["last", "mean", "sum", "min", "max"]
+# A column's name, and the value that a row must have in it.
+Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
+# The number that each word stands for, such as a grade.
+Grades = Annotated[dict[str, Annotated[float, Meta(ge=-1e300, le=1e300)]], Meta(max_length=256)]
 # Axis (or "family") to the value, or any of the values, that a cell must have.
 Match = dict[
     str, Annotated[Scalar | Table | list[Value], Meta(extra={"since": 2, "was": (Scalar | list[Scalar],)})]
@@ -44,6 +51,9 @@ class Metric(Struct, frozen=True, kw_only=True):
     goal: Literal["max", "min"]
     # Where a run with no finite value stands in tables and means.
     chance: float | None = None
+    # How a run's values of it become its score. With `last`, only that many of the latest values are used.
+    take: Annotated[Take, SINCE_3] = "last"
+    last: Annotated[Annotated[int, Meta(ge=1, le=10**9)] | None, SINCE_3] = None
 
     @property
     def better(self) -> str:
@@ -141,7 +151,7 @@ class Transfer(Struct, frozen=True, kw_only=True):
 class Read(Struct, frozen=True, kw_only=True):
     """Where a command's numbers are, other than at SEAT_METRICS."""
 
-    # "stdout", or a path or glob of files that the run wrote.
+    # "stdout", a tracker such as "wandb", or a path or glob of files that the run wrote.
     source: Text = field(name="from")
     # For text: each named group is a number. Files of JSON, CSV and the like need none.
     pattern: str = ""
@@ -149,6 +159,10 @@ class Read(Struct, frozen=True, kw_only=True):
     rename: dict[str, Text] = {}
     # Left out, it is used for every command.
     phase: Literal["train", "score", "test"] | None = None
+    # What several values at one step mean. Left out, they are refused.
+    combine: Annotated[Combine | None, SINCE_3] = None
+    where: Annotated[Where, SINCE_3] = {}
+    values: Annotated[Grades, SINCE_3] = {}
 
 
 class Items(Struct, frozen=True, kw_only=True):
@@ -162,6 +176,10 @@ class Items(Struct, frozen=True, kw_only=True):
     cluster: Text | None = None
     # Nothing is trained, so a claim is about these very models and one seed can support it.
     fixed: bool = False
+    # Rows that share an id are samples of one item, whose numbers are their means.
+    combine: Annotated[Literal["mean"] | None, SINCE_3] = None
+    where: Annotated[Where, SINCE_3] = {}
+    values: Annotated[Grades, SINCE_3] = {}
 
 
 class Range(Struct, frozen=True, kw_only=True):
@@ -253,7 +271,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     # A replay must agree exactly on the same kind of CPU if `deterministic`, and else within this.
     # Left out, it follows the size of the number and the spread among seeds.
     tolerance: Annotated[
-        Tolerance | None, Meta(extra={"since": 2, "was": (Tolerance, RULES_1_TOLERANCE)})
+        Tolerance | None, Meta(extra={"since": 2, "was": (Tolerance, RULES_1.default_tolerance)})
     ] = None
     deterministic: bool = True
 

@@ -19,7 +19,8 @@ from .payloads import (
     Status,
     Verdict,
 )
-from .plan import RULES_1_TOLERANCE, Plan
+from .plan import Plan
+from .rules import VERSIONS, Rules
 
 
 class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -120,13 +121,17 @@ class PlanRecord(Record, frozen=True):
     former_selections: list[int] = []
     receipts: int = 0
     # The version of the rules under which it was first registered.
-    rules: int = 1
+    version: int = 1
     # The entry that ended it.
     withdrawn: int | None = None
 
+    @property
+    def rules(self) -> Rules:
+        return VERSIONS[self.version]
+
     def tolerance(self, plan: Plan) -> float | None:
-        """Of one of its revisions. A plan keeps the default that it was registered with."""
-        return RULES_1_TOLERANCE if plan.tolerance is None and self.rules == 1 else plan.tolerance
+        """The tolerance of one of its revisions. A plan keeps the default that it was registered with."""
+        return self.rules.default_tolerance if plan.tolerance is None else plan.tolerance
 
 
 class Attempt(msgspec.Struct, frozen=True, array_like=True):

@@ -70,7 +70,7 @@ class Replays:
 
     def _tolerance(self, matrix: Matrix, exact: bool, replayed: float, others: list[float]) -> float:
         plan = self._results.record
-        if exact and (matrix.plan.engine or plan.rules == 1):
+        if exact and (matrix.plan.engine or not plan.rules.commands_may_round):
             return 0.0
         fixed = plan.tolerance(matrix.plan)
         if exact:

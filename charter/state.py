@@ -21,6 +21,7 @@ from .records import (
     Touch,
     ordinal,
 )
+from .rules import VERSIONS, Rules
 from .search.matrix import SearchMatrix, matrix_of
 from .search.records import START, CandidateRecord, RaceRecord, candidate_key
 from .values import nearest
@@ -105,11 +106,15 @@ class State:
         return next(charter for since, charter in reversed(self.founding.charters) if since <= index)
 
     @property
-    def rules(self) -> int:
-        return self.charter.rules
+    def rules(self) -> Rules:
+        return VERSIONS[self.charter.rules]
 
-    def rules_at(self, index: int) -> int:
-        return self.charter_at(index).rules
+    def rules_at(self, index: int) -> Rules:
+        return VERSIONS[self.charter_at(index).rules]
+
+    def rules_of(self, matrix: Matrix) -> Rules:
+        """The rules that were in force when this revision of a plan was registered."""
+        return self.rules_at(self.plan(matrix.plan.name).revisions[matrix.revision - 1].index)
 
     def lapsed(self, attempt: Attempt, time: str, index: int | None = None) -> bool:
         return self.lease_lapsed(attempt.seat, attempt.renewed, time, index)

@@ -11,21 +11,19 @@ from .goals import metric_of
 from .matrix import Matrix
 from .payloads import Prereg
 from .plan import Grid, Match, Plan, alternatives
+from .rules import Limits, Rules
 from .search.validate import check_search
 from .values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
 
-MAX_AXES = 16
-MAX_CELLS = 100_000
-MAX_RUNS = 1_000_000
 # Columns of an export, placeholders of a command, and the pseudo-axis of `when`.
 RESERVED = ("plan", "stage", "seed", "status", "receipt", "family")
 
 
-def validate(prereg: Prereg) -> None:
-    plan, matrix = prereg.plan, Matrix(prereg)
-    _check_values(plan)
+def validate(prereg: Prereg, rules: Rules) -> None:
+    plan, matrix, limits = prereg.plan, Matrix(prereg), rules.limits
+    _check_values(plan, limits)
     if plan.search:
-        check_search(plan, plan.search)
+        check_search(plan, plan.search, rules.race)
         _check_options(
             "search.space", {name: it for name, it in plan.search.space.items() if isinstance(it, list)}
         )
@@ -46,10 +44,10 @@ def validate(prereg: Prereg) -> None:
     _check_apart(matrix)
     _check_predictions(matrix)
     _check_targets(matrix)
-    if any(cell.points > MAX_RUNS for cell in islice(matrix.cells(), None if plan.overrides else 1)):
-        raise _bad("grid", f"the limit is {MAX_RUNS:,} points; make it smaller")
-    if (runs := sum(matrix.total(stage) for stage in plan.stages)) > MAX_RUNS:
-        raise _bad("stages", f"this plan has {runs:,} runs and the limit is {MAX_RUNS:,}; split it")
+    if any(cell.points > limits.runs for cell in islice(matrix.cells(), None if plan.overrides else 1)):
+        raise _bad("grid", f"the limit is {limits.runs:,} points; make it smaller")
+    if (runs := sum(matrix.total(stage) for stage in plan.stages)) > limits.runs:
+        raise _bad("stages", f"this plan has {runs:,} runs and the limit is {limits.runs:,}; split it")
     _check_shared_grids(matrix)
 
 
@@ -90,12 +88,12 @@ def _scalars(values: Iterable[Any]) -> Iterator[Scalar]:
             yield value
 
 
-def _check_values(plan: Plan) -> None:
-    if len(plan.axes) > MAX_AXES:
-        raise _bad("axes", f"a plan has at most {MAX_AXES} axes")
+def _check_values(plan: Plan, limits: Limits) -> None:
+    if len(plan.axes) > limits.axes:
+        raise _bad("axes", f"a plan has at most {limits.axes} axes")
     _check_options("axes", plan.axes)
-    if (cells := math.prod(map(len, plan.axes.values()))) > MAX_CELLS:
-        raise _bad("axes", f"these make {cells:,} cells and the limit is {MAX_CELLS:,}; split the plan")
+    if (cells := math.prod(map(len, plan.axes.values()))) > limits.cells:
+        raise _bad("axes", f"these make {cells:,} cells and the limit is {limits.cells:,}; split the plan")
     parts = [("", plan.settings, plan.grid)]
     parts += [(f"overrides[{number}].", it.settings, it.grid) for number, it in enumerate(plan.overrides)]
     for where, settings, grid in parts:

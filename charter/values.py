@@ -31,6 +31,7 @@ Value = Annotated[Scalar | list[Scalar] | Table, Meta(extra={"since": 2, "was": 
 Values = dict[str, Value]
 # Marks a field that rules 1 do not have, as in `keep: Annotated[bool, SINCE_2] = False`.
 SINCE_2 = Meta(extra={"since": 2})
+SINCE_3 = Meta(extra={"since": 3})
 
 LARGEST_EXACT = 2**53
 _LONG_INTEGER = re.compile(rb"[:,\[]-?[0-9]{16}")

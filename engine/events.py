@@ -32,6 +32,8 @@ class Crashed(msgspec.Struct, frozen=True, tag=True):
     local_detail: str = ""
     # The kind of failure, as a plan's `failures` name it: "out-of-memory", or a command's exit status.
     kind: str | int | None = None
+    # The command ran to its end, but no score could be read from what it left.
+    is_unread: bool = False
 
 
 class Interrupted(msgspec.Struct, frozen=True, tag=True):

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from ..charter.dependencies import merged
-from ..charter.payloads import Device, Evidence, ItemSums, Status
+from ..charter.payloads import Device, Evidence, ItemSums, Status, Taken
 from ..charter.plan import Items, Metric, Origin, Pins, Read
 from ..charter.values import Number, Scalar, Values
 from . import beside, tree
@@ -64,6 +64,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     # Where its numbers are, and the names of those that the plan judges by.
     read: list[Read] = []
     wanted: list[str] = []
+    # False under rules 2, where the last of several values at one step is taken, and the receipt says so.
+    refuses_conflicts: bool = True
     # Other working trees of the repository, which the pinned tree is to cover as well.
     working_trees: list[str] = []
     # For each of the plan's `inputs`, its files under `inputs_root`.
@@ -91,6 +93,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     metrics: dict[str, Number] = {}
     costs: dict[str, Number] = {}
     items: ItemSums | None = None
+    taken: Taken | None = None
     alignment: list[float] = []
     evidence: Evidence = Evidence()
     # Paths by artifact role. "curve" holds JSON: columns of equal length, "step" among them.

@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from ..charter.payloads import Charter, Payload, Prereg, Release, Renew, Role
 from ..charter.records import Lease
+from ..charter.rules import LATEST
 from ..charter.state import State
-from ..charter.versions import LATEST_RULES
 from ..ledger.disk import disk_errors, is_writable
 from ..ledger.entry import Entry
 from ..ledger.errors import InputError, SeatError, Unavailable
@@ -121,7 +121,7 @@ class Seat:
 
         path, own = Path(folder).expanduser().resolve(), Home(home)
         charter = convert(
-            {"rules": LATEST_RULES, "order": order or ("remote" if remote else "local"), "title": title},
+            {"rules": LATEST.version, "order": order or ("remote" if remote else "local"), "title": title},
             Charter,
         )
         with disk_errors():
@@ -460,7 +460,7 @@ class Seat:
     def upgrade(self) -> Entry | None:
         """Move the study to the latest rules, as a steward. None if it follows them already."""
         return self._signing().compose(
-            lambda state: replace(state.charter, rules=LATEST_RULES) if state.rules < LATEST_RULES else None
+            lambda state: replace(state.charter, rules=LATEST.version) if state.rules is not LATEST else None
         )
 
     def close(self) -> str:

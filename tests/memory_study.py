@@ -16,10 +16,10 @@ from seatledger.charter.admission.runs import waiting_for
 from seatledger.charter.audit import audit, check_plan
 from seatledger.charter.plan import Pins, Plan
 from seatledger.charter.results import results
+from seatledger.charter.rules import LATEST
 from seatledger.charter.selection import select, selections_due
 from seatledger.charter.state import State
 from seatledger.charter.values import encode
-from seatledger.charter.versions import LATEST_RULES
 from seatledger.ledger.entry import sign
 from seatledger.ledger.keys import Signer
 from seatledger.ledger.merkle import Tree
@@ -65,7 +65,7 @@ class Bench:
             name: Signer(name, Ed25519PrivateKey.from_private_bytes(hashlib.sha256(name.encode()).digest()))
             for name in ("ada", "bo", "spare")
         }
-        self.say(payloads.Charter(rules=LATEST_RULES))
+        self.say(payloads.Charter(rules=LATEST.version))
         self.say(
             payloads.SeatChange(action="admit", name="bo", roles=["auditor"], key=self.signers["bo"].key)
         )

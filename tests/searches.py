@@ -2,6 +2,7 @@
 
 import itertools
 
+from seatledger.charter.rules import LATEST
 from seatledger.charter.search.race import Race
 from seatledger.charter.search.records import RaceRecord
 from support import git
@@ -59,7 +60,9 @@ class Played:
 
     def do(self, what, *arguments):
         entry = next(self._entries)
-        race = Race(self.record, self._budget, entry, self.candidates.get, lambda _: next(self._seeds))
+        race = Race(
+            LATEST.race, self.record, self._budget, entry, self.candidates.get, lambda _: next(self._seeds)
+        )
         getattr(race, what)(*arguments)
         self.record = race.record
         self.candidates |= race.changed

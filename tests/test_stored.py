@@ -60,7 +60,7 @@ def test_a_study_with_every_kind_of_entry_of_rules_2(study):
     assert list(seat.verify(trust=STORED / "rules-2-authority.pem").timestamps.plans) == ["lab"]
 
 
-@pytest.mark.parametrize("rules", [1])
+@pytest.mark.parametrize("rules", [1, 2])
 def test_the_payloads_of_released_rules_never_change(rules):
     """If this fails, mark the new field or kind with its version, as charter/versions.py says."""
     kinds = payload_types(rules)

@@ -136,11 +136,11 @@ def test_both_versions_share_a_study_until_it_is_upgraded(old, study):
 
 
 def test_newer_rules_stop_us_whatever_else_their_charter_holds(ada, bob, study):
-    force(study, signer_of(bob), "charter", {"rules": 3, "quorum": 2})
-    force(study, signer_of(bob), "charter", Charter(rules=3))
+    force(study, signer_of(bob), "charter", {"rules": 4, "quorum": 2})
+    force(study, signer_of(bob), "charter", Charter(rules=4))
     assert [it.rule for it in ada.verify().inadmissible] == ["well-formed", "role"]
-    force(study, signer_of(ada), "charter", {"rules": 3, "quorum": 2})
-    with pytest.raises(InputError, match=r"rules version 3.*upgrade Seatledger"):
+    force(study, signer_of(ada), "charter", {"rules": 4, "quorum": 2})
+    with pytest.raises(InputError, match=r"rules version 4.*upgrade Seatledger"):
         ada.note("On top of it.")
 
 
@@ -150,8 +150,8 @@ def test_an_index_does_not_outlive_the_rules_code(ada, tmp_path):
         shutil.copytree(ROOT / package, tmp_path / "copy/seatledger" / package)
     copy = {"env": {"PYTHONPATH": str(tmp_path / "copy")}}
     assert len(cli("status", "--json", **copy).json["plans"]) == 1
-    rules = tmp_path / "copy/seatledger/charter/validate.py"
-    rules.write_text(rules.read_text().replace("MAX_AXES = 16", "MAX_AXES = 1"))
+    rules = tmp_path / "copy/seatledger/charter/rules.py"
+    rules.write_text(rules.read_text().replace("axes=16", "axes=1"))
     assert cli("status", "--json", **copy).json["plans"] == []
 
 

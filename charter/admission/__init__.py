@@ -42,10 +42,11 @@ from ..payloads import (
     Withdraw,
 )
 from ..records import Activity, Effect, Founding, PlanRecord, Refusal, Touch, ordinal
+from ..rules import HOW_TO_UPGRADE, LATEST
 from ..search.records import RaceRecord
 from ..state import State, as_signed
 from ..values import encode
-from ..versions import HOW_TO_UPGRADE, LATEST_RULES, decoder
+from ..versions import decoder
 from . import gates, governance, messages, plans, requests, review, runs, samples, searches, stamps
 from .concerns import touches
 
@@ -123,7 +124,7 @@ def rehearse(state: State, seat: str, prereg: Prereg) -> PlanRecord:
         return state.plan(prereg.plan.name)
     if len(text := encode(prereg)) > MAX_BYTES:
         raise too_large(prereg.kind, len(text))
-    _well_formed(prereg.kind, Raw(text), state.rules)
+    _well_formed(prereg.kind, Raw(text), state.rules.version)
     _check_open(state, prereg.kind)
     plan, *_ = searches.prereg(state, Signed(state.view.size, "", seat, "", prereg))
     assert isinstance(plan, PlanRecord)
@@ -139,10 +140,10 @@ def _rules_for(state: State, entry: Entry) -> int:
     """The version that judges an entry. A charter's own is read before the rest, which may be new to us."""
     body = entry.body
     named = governance.named_rules(body.payload) if body.kind == "charter" else 1
-    if named > LATEST_RULES and (body.index == 0 or _is_steward(state, body.seat, body.key)):
+    if named > LATEST.version and (body.index == 0 or _is_steward(state, body.seat, body.key)):
         # Not a refusal: a release that knows those rules would admit it, and verdicts may not differ.
-        raise NewerFormat("rules", named, LATEST_RULES)
-    return state.rules if body.index else max(named, 1)
+        raise NewerFormat("rules", named, LATEST.version)
+    return state.rules.version if body.index else max(named, 1)
 
 
 def _is_steward(state: State, seat: str, key: str) -> bool:
@@ -160,7 +161,7 @@ def _well_formed(kind: str, text: Raw, rules: int) -> Payload:
     except ValueError as error:
         raise Refused("well-formed", f"the payload is not a valid {kind}: {error}") from None
     try:
-        if rules < LATEST_RULES:
+        if rules < LATEST.version:
             decoder(kind, rules).decode(text)
     except (KeyError, ValueError) as error:
         problem = "they have no such kind" if isinstance(error, KeyError) else error

@@ -11,8 +11,9 @@ def attempts_left(state: State, matrix: Matrix, record: RunRecord) -> int:
     made = record.attempts[max(record.forgiven, record.granted) :]
     if made and made[-1].end == "stop":
         return 0
-    spent = len(made) if state.rules == 1 else sum(it.end == "release" and it.cause != "stop" for it in made)
-    return max(0, matrix.plan.attempts - spent)
+    if state.rules.stops_are_free:
+        made = [attempt for attempt in made if attempt.end == "release" and attempt.cause != "stop"]
+    return max(0, matrix.plan.attempts - len(made))
 
 
 def is_blocked(state: State, matrix: Matrix, record: RunRecord) -> bool:
@@ -30,5 +31,5 @@ def ran_out_under_rules_1(state: State, matrix: Matrix, record: RunRecord) -> bo
         and counted.status == "failed"
         and not counted.tested
         and counted.attempt - record.forgiven >= matrix.plan.attempts
-        and state.rules_at(record.attempts[counted.attempt - 1].claim) == 1
+        and not state.rules_at(record.attempts[counted.attempt - 1].claim).stops_are_free
     )

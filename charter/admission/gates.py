@@ -75,7 +75,7 @@ def unapproved(state: State, plan: PlanRecord) -> Refused | None:
 def held(state: State, plan: PlanRecord) -> Refused | None:
     """Why no seat may claim a run of this plan now."""
     holds = (it for it in state.view.scan(Hold) if not it.plans or plan.key in it.plans)
-    if state.rules > 1 and (hold := next(holds, None)):
+    if state.rules.findings_hold_claims and (hold := next(holds, None)):
         return Refused(
             "no-blocking-finding", f"plan {plan.key} waits for a ruling on blocking finding #{hold.index}"
         )

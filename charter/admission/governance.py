@@ -42,7 +42,7 @@ def found(entry: Signed[Charter], key: str) -> list[Effect]:
 
 
 def charter(state: State, entry: Signed[Charter]) -> list[Effect]:
-    _check_version(entry.payload, state.rules)
+    _check_version(entry.payload, state.rules.version)
     _check_addresses(entry.payload)
     return [replace(state.founding, charters=[*state.founding.charters, (entry.index, entry.payload)])]
 

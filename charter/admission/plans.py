@@ -33,7 +33,7 @@ _BINDING = (
 
 def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
     plan = entry.payload.plan
-    check_valid(entry.payload)
+    check_valid(state, entry.payload)
     before = state.view.get(PlanRecord, plan.name)
     matrix = Matrix(entry.payload, len(before.revisions) + 1 if before else 1)
     _check_pins(matrix)
@@ -43,7 +43,9 @@ def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
         if twin := next((it.key for it in state.plans() if it.key.lower() == plan.name.lower()), None):
             raise Refused("valid-plan", f"name: {plan.name} differs from the plan {twin} only in letter case")
         revision = Revision(entry.index, dict.fromkeys(total, 1), informed)
-        return [PlanRecord(plan.name, [revision], total, dict.fromkeys(total, 0), rules=state.rules)]
+        return [
+            PlanRecord(plan.name, [revision], total, dict.fromkeys(total, 0), version=state.rules.version)
+        ]
 
     check_not_withdrawn(before)
     carried = _check_revision(state, before, matrix)
@@ -63,14 +65,14 @@ def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
             stand,
             before.former_selections + [it for it in before.selections.values() if it not in stand.values()],
             before.receipts,
-            before.rules,
+            before.version,
         )
     ]
 
 
-def check_valid(payload: Prereg) -> None:
+def check_valid(state: State, payload: Prereg) -> None:
     try:
-        validate(payload)
+        validate(payload, state.rules)
     except InputError as error:
         raise Refused("valid-plan", str(error)) from None
 
@@ -257,11 +259,14 @@ def _code_change(state: State, old: Matrix, new: Matrix, stage: Stage) -> str:
         return "`env` changed"
     if old.plan.inputs != new.plan.inputs:
         return "`inputs` changed"
-    if old.plan.test_command != new.plan.test_command and (stage.test or state.rules == 1):
+    if old.plan.test_command != new.plan.test_command and (
+        stage.test or state.rules.test_command_restarts_all
+    ):
         return "`test_command` changed"
     if (old.pins.source and old.pins.source.digest) != (new.pins.source and new.pins.source.digest):
         return "the source changed"
-    return "the folder that commands start in changed" if old.code != new.code and state.rules > 1 else ""
+    has_moved = old.code != new.code and state.rules.revisions_track_code
+    return "the folder that commands start in changed" if has_moved else ""
 
 
 def _change(old: Matrix, new: Matrix, leg: Leg) -> str:

@@ -19,11 +19,11 @@ from ..records import (
     Stored,
     Touch,
 )
+from ..rules import HOW_TO_UPGRADE
 from ..search.matrix import is_raced
 from ..selection import select
 from ..state import State, is_picked, picks_of, runs_left
 from ..values import digest, nearest
-from ..versions import HOW_TO_UPGRADE
 from . import gates
 from .attempts import attempts_left, is_blocked, ran_out_under_rules_1
 from .plans import check_not_withdrawn, count_settled, test_sets
@@ -49,9 +49,9 @@ def claim(state: State, entry: Signed[Claim]) -> list[Effect]:
             "one-live-claim", f"this would be attempt {len(record.attempts) + 1}, not {claim.attempt}"
         )
     if not attempts_left(state, matrix, record):
-        advice = "close the run as failed" if state.rules == 1 else "`seat retry` grants more"
+        advice = "`seat retry` grants more" if state.rules.stops_are_free else "close the run as failed"
         raise Refused("attempt-limit", f"all {matrix.plan.attempts} attempts are used; {advice}")
-    record = _end_live(record, "superseded", entry.index, cause="" if state.rules == 1 else "stop")
+    record = _end_live(record, "superseded", entry.index, cause="stop" if state.rules.stops_are_free else "")
     attempt = Attempt(
         entry.seat, entry.index, claim.device, entry.time, entry.time, claim.run.revision, claim.checkpoint
     )
@@ -73,7 +73,7 @@ def renew(state: State, entry: Signed[Renew]) -> list[Effect]:
 def release(state: State, entry: Signed[Release]) -> list[Effect]:
     _, matrix, record = _registered(state, entry.payload.run)
     usage = gates.charged(state, _own_live(record, entry), entry.time, entry.seat)
-    if state.rules == 1 and not attempts_left(state, matrix, record):
+    if not (state.rules.stops_are_free or attempts_left(state, matrix, record)):
         raise Refused(
             "attempt-limit",
             f"under rules 1 the last attempt ends in a receipt, if need be a `failed` one; {HOW_TO_UPGRADE}",
@@ -152,7 +152,12 @@ def receipt(state: State, entry: Signed[Receipt]) -> list[Effect]:
     tested = bool(receipt.test or (stage.test and receipt.scores(stage)))
     is_registered = receipt.attested and not by_proxy and receipt.failure in matrix.plan.failures
     is_registered |= not by_proxy and is_raced(matrix, run)
-    by_hand = receipt.status == "failed" and state.rules > 1 and bool(receipt.attempt) and not is_registered
+    by_hand = (
+        receipt.status == "failed"
+        and state.rules.stops_are_free
+        and bool(receipt.attempt)
+        and not is_registered
+    )
     outcome = Outcome(entry.index, entry.seat, receipt.attempt, receipt.status, tested, by_proxy, by_hand)
     # A late receipt settles the run, so it ends a newer attempt too; that one may still report.
     ends = "receipt" if receipt.attempt == len(before.attempts) else "superseded"
@@ -322,7 +327,7 @@ def _check_attempt(state: State, matrix: Matrix, record: RunRecord, entry: Signe
     closes = receipt.status == "failed" and not (receipt.metrics or receipt.test)
     if closes and attempt is record.attempts[-1] and not attempts_left(state, matrix, record):
         # Under rules 1 that attempt is still live, and its seat has fallen silent.
-        is_silent = state.rules == 1 and attempt is record.live and attempt.seat != entry.seat
+        is_silent = not state.rules.stops_are_free and attempt is record.live and attempt.seat != entry.seat
         if is_silent or is_blocked(state, matrix, record):
             return True
     if attempt.seat != entry.seat:

@@ -47,7 +47,7 @@ def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
 
 def _revise(state: State, before: PlanRecord, entry: Signed[Prereg]) -> list[Effect]:
     """Candidates were built on the registered code and judged by its scorer, so those cannot change."""
-    plans.check_valid(entry.payload)
+    plans.check_valid(state, entry.payload)
     plans.check_not_withdrawn(before)
     old, new = state.signed(before.revisions[-1].index, Prereg).payload, entry.payload
     plans.check_reason(before, new.plan)
@@ -257,7 +257,12 @@ class _Step:
         self._drawn: set[int] = set()
         budget = self._matrix.search.runs
         self.race = Race(
-            self._before, budget, entry.index, lambda it: state.candidate(plan.key, it), self._draw
+            plan.rules.race,
+            self._before,
+            budget,
+            entry.index,
+            lambda it: state.candidate(plan.key, it),
+            self._draw,
         )
 
     def _draw(self, index: int) -> int:

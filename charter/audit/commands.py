@@ -16,11 +16,11 @@ _CODE_DIGEST = re.compile(r" [0-9a-f]{16}")
 
 
 def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
-    copied = [it for it in _receipts(results) if it.payload.evidence.isolation == "copy"]
+    copied = [it for it in counted_receipts(results) if it.payload.evidence.isolation == "copy"]
     if exposed := [it for it in copied if it.payload.evidence.tree_differed]:
         message = (
             f"{count(len(exposed), 'run')} had no sandbox while the working tree differed from the pinned "
-            f"source, so other code may have run ({_by_method(results, exposed)})"
+            f"source, so other code may have run ({runs_by_method(results, exposed)})"
         )
         yield Problem("unpinned-code", "qualified", message, [it.index for it in exposed])
     if copied:
@@ -30,24 +30,11 @@ def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
         yield Problem("no-sandbox", "qualified" if sealed else "noted", message, [it.index for it in copied])
 
 
-def read_again(state: State, results: Results) -> Iterator[Problem]:
-    """Whoever corrected the reading had seen the output. Runs that were not read again are counted too."""
-    receipts = _receipts(results)
-    if again := [it for it in receipts if it.payload.evidence.output_of]:
-        message = (
-            f"the output of {count(len(again), 'run')} was read again after a revision changed how numbers "
-            f"are read ({_by_method(results, again)})"
-        )
-        if afresh := [it for it in receipts if not it.payload.evidence.output_of]:
-            message += f"; the others were run after it ({_by_method(results, afresh)})"
-        yield Problem("read-again", "qualified", message, [it.index for it in again])
-
-
 def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
     """The runs of one stage are compared with one another, so they should depend on the same things."""
     stages: dict[str, _Alike] = defaultdict(lambda: defaultdict(list))
     bases: dict[int, Dependencies] = {0: {}}
-    for it in _receipts(results):
+    for it in counted_receipts(results):
         evidence = it.payload.evidence
         if evidence.isolation:
             if (like := evidence.otherwise_like) not in bases:
@@ -63,12 +50,12 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             using = [it for marks, runs in groups if name in marks for it in runs]
             message = (
                 f"the package {name.removeprefix(STALE)} was installed from the repository, and not from the "
-                f"pinned source ({_by_method(results, using)} in stage {stage})"
+                f"pinned source ({runs_by_method(results, using)} in stage {stage})"
             )
             yield Problem("unpinned-code", "qualified", message, sorted(it.index for it in using))
         if odd := {name: runs for name in names if (runs := _odd_ones(name, groups))}:
             said = [
-                f"{name} ({_how(name, [marks for marks, _ in groups])}{_by_method(results, runs)})"
+                f"{name} ({_how(name, [marks for marks, _ in groups])}{runs_by_method(results, runs)})"
                 for name, runs in list(odd.items())[:_MOST_NAMED]
             ]
             more = f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else ""
@@ -114,11 +101,11 @@ def _how(name: str, observed: list[Dependencies]) -> str:
     return f"{' or '.join(versions[:_MOST_NAMED]) if versions[1:] else 'its code was edited'}; "
 
 
-def _receipts(results: Results) -> list[Signed[Receipt]]:
+def counted_receipts(results: Results) -> list[Signed[Receipt]]:
     return [row.receipt for row in results.rows if row.receipt]
 
 
-def _by_method(results: Results, receipts: list[Signed[Receipt]]) -> str:
+def runs_by_method(results: Results, receipts: list[Signed[Receipt]]) -> str:
     matrix = results.matrix
     methods = (spell(matrix.cell(it.payload.run.cell).axes[matrix.method_axis]) for it in receipts)
     return by_method(Counter(methods))

@@ -16,7 +16,7 @@ def unchecked_devices(state: State, results: Results) -> Iterator[Problem]:
     for row in results.rows if results.matrix.plan.engine else ():
         if row.receipt and (receipt := row.receipt.payload).attested and receipt.status != "failed":
             used = row.record.attempts[receipt.attempt - 1]
-            if used.device.kind == "cpu" or state.rules_at(used.claim) == 1:
+            if used.device.kind == "cpu" or not state.rules_at(used.claim).accelerators_are_checked:
                 continue
             made = device_checks(state, results.record.key, used.seat, used.device, used.revision)
             if not any(it.passed and it.index < used.claim for it in made):

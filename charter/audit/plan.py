@@ -10,7 +10,7 @@ from ..results import Results
 from ..search.confirmation import without_the_race
 from ..selection import finite
 from ..state import State, runs_left, seconds_between
-from . import commands, devices, disclosures, held_out, searches
+from . import commands, devices, disclosures, held_out, reading, searches
 from .items import item_sets
 from .problem import Problem, count
 from .receipts import RECEIPT_CHECKS
@@ -86,7 +86,7 @@ def replays(state: State, results: Results) -> Iterator[Problem]:
                     yield Problem("replay-code", "noted", f"{said} agrees", about)
             elif replay.index in overruled:
                 yield Problem("replay", "qualified", f"{message} (overruled)", about)
-            elif found.other_code and state.rules_at(replay.index) > 1:
+            elif found.other_code and state.rules_at(replay.index).other_code_excuses_replays:
                 # The change of code may be all that it shows.
                 yield Problem("replay-code", "qualified", message, about)
             else:
@@ -161,7 +161,7 @@ PLAN_CHECKS: list[PlanCheck] = [
     devices.unchecked_devices,
     devices.failed_device_checks,
     devices.contended_times,
-    commands.read_again,
+    reading.read_again,
     commands.without_sandbox,
     commands.differing_dependencies,
     held_out.validation_as_test,

@@ -47,8 +47,7 @@ def network_drift(state: State, results: Results, row: Row, receipt: Receipt) ->
 
 def data_drift(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
     plan, pins = results.matrix.plan, results.matrix.pins.data
-    # From rules 2, data that a later revision adds is not asked of the runs before it.
-    if state.rules_at(results.revisions[-1].index) > 1:
+    if not state.rules_at(results.revisions[-1].index).added_data_binds_earlier_runs:
         plan = results.revisions[receipt.run.revision - 1].payload.plan
     for name in [str(row.cell.values(row.run.point).get("data"))] if plan.engine else plan.data:
         pinned = pins[name].digest if name in pins else "unpinned"
@@ -118,7 +117,7 @@ def missing_metric(state: State, results: Results, row: Row, receipt: Receipt) -
         yield f"it completed but gives no {'test ' if row.stage.test else ''}{name}"
     elif receipt.status == "completed" and finite(receipt.scores(row.stage)[name]) is None:
         assert row.receipt
-        if state.rules_at(row.receipt.index) > 1:
+        if state.rules_at(row.receipt.index).completed_is_finite:
             yield f"it says that it completed, but its {name} is not finite"
 
 

@@ -17,24 +17,10 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from ..rules import RaceRules
 from .records import START, CandidateRecord, Draw, RaceRecord, Standing, candidate_key, candidate_name
 
-# Runs of the start, before anything is decided.
-FIRST_RUNS = 5
 _LATEST_KEPT = 8
-
-# These were chosen on the simulation in benchmarks/search.py, with other random numbers than it reports.
-# With no haste, the bars for t after n runs are _PROMOTE[0] + _PROMOTE[1] / n and _DROP[0] + _DROP[1] · n.
-_PROMOTE, _DROP = (1.5, 1.1), (0.35, 0.11)
-_IN_HASTE = 1.0
-# Haste rises from 0 to 1 between these gains, in σ for each run.
-_SLOW, _FAST = 0.03, 0.26
-_FADING = 0.99
-_MOST_TRIALS, _MOST_FRESH = 9, 10
-# In a close call the champion is kept at this many runs for each of the challenger's.
-_CHAMPION_SHARE = 1.5
-# With no haste it also gets a run for so many challengers, unless fewer runs than this are left.
-_CHALLENGERS_A_RUN, _TOO_LATE = 4, 10
 
 Call = Literal["promote", "drop", "close"]
 
@@ -52,6 +38,7 @@ class Race:
 
     def __init__(
         self,
+        rules: RaceRules,
         record: RaceRecord,
         budget: int,
         entry: int,
@@ -59,7 +46,7 @@ class Race:
         draw: Callable[[int], int],
     ) -> None:
         self.record, self._budget, self._entry = record, budget, entry
-        self._load, self._draw = load, draw
+        self._rules, self._load, self._draw = rules, load, draw
         self.changed: dict[int, CandidateRecord] = {}
 
     def open(self, seat: str) -> None:
@@ -100,7 +87,10 @@ class Race:
         gain = 0.0
         if index == race.champion and it.lead is not None and not it.fresh:
             gain = mean(self._get(index).merits) - (mean(it.merits or [merit]) - it.lead)
-        self._note(recent_gain=race.recent_gain * _FADING + gain, recent_runs=race.recent_runs * _FADING + 1)
+        self._note(
+            recent_gain=race.recent_gain * self._rules.fading + gain,
+            recent_runs=race.recent_runs * self._rules.fading + 1,
+        )
         self.advance()
 
     def fail(self, index: int, seed: int, outcome: Standing, why: str) -> None:
@@ -147,7 +137,7 @@ class Race:
 
     def _is_champion_measured(self) -> bool:
         race = self.record
-        due = (FIRST_RUNS if race.champion == START else 1) - len(self._get(race.champion).fresh)
+        due = (self._rules.first_runs if race.champion == START else 1) - len(self._get(race.champion).fresh)
         for _ in range(due - sum(it.candidate == race.champion for it in race.draws)):
             self._want(race.champion)
         return due <= 0
@@ -161,8 +151,8 @@ class Race:
         """Returns whether it is the new champion."""
         champion = self._get(self.record.champion)
         call, lead = self._call(it, champion)
-        if call == "close" and len(it.trials) < _MOST_TRIALS:
-            if len(champion.fresh) >= _CHAMPION_SHARE * len(it.trials):
+        if call == "close" and len(it.trials) < self._rules.most_trials:
+            if len(champion.fresh) >= self._rules.champion_share * len(it.trials):
                 self._want(it.index)
             elif self._idle([champion.index]):
                 self._want(champion.index)
@@ -179,16 +169,17 @@ class Race:
         if not (noise := self.record.noise):
             return "promote" if lead > 0 else "drop", lead
         t, haste = lead / (noise * math.sqrt(1 / runs + 1 / len(champion.fresh))), self._haste
-        high, low = _PROMOTE[0] + _PROMOTE[1] / runs, _DROP[0] + _DROP[1] * runs
-        if t > high + (_IN_HASTE - high) * haste:
+        promote, drop = self._rules.promote, self._rules.drop
+        high, low = promote[0] + promote[1] / runs, drop[0] + drop[1] * runs
+        if t > high + (self._rules.in_haste - high) * haste:
             return "promote", lead
-        return "close" if t > low + (_IN_HASTE - low) * haste else "drop", lead
+        return "close" if t > low + (self._rules.in_haste - low) * haste else "drop", lead
 
     @property
     def _haste(self) -> float:
         race = self.record
         pace = race.recent_gain / race.recent_runs / race.noise if race.noise else math.inf
-        return min(1.0, max(0.0, (pace - _SLOW) / (_FAST - _SLOW)))
+        return min(1.0, max(0.0, (pace - self._rules.slow) / (self._rules.fast - self._rules.slow)))
 
     def _promote(self, it: CandidateRecord, former: CandidateRecord) -> None:
         self._settle(it.index, "promoted", "")
@@ -206,8 +197,13 @@ class Race:
         self._settle(it.index, "dropped", why)
         self._note(challengers=self.record.challengers + 1)
         runs = len(champion.fresh)
-        is_due = self.record.challengers * (1 - self._haste) >= _CHALLENGERS_A_RUN * runs
-        if is_due and runs < _MOST_FRESH and self._left > _TOO_LATE and self._idle([champion.index]):
+        is_due = self.record.challengers * (1 - self._haste) >= self._rules.challengers_a_run * runs
+        if (
+            is_due
+            and runs < self._rules.most_fresh
+            and self._left > self._rules.too_late
+            and self._idle([champion.index])
+        ):
             self._want(champion.index)
 
     def _suggest(self, it: CandidateRecord) -> None:

@@ -4,9 +4,9 @@ import math
 
 from .. import InputError
 from ..plan import Plan, Range, Search
+from ..rules import RaceRules
 from ..selection import finite
 from ..values import Number, Value, Values, identity, nearest, spell
-from .race import FIRST_RUNS
 
 _NOT_IN_A_SEARCH = (
     "axes",
@@ -30,7 +30,7 @@ _NOT_IN_A_SEARCH = (
 _PINNED = ("data", "network", "rule", "holdout", "split_seed", "validation_size")
 
 
-def check_search(plan: Plan, search: Search) -> None:
+def check_search(plan: Plan, search: Search, race: RaceRules) -> None:
     if given := [name for name in _NOT_IN_A_SEARCH if getattr(plan, name) not in (None, False, [], {})]:
         raise InputError(f"{given[0]}: a search has none, since its race decides what runs; remove it")
     if plan.mode == "reported":
@@ -45,8 +45,8 @@ def check_search(plan: Plan, search: Search) -> None:
     for pattern in search.editable:
         if pattern.startswith(("/", "~")) or "\\" in pattern:
             raise InputError(f"search.editable: write {pattern!r} with / and from where commands start")
-    if search.runs <= FIRST_RUNS:
-        raise InputError(f"search.runs: the start takes the first {FIRST_RUNS}, so give more than that")
+    if search.runs <= race.first_runs:
+        raise InputError(f"search.runs: the start takes the first {race.first_runs}, so give more than that")
     for name, limit in (*search.at_most.items(), *search.at_least.items()):
         if finite(limit) is None:
             raise InputError(f"search: the limit on {name} is not a finite number")

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from ...charter.rules import HOW_TO_UPGRADE, VERSIONS
 from ...charter.values import describe
-from ...charter.versions import HOW_TO_UPGRADE, LATEST_RULES
 from ..views.status import PlanStatus, StageStatus, Status
 from ..views.text import progress_in_words
 from .common import table
@@ -12,7 +12,7 @@ from .common import table
 def status_lines(now: Status) -> Iterator[str]:
     yield f"study {now.study[:12]} in {now.path}{' (closed)' if now.charter.closed else ''}"
     yield f"{now.size:,} entries, {now.witnessed:,} witnessed by a second seat"
-    if now.charter.rules < LATEST_RULES:
+    if not VERSIONS[now.charter.rules].stops_are_free:
         yield f"it follows rules {now.charter.rules}; {HOW_TO_UPGRADE}"
     yield f"last round: {now.last_round or 'none'}"
     yield "seats: " + ", ".join(

@@ -39,7 +39,7 @@ def shipped_plan(name: str) -> Path:
 def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Prereg:
     """A command's code is that of the repository around `folder`, less the files `aside` and the study."""
     plan = with_plain_matches(plan)
-    validate(Prereg(plan=plan))
+    validate(Prereg(plan=plan), study.read(lambda state: state.rules))
     if plan.read or plan.items:
         from ...engine.command import check_reads
 
@@ -64,7 +64,7 @@ def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pre
 
     def current(state: State) -> Matrix | None:
         record = state.view.get(PlanRecord, plan.name)
-        return state.matrix(record) if record and state.rules > 1 else None
+        return state.matrix(record) if record and state.rules.revisions_track_code else None
 
     if before := study.read(current):
         changed = sources.changed_files(study, before, Matrix(Prereg(plan=plan, pins=pins)))

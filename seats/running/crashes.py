@@ -18,17 +18,25 @@ _TO_STOP = 3
 class CrashPolicy:
     """Says when a seat should claim no more."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_untried: bool) -> None:
+        """A plan `is_untried` if it has several runs to go, and no result to show that its reading works."""
+        self._is_untried = is_untried
         self.crashes = self._in_a_row = 0
         self._interruptions: Counter[Run] = Counter()
 
     def note_result(self) -> None:
-        self._in_a_row = 0
+        self._in_a_row, self._is_untried = 0, False
 
     def note(self, run: Run, event: Crashed | Interrupted) -> SeatError | None:
         if isinstance(event, Crashed):
             self.crashes += 1
             self._in_a_row += 1
+            # Every other run would most likely be misread too, and a correction is free while one has ended.
+            if event.is_unread and self._is_untried:
+                return SeatError(
+                    f"stopped, since the first output could not be read ({event.cause}). It is kept: correct "
+                    "the plan, give it to `seat revise`, and run it again"
+                )
             if self._in_a_row >= _TO_STOP:
                 return SeatError(
                     f"stopped after {self._in_a_row} crashes in a row ({event.cause}); nothing was signed as "

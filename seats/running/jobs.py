@@ -87,6 +87,7 @@ class Jobs:
             "env": plan.env,
             "read": plan.read,
             "wanted": wanted_numbers(plan),
+            "refuses_conflicts": study.read(lambda state: state.rules_of(matrix)).conflicts_are_refused,
             "repository": repository,
             "spares": self._spares(study.own_folder / "spares"),
             "working_trees": [str(it) for it in working_trees(study, matrix, repository)],

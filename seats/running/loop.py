@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ...charter.limits import time_limit
 from ...charter.payloads import (
+    LAST_OF_SEVERAL,
     Candidate,
     Cause,
     Claim,
@@ -24,6 +25,7 @@ from ...charter.payloads import (
 )
 from ...charter.records import Attempt, RunRecord
 from ...charter.state import State, decode
+from ...charter.versions import without_later_fields
 from ...engine.events import Advanced, Crashed, Ended, Finished, Interrupted
 from ...engine.executors import Executor, Slot
 from ...engine.job import Job, Result
@@ -95,7 +97,7 @@ class Loop:
         self._executor, self._listener, self._max_cells = executor, listener, max_cells
         self._held: dict[int, _Held] = {}
         self._receipts: Counter[str] = Counter()
-        self._policy = CrashPolicy()
+        self._policy = CrashPolicy(is_untried=self._study.read(self._is_untried))
         self._checker = DeviceChecker(writer, jobs, executor, listener)
         self._durations = Durations(self._study.read(self._recent_receipts))
         # Why no more is claimed. Cells that are running are seen to their end.
@@ -147,6 +149,10 @@ class Loop:
                 self._advance(held, event)
                 look_at = 0.0
             self._renew()
+
+    def _is_untried(self, state: State) -> bool:
+        left, blocked = self._scheduler.count_left(state)
+        return left - blocked > 1 and not any(state.plan(self._matrix.plan.name).settled.values())
 
     def _is_ending(self) -> bool:
         return bool(self._signals) or self._listener.is_cancelled()
@@ -314,11 +320,12 @@ class Loop:
 
     def _sign(self, held: _Held, result: Result) -> None:
         test, artifacts = held.phases.test_metrics, self._jobs.artifacts
-        if result.status == "failed" and result.advice:
-            self._listener.notice(result.advice)
         result = replace(result, evidence=self._jobs.shortened(result.evidence))
+        if result.advice and (result.status == "failed" or LAST_OF_SEVERAL in result.detail):
+            self._listener.notice(result.advice)
         try:
-            self._end(held, receipts.receipt(self._matrix, held.run, held.attempt, result, test, artifacts))
+            receipt = receipts.receipt(self._matrix, held.run, held.attempt, result, test, artifacts)
+            self._end(held, without_later_fields(receipt, self._study.peek(lambda state: state.rules)))
         except InputError as error:
             self._set_back(held, Crashed("its receipt cannot be recorded", str(error)))
 

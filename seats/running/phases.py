@@ -45,7 +45,7 @@ class Phases:
                 status: Literal["timeout", "completed"] = (
                     "timeout" if result.status == "timeout" else "completed"
                 )
-                self.trained = replace(result, status=status, metrics={})
+                self.trained = replace(result, status=status, metrics={}, taken=None)
                 return self.trained if status == "timeout" else self._later("score", plan.score_command)
         elif result.status == "timeout":
             return Crashed(f"the {self.phase} step ran out of time")
@@ -73,7 +73,7 @@ class Phases:
         if self._stage.test and trained.status in ("completed", "timeout" if plan.engine else ""):
             return self._later("test", plan.test_command)
         # A test stage is judged on the test step's rows, never on those of training.
-        return replace(trained, items=None) if self._stage.test else trained
+        return replace(trained, items=None, taken=None) if self._stage.test else trained
 
     def _later(self, phase: Literal["score", "test"], command: list[str]) -> Job:
         matrix, self.phase = self.matrix, phase
@@ -93,6 +93,8 @@ class Phases:
             status="nonfinite" if diverged else trained.status,
             detail="; ".join(filter(None, notes)),
             items=later.items,
+            taken=later.taken,
+            advice="\n\n".join(filter(None, [trained.advice, later.advice])),
             costs=trained.costs | {f"{phase}_{name}": value for name, value in later.costs.items()},
             evidence=joined(trained.evidence, later.evidence),
             files=trained.files | {role: path for role, path in later.files.items() if role in own},

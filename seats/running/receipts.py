@@ -25,6 +25,7 @@ def receipt(
         metrics=result.metrics,
         test=test,
         items=result.items,
+        taken=result.taken,
         costs=result.costs,
         alignment=result.alignment,
         evidence=result.evidence,

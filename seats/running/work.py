@@ -9,9 +9,9 @@ from ...charter.admission import gates
 from ...charter.admission.runs import x0_passed
 from ...charter.payloads import Charter, Check, Claim, Device, Payload, Stop
 from ...charter.records import Lease
+from ...charter.rules import HOW_TO_UPGRADE
 from ...charter.state import State, decode
 from ...charter.values import Values, spell
-from ...charter.versions import HOW_TO_UPGRADE, LATEST_RULES
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..home.runners import Runner, Runners
@@ -78,17 +78,17 @@ class Work:
         ):
             raise refusal
 
-    def _require_latest_rules(self, state: State, command: str) -> None:
-        if state.rules < LATEST_RULES:
+    def _require_free_stops(self, state: State, command: str) -> None:
+        if not state.rules.stops_are_free:
             raise Refused(
                 "rules-version",
-                f"`seat {command}` cannot work under rules {state.rules}; {HOW_TO_UPGRADE}",
+                f"`seat {command}` cannot work under rules {state.rules.version}; {HOW_TO_UPGRADE}",
             )
 
     def _prepare(self) -> Charter:
         """Refuse now whatever would keep `run` from its first claim."""
         charter = self._study.read(self._begin)
-        self._study.read(lambda state: self._require_latest_rules(state, "run"))
+        self._study.read(lambda state: self._require_free_stops(state, "run"))
         self._writer.flush()
         self._study.read(self._check_order)
         if self.matrix.plan.search:
@@ -133,7 +133,7 @@ class Work:
             return Draft(compose)
 
         _check_reason(reason)
-        study.read(lambda state: self._require_latest_rules(state, "stop"))
+        study.read(lambda state: self._require_free_stops(state, "stop"))
         held = study.read(lambda state: state.view.scan(Lease, f"{matrix.plan.name}/"))
         leases = [it for it in held if self.scheduler.covers(it.run) and claim in (None, it.attempt.claim)]
         entries = self._writer.append(list(map(draft, leases)))
@@ -214,7 +214,7 @@ class Work:
 
         def due(state: State) -> list[Payload]:
             self._begin(state)
-            self._require_latest_rules(state, command)
+            self._require_free_stops(state, command)
             return (retries if command == "retry" else failures)(state, self.scheduler, reason)
 
         self._writer.flush()

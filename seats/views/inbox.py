@@ -21,10 +21,10 @@ from ...charter.records import (
     OpenRequest,
     PlanRecord,
 )
+from ...charter.rules import HOW_TO_UPGRADE
 from ...charter.search.matrix import CONFIRM
 from ...charter.search.records import candidate_name
 from ...charter.state import State
-from ...charter.versions import HOW_TO_UPGRADE, LATEST_RULES
 from ...ledger.entry import now
 from ..home.outbox import Outbox
 from ..home.runners import Runners
@@ -142,11 +142,13 @@ def _requests(state: State, member: Member) -> Iterator[Task]:
 def _reviews(state: State, member: Member) -> Iterator[Task]:
     """A new revision goes to auditors. If it must be approved and no other auditor could, it goes to all."""
     questioned = {index for case in state.view.scan(Case) if not case.decision for index in case.about}
-    for plan in state.plans() if state.rules > 1 and not state.charter.closed else []:
+    for plan in state.plans() if state.rules.plans_are_reviewed and not state.charter.closed else []:
         last, is_needed = plan.revisions[-1], state.charter.review
         if last.approvals or plan.withdrawn is not None or last.index in questioned:
             continue
-        if not is_needed and (plan.settled == plan.total or state.rules_at(last.index) == 1):
+        if not is_needed and (
+            plan.settled == plan.total or not state.rules_at(last.index).plans_are_reviewed
+        ):
             continue
         author = gates.author_of(state, plan)
         others = [it for it in state.members() if it.revoked is None and it.name != author]
@@ -225,7 +227,7 @@ def _work(state: State, plan: PlanRecord, name: str, what: str) -> Iterator[Task
             yield Task(
                 "report", what, "seat submit receipt FILE", "submit", {"kind": "receipt", "file": "FILE"}
             )
-    elif state.rules < LATEST_RULES:
+    elif not state.rules.stops_are_free:
         yield task("upgrade", f"{what}; first {HOW_TO_UPGRADE}", "upgrade")
     elif not (gates.held(state, plan) or gates.out_of_hours(state, name)):
         yield task("run", what, "run", ("plan", plan.key))

@@ -7,6 +7,7 @@ from searches import Played, search
 from seatledger.charter import InputError
 from seatledger.charter.payloads import Prereg
 from seatledger.charter.plan import Plan, Source
+from seatledger.charter.rules import LATEST
 from seatledger.charter.search.changes import Change, File, between, diff, is_editable
 from seatledger.charter.search.validate import check_settings
 from seatledger.charter.validate import validate
@@ -166,7 +167,7 @@ def test_two_candidates_are_compared_with_no_repository():
 )
 def test_a_search_that_makes_no_sense_is_refused(changes, said):
     with pytest.raises(InputError, match=said):
-        validate(Prereg(plan=_plan(**changes)))
+        validate(Prereg(plan=_plan(**changes)), LATEST)
 
 
 @pytest.mark.parametrize(

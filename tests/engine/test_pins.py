@@ -18,6 +18,7 @@ from seatledger.charter import InputError
 from seatledger.charter.matrix import Matrix
 from seatledger.charter.payloads import Prereg
 from seatledger.charter.plan import Origin, Plan, Source
+from seatledger.charter.rules import LATEST
 from seatledger.charter.validate import validate
 from seatledger.engine import pins
 from seatledger.engine.command import check_source
@@ -245,8 +246,8 @@ def test_a_plugin_with_many_files_is_listed_by_its_folders(plugin):
 def test_shipped_plans_are_sound(tmp_path, name, runs):
     text = (files("seatledger.charter") / "plans" / f"{name}.toml").read_text(encoding="utf-8")
     shipped = msgspec.convert(tomllib.loads(text), Plan)
-    validate(Prereg(plan=shipped))
-    matrix = Matrix(Prereg(plan=shipped))
+    validate(Prereg(plan=shipped), LATEST)
+    matrix = Matrix(Prereg(plan=shipped), LATEST)
     assert [matrix.total(stage) for stage in shipped.stages] == runs
     if shipped.engine:
         images, words = blobs(tmp_path), babble(tmp_path, "to be or not")

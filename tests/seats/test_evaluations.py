@@ -8,7 +8,7 @@ from cells import commit
 from msgspec.structs import replace
 
 from seatledger.charter.items import replay_faults
-from seatledger.seats import InputError
+from seatledger.seats import InputError, SeatError
 from seatledger.templates.analysis import verdicts
 from support import ROOT, plan, receipt
 
@@ -102,6 +102,8 @@ def test_a_corrected_id_reads_the_rows_again_and_keeps_the_predictions(ada, ques
     sound = EXAMPLE | {"command": COMMAND, "axes": {"prompt": ["plain", "stepwise"]}, "attempts": 1}
     sound["predictions"] = EXAMPLE["predictions"][:1]
     ada.submit("prereg", sound | {"items": EXAMPLE["items"] | {"id": "qid"}})
+    with pytest.raises(SeatError, match="the first output could not be read"):
+        ada.run("prompts", jobs=1)
     assert ada.run("prompts").blocked == 2
     ada.submit("prereg", sound | {"reason": "The column is called question.", "restarts": ["main"]})
     ada.run("prompts")

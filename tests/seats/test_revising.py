@@ -131,4 +131,4 @@ def test_a_batch_of_charters_changes_only_the_fields_given(ada):
     ada.submit("charter", {"devices": ["cpu"]})
     ada.submit_many("charter", [{"lease_minutes": 7}, {"cadence_minutes": 9}])
     now = ada.charter()
-    assert (now.devices, now.lease_minutes, now.cadence_minutes, now.rules) == (["cpu"], 7, 9, 2)
+    assert (now.devices, now.lease_minutes, now.cadence_minutes, now.rules) == (["cpu"], 7, 9, 3)

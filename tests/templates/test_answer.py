@@ -87,7 +87,7 @@ def test_the_front_page_has_a_title_and_owns_up_to_the_plans_that_it_leaves_out(
     for at in range(7):
         bench.register(name=f"p{at}")
     bench.say(Withdraw(plan="p6", reason="A slip."))
-    bench.say(Charter(rules=2, title="Does *depth* <b>help</b>?"))
+    bench.say(Charter(rules=3, title="Does *depth* <b>help</b>?"))
     files = bench.documents()
     page = files["README.md"]
     assert "# Does \\*depth\\* &lt;b&gt;help&lt;/b&gt;?\n\nThis study has [7 plans]" in page

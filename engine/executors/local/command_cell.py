@@ -36,7 +36,7 @@ def run_command(job: Job, watch: Watch) -> Ended:
         # A script may answer a stop by exiting 0. Then it has not run to its end, and goes on next time.
         if watch.processes.leader and watch.processes.stop_signals:
             (folder / ENDED[job.phase]).unlink(missing_ok=True)
-        return Crashed(error.cause, error.detail)
+        return Crashed(error.cause, error.detail, is_unread=True)
     finally:
         if watch.processes.leader:
             watch.processes.end(watch.timeouts.grace)

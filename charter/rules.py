@@ -1,0 +1,132 @@
+"""All that differs between the versions of the rules, in one frozen object for each version.
+
+A study follows the version that its charter names. A released version never changes, so a new behaviour is a
+new field here, with the old behaviour as its value in every released version. `versions.py` says which kinds
+and fields of payloads each version has.
+"""
+
+import msgspec
+from msgspec.structs import replace
+
+
+class Limits(msgspec.Struct, frozen=True, kw_only=True):
+    """How large a plan may be."""
+
+    axes: int
+    cells: int
+    runs: int
+
+
+class RaceRules(msgspec.Struct, frozen=True, kw_only=True):
+    """The constants of a search's race, which `search/race.py` explains."""
+
+    # The start has this many runs before anything is decided.
+    first_runs: int
+    # With no haste, the bars for t after n runs are promote[0] + promote[1] / n and drop[0] + drop[1] · n.
+    promote: tuple[float, float]
+    drop: tuple[float, float]
+    # In full haste, both bars are at this height.
+    in_haste: float
+    # Haste rises from 0 to 1 between these gains, in σ for each run. Each run fades the earlier gains.
+    slow: float
+    fast: float
+    fading: float
+    # A challenger has at most `most_trials` runs. A champion is given no spare run beyond `most_fresh`.
+    most_trials: int
+    most_fresh: int
+    # In a close call the champion is kept at this many runs for each of the challenger's.
+    champion_share: float
+    # With no haste it also gets a run for so many challengers, unless only `too_late` runs are left.
+    challengers_a_run: int
+    too_late: int
+
+
+class Rules(msgspec.Struct, frozen=True, kw_only=True):
+    version: int
+    limits: Limits
+    # A search keeps the race of the version that it was registered under.
+    race: RaceRules
+
+    # A stop spends no attempt, and a run with none left is blocked. Otherwise every claim spends one, and the
+    # last ends in a receipt. `seat run` needs this.
+    stops_are_free: bool
+    # An open blocking finding keeps seats from claiming a plan's runs.
+    findings_hold_claims: bool
+    # Each new revision of a plan goes to the auditors' inboxes.
+    plans_are_reviewed: bool
+    # An accelerator must be compared with the CPU before an engine cell runs on it.
+    accelerators_are_checked: bool
+    # A revision pins the names of the files that it changes, and the folder that commands start in is code.
+    revisions_track_code: bool
+    # A new `test_command` restarts every stage, and not only those that run it.
+    test_command_restarts_all: bool
+    # Data that a revision adds is also asked of the runs before that revision.
+    added_data_binds_earlier_runs: bool
+    # A receipt that says `completed` must have a finite score.
+    completed_is_finite: bool
+    # The tolerance of a plan that gives none. With None it follows the score and the spread among seeds.
+    default_tolerance: float | None
+    # On the same machine, a command's replay may differ by rounding.
+    commands_may_round: bool
+    # A replay on other code that disagrees qualifies the verdict, and does not reject it.
+    other_code_excuses_replays: bool
+    # Several values for a run's score at one step are refused. Otherwise the last is taken and disclosed,
+    # since the plan has no `combine` with which to settle it.
+    conflicts_are_refused: bool
+
+
+# Seatledger 0.1.0.
+RULES_1 = Rules(
+    version=1,
+    limits=Limits(axes=16, cells=100_000, runs=1_000_000),
+    # Searches came with rules 2. These were chosen on the simulation in benchmarks/search.py, with other
+    # random numbers than it reports.
+    race=RaceRules(
+        first_runs=5,
+        promote=(1.5, 1.1),
+        drop=(0.35, 0.11),
+        in_haste=1.0,
+        slow=0.03,
+        fast=0.26,
+        fading=0.99,
+        most_trials=9,
+        most_fresh=10,
+        champion_share=1.5,
+        challengers_a_run=4,
+        too_late=10,
+    ),
+    stops_are_free=False,
+    findings_hold_claims=False,
+    plans_are_reviewed=False,
+    accelerators_are_checked=False,
+    revisions_track_code=False,
+    test_command_restarts_all=True,
+    added_data_binds_earlier_runs=True,
+    completed_is_finite=False,
+    default_tolerance=0.02,
+    commands_may_round=False,
+    other_code_excuses_replays=False,
+    conflicts_are_refused=False,
+)
+# Seatledger 0.2.0.
+RULES_2 = replace(
+    RULES_1,
+    version=2,
+    stops_are_free=True,
+    findings_hold_claims=True,
+    plans_are_reviewed=True,
+    accelerators_are_checked=True,
+    revisions_track_code=True,
+    test_command_restarts_all=False,
+    added_data_binds_earlier_runs=False,
+    completed_is_finite=True,
+    default_tolerance=None,
+    commands_may_round=True,
+    other_code_excuses_replays=True,
+)
+# These are not released, and may still change.
+RULES_3 = replace(RULES_2, version=3, conflicts_are_refused=True)
+
+VERSIONS = {rules.version: rules for rules in (RULES_1, RULES_2, RULES_3)}
+LATEST = RULES_3
+HOW_TO_UPGRADE = f"a steward moves this study to rules {LATEST.version} with `seat upgrade`"
