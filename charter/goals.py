@@ -32,4 +32,5 @@ def wanted_numbers(plan: Plan) -> list[str]:
     """The names that the plan judges by."""
     metrics = [plan.metric, *(it.metric for it in plan.overrides), *(it.metric for it in plan.predictions)]
     names = [it if isinstance(it, str) else it.name for it in metrics if it]
-    return list(dict.fromkeys([*names, *(it.cost for it in plan.predictions)]))
+    limited = [*plan.search.at_most, *plan.search.at_least] if plan.search else []
+    return list(dict.fromkeys([*names, *(it.cost for it in plan.predictions), *limited]))

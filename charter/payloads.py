@@ -135,6 +135,8 @@ class Check(Payload, frozen=True, kw_only=True):
     # The accelerator that was compared with the CPU, on the rules and networks of this revision of `plan`.
     device: Annotated[Device | None, SINCE_2] = None
     revision: Annotated[Count, SINCE_2] = 0
+    # What a smoke could not try, and so says nothing of.
+    untried: Annotated[list[str], SINCE_3] = []
 
 
 class Run(Struct, frozen=True, kw_only=True):

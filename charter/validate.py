@@ -10,7 +10,7 @@ from . import InputError
 from .goals import metric_of
 from .matrix import Matrix
 from .payloads import Prereg
-from .plan import Grid, Match, Plan, alternatives
+from .plan import Grid, Match, Metric, Plan, alternatives
 from .rules import Limits, Rules
 from .search.validate import check_search
 from .values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
@@ -22,6 +22,7 @@ RESERVED = ("plan", "stage", "seed", "status", "receipt", "family")
 def validate(prereg: Prereg, rules: Rules) -> None:
     plan, matrix, limits = prereg.plan, Matrix(prereg), rules.limits
     _check_values(plan, limits)
+    _check_takes(plan)
     if plan.search:
         check_search(plan, plan.search, rules.race)
         _check_options(
@@ -164,6 +165,30 @@ def _check_command(plan: Plan) -> None:
         if name.startswith("SEAT_") or name == "CUDA_VISIBLE_DEVICES":
             raise _bad(f"env.{name}", "`seat run` sets this for each cell; remove it")
         _check_options("env", {f"${name}": [value]})
+
+
+def _check_takes(plan: Plan) -> None:
+    """How values become a score. Only rules 3 have these fields."""
+    own = {"metric": plan.metric} | {
+        f"overrides[{at}].metric": it.metric for at, it in enumerate(plan.overrides)
+    }
+    for field, metric in own.items():
+        if metric is None or (metric.take == "last" and metric.last is None):
+            continue
+        if metric.take == "last":
+            raise _bad(
+                f"{field}.last", 'needs take = "mean" or take = "best", to say what to do with those values'
+            )
+        if plan.engine:
+            raise _bad(f"{field}.take", "the engine scores its own runs; use its setting `endpoint`")
+        if plan.items:
+            raise _bad(f"{field}.take", "with `items` the score is the mean of the rows; remove it")
+    for at, prediction in enumerate(plan.predictions):
+        if isinstance(other := prediction.metric, Metric) and (other.take != "last" or other.last):
+            raise _bad(f"predictions[{at}].metric", "only the plan's own metric may have `take` or `last`")
+    for at, read in enumerate(plan.read):
+        if read.phase == "test" and read.combine == plan.metric.goal:
+            raise _bad(f"read[{at}].combine", "a test step never takes the best of several values")
 
 
 def _check_items(plan: Plan) -> None:

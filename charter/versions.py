@@ -30,7 +30,7 @@ def encoded(payload: Payload, rules: Rules) -> bytes:
 
 
 def without_later_fields(observed: S, rules: Rules) -> S:
-    """A receipt or a replay, less the observations that the study's rules have no field for."""
+    """A receipt or a check, less the observations that the study's rules have no field for."""
     known = _struct_as_of(rules.version, type(observed)).__struct_fields__
     fields = {name: value for name, value in msgspec.structs.asdict(observed).items() if name in known}
     inner = {name: without_later_fields(it, rules) for name, it in fields.items() if isinstance(it, Struct)}

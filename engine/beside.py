@@ -43,7 +43,10 @@ def move_in(folder: Path, pinned: tree.Manifest, lent: set[str]) -> None:
             continue
         listing.pinned[name] = status.st_size, status.st_mtime_ns, digest
     _write(folder / _LISTING, msgspec.msgpack.encode(listing))
-    replaced = _replaced(folder)
+    replaced = replaced_files(folder)
+    for path in empty_folders(folder / BESIDE):
+        with suppress(FileExistsError, NotADirectoryError):
+            (copy / path).mkdir(parents=True, exist_ok=True)
     for path in _files(folder / BESIDE):
         # A revision may have pinned another file there since, and then that one is what runs.
         is_current = path not in pinned or replaced.get(ascii(path)) == pinned[path][1]
@@ -56,7 +59,8 @@ def move_in(folder: Path, pinned: tree.Manifest, lent: set[str]) -> None:
 def move_out(folder: Path, spares: str = "") -> None:
     """Keep what was written in the copy, if there is one. The rest goes to the `spares`, or is removed."""
     if listing := _listing(folder):
-        paths, replaced = _written(folder, listing, opening=True), _replaced(folder)
+        empty: list[str] = []
+        paths, replaced = _written(folder, listing, empty, opening=True), replaced_files(folder)
         if over := {ascii(it): was[2] for it in paths if (was := listing.pinned.get(os.fsencode(it)))}:
             _write(folder / REPLACED, msgspec.json.encode(replaced | over, order="sorted"))
         for path in paths:
@@ -66,6 +70,9 @@ def move_out(folder: Path, spares: str = "") -> None:
                 shutil.rmtree(kept)
             kept.parent.mkdir(parents=True, exist_ok=True)
             (folder / COPY / path).replace(kept)
+        for path in empty:
+            with suppress(FileExistsError, NotADirectoryError):
+                (folder / BESIDE / path).mkdir(parents=True, exist_ok=True)
         (folder / _LISTING).unlink()
         if spares:
             put_copy(spares, folder / COPY)
@@ -75,8 +82,13 @@ def move_out(folder: Path, spares: str = "") -> None:
 
 def written_files(folder: Path) -> list[Path]:
     """Those that have been moved out, and any that are still in a copy."""
-    left = _written(folder, listing) if (listing := _listing(folder)) else []
+    left = _written(folder, listing, []) if (listing := _listing(folder)) else []
     return [*(folder / BESIDE / it for it in _files(folder / BESIDE)), *(folder / COPY / it for it in left)]
+
+
+def empty_folders(root: Path) -> list[str]:
+    inner = (Path(folder) for folder, folders, files in os.walk(root) if not (folders or files))
+    return sorted(folder.relative_to(root).as_posix() for folder in inner if folder != root)
 
 
 def open_up(root: Path) -> None:
@@ -92,8 +104,8 @@ def _open(path: str, mode: int) -> None:
         Path(path).chmod(mode | needed)
 
 
-def _written(folder: Path, listing: _Listing, *, opening: bool = False) -> list[str]:
-    """With `opening`, it does what `open_up` does on its way."""
+def _written(folder: Path, listing: _Listing, empty: list[str], *, opening: bool = False) -> list[str]:
+    """It adds the empty folders to `empty`. With `opening`, it does what `open_up` does on its way."""
     root, found, waiting = folder / COPY, [], [""]
     while waiting:
         inner = waiting.pop()
@@ -107,6 +119,8 @@ def _written(folder: Path, listing: _Listing, *, opening: bool = False) -> list[
             if opening:
                 open_up(root / inner)
             continue
+        if inner and not held:
+            empty.append(inner)
         for name, status in held:
             path, mode = inner + name, status.st_mode
             was = listing.pinned.get(key := path.encode(*tree.AS_BYTES))
@@ -131,7 +145,8 @@ def _listing(folder: Path) -> _Listing | None:
     return None
 
 
-def _replaced(folder: Path) -> dict[str, str]:
+def replaced_files(folder: Path) -> dict[str, str]:
+    """The SHA-256 of each pinned file that the run has written to, by `ascii` of its path."""
     with suppress(FileNotFoundError):
         return msgspec.json.decode((folder / REPLACED).read_bytes(), type=dict[str, str])
     return {}

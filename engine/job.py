@@ -17,6 +17,8 @@ CHECKPOINT, WEIGHTS, OUTPUT, LOG = "checkpoint.safetensors", "weights.safetensor
 ENVIRONMENT = "environment.txt"
 # By phase: says that a command has run to its end, so that it is read again and not run again.
 ENDED = {"train": "train.ended", "score": "score.ended", "test": "test.ended"}
+# By phase: says who wrote each part of the files.
+ORIGINS = {phase: f"{phase}.origins" for phase in ENDED}
 Phase = Literal["train", "score", "test", "device"]
 
 

@@ -305,6 +305,12 @@ class Seat:
         self, plan: str | None = None, *, what: Literal["runs", "curves", "items", "groups"] = "runs"
     ) -> list[dict[str, Any]]:
         """Flat rows with the same keys, as `pandas.DataFrame` takes them. With no plan, of every plan."""
+        return list(self.export_rows(plan, what=what))
+
+    def export_rows(
+        self, plan: str | None = None, *, what: Literal["runs", "curves", "items", "groups"] = "runs"
+    ) -> Iterator[dict[str, Any]]:
+        """The rows of `export` one by one, for when there are millions."""
         from .views.export import export
 
         return export(self._current(), plan, what, self.listener.notice)

@@ -3,22 +3,25 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import marshal
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import zip_longest
-from typing import Literal, cast
+from itertools import chain, islice, zip_longest
+from typing import Literal, TypeVar, cast
 
 from ..charter.payloads import Receipt
 from ..charter.results import Results, Row
 from ..charter.selection import finite
-from ..charter.values import Value, plain, spell
+from ..charter.values import Value, encode, plain, spell
 from .analysis.curves import read_columns
 from .escaping import spreadsheet
 
+R = TypeVar("R")
 Field = Value | None
 What = Literal["runs", "curves", "items", "groups"]
-# A run's own rows, or the reason why they cannot be given.
-ItemRows = Sequence[Mapping[str, object]] | str
+ItemRows = Iterable[Mapping[str, object]]
 # By kind and name, since a metric and a cost, say, may have the same name.
 _Fields = dict[tuple[str, str], Field]
 # The rows that one run gives, from its receipt if it has one.
@@ -26,13 +29,19 @@ _Parts = Callable[[Receipt | None], Iterator[_Fields]]
 # Earlier kinds keep their names, whichever receipt mentions them first.
 _KINDS = ("study", "run", "group", "test", "metric", "cost", "curve", "mean", "item")
 
+_BATCH_ROWS, _IN_MEMORY_BYTES = 2000, 16 << 20
+
+
+class NoRows(Exception):
+    """A run's items cannot be given. The message says why."""
+
 
 def rows(results: Results) -> list[dict[str, Field]]:
     """A row for every registered run. All have the same keys, with None for what a run does not have.
 
     A name that is taken gets its kind as a prefix: a cost called `seed` becomes `cost_seed`.
     """
-    return _named(list(_of_plan(results, _numbers)))
+    return list(_named(_of_plan(results, _numbers)))
 
 
 def exported(
@@ -42,8 +51,11 @@ def exported(
     items: Callable[[Receipt], ItemRows],
     *,
     is_named: bool,
-) -> list[dict[str, Field]]:
-    """Like `rows`. `read` gives a mirrored artifact by digest. If `is_named`, rows name their plan."""
+) -> Iterator[dict[str, Field]]:
+    """Like `rows`, but one by one. Everything has been read when this returns.
+
+    `read` gives a mirrored artifact by digest. If `is_named`, rows name their plan.
+    """
     parts: dict[What, _Parts] = {
         "runs": _numbers,
         "curves": partial(_steps, read),
@@ -51,24 +63,38 @@ def exported(
         "groups": _groups,
     }
     return _named(
-        [
-            {("study", "plan"): it.record.key, **own} if is_named else own
-            for it in plans
-            for own in _of_plan(it, parts[what])
-        ]
+        {("study", "plan"): results.record.key, **own} if is_named else own
+        for results in plans
+        for own in _of_plan(results, parts[what])
     )
 
 
-def _named(fields: list[_Fields]) -> list[dict[str, Field]]:
+def _named(fields: Iterator[_Fields]) -> Iterator[dict[str, Field]]:
+    """No row can be given until every column is known, so meanwhile the rows wait on disk."""
+    keys: dict[tuple[str, str], None] = {}
+    waiting = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, prefix="seat-")  # noqa: SIM115
+    sizes = []
+    for batch in in_batches(fields):
+        keys |= dict.fromkeys(chain.from_iterable(batch))
+        sizes.append(waiting.write(marshal.dumps([list(map(own.get, keys)) for own in batch])))
     columns: dict[tuple[str, str], str] = {}
     taken: set[str] = set()
-    for kind, own in sorted({key: None for it in fields for key in it}, key=lambda it: _KINDS.index(it[0])):
+    for kind, own in sorted(keys, key=lambda it: _KINDS.index(it[0])):
         name = f"test_{own}" if kind == "test" else own
         while name in taken:
             name = f"{kind}_{name}"
         taken.add(name)
         columns[kind, own] = name
-    return [{name: own.get(key) for key, name in columns.items()} for own in fields]
+    places = list(map(list(keys).index, columns))
+
+    def named() -> Iterator[dict[str, Field]]:
+        with waiting:
+            waiting.seek(0)
+            for values in chain.from_iterable(marshal.loads(waiting.read(size)) for size in sizes):
+                values += [None] * (len(keys) - len(values))
+                yield dict(zip(columns.values(), map(values.__getitem__, places), strict=True))
+
+    return named()
 
 
 def _of_plan(results: Results, parts: _Parts) -> Iterator[_Fields]:
@@ -116,11 +142,11 @@ def _steps(read: Callable[[str], bytes | None], receipt: Receipt | None) -> Iter
 
 def _items(items: Callable[[Receipt], ItemRows], receipt: Receipt | None) -> Iterator[_Fields]:
     """A run whose rows cannot be given gets one row that says why."""
-    found = items(receipt) if receipt and receipt.items else []
-    if isinstance(found, str):
-        yield _keyed(group={"problem": found})
-    else:
-        yield from (_keyed(item={name: _flat(value) for name, value in it.items()}) for it in found)
+    try:
+        for row in items(receipt) if receipt and receipt.items else []:
+            yield {("item", name): _flat(value) for name, value in row.items()}
+    except NoRows as why:
+        yield _keyed(group={"problem": str(why)})
 
 
 def _flat(value: object) -> Field:
@@ -140,16 +166,41 @@ def _groups(receipt: Receipt | None) -> Iterator[_Fields]:
         )
 
 
-def to_csv(rows: Sequence[Mapping[str, Field]]) -> str:
-    names = list({name: None for row in rows for name in row})
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(spreadsheet, names))
-    writer.writerows([_field(row.get(name)) for name in names] for row in rows)
+def to_csv(rows: Iterable[Mapping[str, Field]]) -> str:
+    return "".join(csv_parts(rows))
+
+
+def csv_parts(rows: Iterable[Mapping[str, Field]]) -> Iterator[str]:
+    """The text of a CSV file, part by part. All the rows have the same keys."""
+    batches = in_batches(rows)
+    first = next(batches, [])
+    yield _csv([map(spreadsheet, first[0] if first else ())])
+    for batch in chain([first], batches):
+        yield _csv(map(_field, row.values()) for row in batch)
+
+
+def json_parts(rows: Iterable[Mapping[str, Field]]) -> Iterator[bytes]:
+    """A JSON list, part by part."""
+    yield b"["
+    for at, batch in enumerate(in_batches(rows)):
+        yield b"," * bool(at) + encode(batch)[1:-1]
+    yield b"]\n"
+
+
+def in_batches(rows: Iterable[R]) -> Iterator[list[R]]:
+    waiting = iter(rows)
+    while batch := list(islice(waiting, _BATCH_ROWS)):
+        yield batch
+
+
+def _csv(rows: Iterable[Iterable[str]]) -> str:
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 
 def _field(value: Field) -> str:
     if value is None:
         return ""
+    if type(value) is int or (type(value) is float and math.isfinite(value)):
+        return str(value)
     return spreadsheet(value) if isinstance(value, str) else spell(plain(value))

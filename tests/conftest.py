@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from outputs import Output
 from searches import SCORE, TRAIN
 
 from seatledger.seats import Seat
@@ -64,3 +65,9 @@ def eve(ada, study):
     ada.admit("eve", "auditor")
     with Seat(study, "eve") as seat:
         yield seat
+
+
+@pytest.fixture
+def output(tmp_path):
+    # Brackets, which a glob would take for its own.
+    return Output(tmp_path / "run [1]")

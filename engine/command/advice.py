@@ -3,31 +3,45 @@
 They give names and places, and never a number that the run reported.
 """
 
+import glob
 import os
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import tomli_w
 
-from ...charter import InputError
 from ...charter.plan import Read
+from ...charter.values import spell
 from .. import tree
 from ..job import Job
-from ..reading.formats import printed_lines
-from ..reading.numbers import STDOUT, Numbers
-from .kept import Kept
+from ..reading.errors import Conflict, Unreadable
+from ..reading.formats import STDOUT, needs_no_pattern
+from ..reading.formats.trackers import TRACKERS
+from ..reading.gathering import Gathering, Rule
+from ..reading.numbers import Numbers
+from ..reading.spool import Spool
+from .lines import printed_kinds
+from .metrics import METRICS, sources_of
 from .view import View
+from .written import RunFiles
 
 _WORD = re.compile(r"""[^\s=,:;'"<>|()\[\]]+""")
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
-_NUMBER = re.compile(r"(?<![\w./-])[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|nan\b|inf\b)(?![\d.]|-\d)", re.IGNORECASE)
-_LABEL = re.compile(r"([A-Za-z][\w/]*(?: [A-Za-z][\w/]*)?)\W*$")
-_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
+_DATE = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\d\d|\d{4}-\d\d-\d\d|\d{8}"
 _MOST_SHOWN, _MOST_NAMES, _MOST_TRIED, _LARGEST_TRIED = 4, 12, 50, 32 << 20
+_MOST_PLACES, _MOST_KINDS = 6, 500
+
+
+class _Place(NamedTuple):
+    read: Read
+    # Empty where a tracker is in use, and has left nothing to look at.
+    names: list[str]
+    # The line that a pattern came from.
+    line: str = ""
 
 
 def wanted_files(job: Job, view: View, arguments: list[str], output: str) -> str:
@@ -64,81 +78,124 @@ def wanted_files(job: Job, view: View, arguments: list[str], output: str) -> str
     )
 
 
-def numbers_seen(job: Job, kept: Kept) -> str:
+def wanted_account(job: Job, output: str) -> str:
+    """After a crash: W&B stops a script that has no account, unless the plan reads it."""
+    if "wandb" not in (read.source for read in job.read) and re.search(
+        r"wandb.*(login|api.key)", output, re.I
+    ):
+        return 'To run it with no W&B account, add this to the plan:\n\n[[read]]\nfrom = "wandb"\n'
+    return ""
+
+
+def numbers_seen(job: Job, files: RunFiles) -> str:
     """A `read` for each place in which a command left numbers, those most like the plan's metric first."""
-    words = set(re.findall(r"[a-z]{3,}", job.metric.name.lower()))
+    metric = job.metric.name
+    words = set(re.findall(r"[a-z]{3,}", metric.lower()))
 
-    def likeness(name: str) -> int:
-        return sum(word[:3] in name.lower() for word in words) + (name == job.metric.name)
+    def likeness(name: str) -> tuple[bool, int]:
+        return _plain(name) == _plain(metric), sum(word[:3] in name.lower() for word in words)
 
-    places = [*_in_files(kept), *_in_print(kept.written.printed)]
-    places.sort(key=lambda place: -max(map(likeness, place[1])))
+    places = [*_in_files(job, files), *_in_print(files.written.printed)]
+    places.sort(key=lambda place: max(map(likeness, place.names or [metric])), reverse=True)
     if not places:
         return "No number was seen in what it printed, nor in a JSON, CSV or TensorBoard file that it wrote."
-    blocks = []
-    for read, names in places[:_MOST_SHOWN]:
-        names.sort(key=lambda name: -likeness(name))
-        more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-        lines = [
-            f"[[read]]  # {', '.join(names[:_MOST_NAMES])}{more}",
-            tomli_w.dumps({"from": read.source}).strip(),
-        ]
-        lines += [f"pattern = '{read.pattern}'"] if read.pattern else []
-        lines += [f'phase = "{job.phase}"'] if job.phase != "train" else []
-        blocks.append("\n".join(lines))
+    blocks = [
+        _suggestion(job, files, place._replace(names=sorted(place.names, key=likeness, reverse=True)))
+        for place in places[:_MOST_PLACES]
+    ]
+    marks = " A pattern captures what is marked «so»." if any("«" in block for block in blocks) else ""
     return "\n\n".join(
         [
-            f"Numbers were seen in these places. Add one to the plan. If it has no {job.metric.name!r}, "
-            f'change the metric\'s name, or add rename = {{ "NAME" = "{job.metric.name}" }}:',
+            f"Numbers were seen in these places. Add one to the plan.{marks} If it has no {metric!r}, "
+            f'change the metric\'s name, or add rename = {{ "NAME" = "{metric}" }}:',
             *blocks,
         ]
     )
 
 
-def rows_seen(kept: Kept) -> str:
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name).strip("_").lower()
+
+
+def _suggestion(job: Job, files: RunFiles, place: _Place) -> str:
+    read, names, line = place
+    shown = names if line else names[:_MOST_NAMES]
+    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    lines = [
+        f"[[read]]  # {_printable(', '.join(shown))}{more}" if names else "[[read]]  # what it logs there"
+    ]
+    lines += [f"# {line}"] if line else []
+    lines.append(tomli_w.dumps({"from": read.source}).strip())
+    lines += [f"pattern = '{read.pattern}'"] if read.pattern else []
+    if names and names[0] != job.metric.name and _plain(names[0]) == _plain(job.metric.name):
+        lines.append(f"rename = {{ {tomli_w.dumps({names[0]: job.metric.name}).strip()} }}")
+    lines += [f'phase = "{job.phase}"'] if job.phase != "train" else []
+    unsettled = _tried(job, files, read).unsettled
+    if several := [name for name in shown if isinstance(unsettled.get(name), Conflict)]:
+        lines.append(f"# {_printable(', '.join(several))}: several values could be the last; add `combine`.")
+    return "\n".join(lines)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def rows_seen(job: Job, files: RunFiles) -> str:
     """Where an evaluation's rows may be, if not at `items.from`."""
-    places = [read.source for read, _ in _in_files(kept) if read.source not in ("{metrics}", STDOUT)]
-    return f"Files with numbers that the command wrote: {', '.join(places[:_MOST_SHOWN]) or 'none'}."
+    places = list(_general_paths(job, files))[:_MOST_SHOWN]
+    return f"Files that the command wrote, and that may hold rows: {', '.join(places) or 'none'}."
 
 
-def _in_files(kept: Kept) -> Iterator[tuple[Read, list[str]]]:
-    written = kept.written
-    files = {"{metrics}": written.metrics, STDOUT: written.printed}
-    for prefix, root in (("{output}/", written.output), ("", written.beside)):
-        for path in tree.list_folder(root):
-            if (path.lower().endswith(_SUFFIXES) or "tfevents" in path) and kept.is_fresh(root / path):
-                # Steps, dates and host names differ from run to run.
-                general = re.sub(r"(?<=tfevents\.).*|\d+(?:[-_:.T]\d+)*", "*", path)
-                files[prefix + general] = root / path
-    for source, file in islice(files.items(), _MOST_TRIED):
-        with suppress(InputError, OSError):
-            if file.stat().st_size <= _LARGEST_TRIED:
-                numbers, read = Numbers(), Read(source=source)
-                numbers.add(numbers.rows_of(file, read, source, cut_off=True))
-                if numbers.last:
-                    yield read, list(numbers.last)
+def _tried(job: Job, files: RunFiles, read: Read) -> Numbers:
+    with suppress(Unreadable, OSError), Spool() as spool:
+        sources = sources_of(read, files)
+        if sum(source.file.stat().st_size for source, _ in sources) <= _LARGEST_TRIED:
+            gathering = Gathering(Rule(job.metric, cut_off=True), spool)
+            gathering.add("", read, sources)
+            return gathering.settle()
+    return Numbers()
 
 
-def _in_print(file: Path) -> Iterator[tuple[Read, list[str]]]:
-    """Lines that differ only in their numbers share a pattern. The commonest come first."""
-    lines = (line for line in printed_lines(file) if len(line) < 500) if file.is_file() else ()
-    for parts, _ in Counter(tuple(_NUMBER.split(line)) for line in lines).most_common(500):
-        pattern, names = "", list[str]()
-        for before, after in pairwise(parts):
-            label = _LABEL.search(before)
-            name = re.sub(r"\W", "_", label[1]) if label else ""
-            if not (names or label):
-                continue
-            text = before[label.start() :] if label and not names else before
-            ending = r"\S+" if not after[:1].strip() else rf"[^{_escaped(after[0])}\s]+"
-            is_new = name and name not in names and name.isascii()
-            pattern += _escaped(text) + (f"(?P<{name}>{ending})" if is_new else ending)
-            names += [name] if is_new else []
-        if names:
-            yield Read(source=STDOUT, pattern=pattern), names
+def _in_files(job: Job, files: RunFiles) -> Iterator[_Place]:
+    for source in (METRICS, STDOUT, *TRACKERS, *islice(_general_paths(job, files), _MOST_TRIED)):
+        numbers = _tried(job, files, read := Read(source=source))
+        several = [name for name, error in numbers.unsettled.items() if isinstance(error, Conflict)]
+        if names := [*numbers.values, *several]:
+            yield _Place(read, names)
+        elif source in TRACKERS and read not in job.read and _has_printed(files, TRACKERS[source].sign):
+            yield _Place(read, [])
 
 
-def _escaped(text: str) -> str:
-    """For a regular expression within TOML's single quotes. Columns may be padded to any width."""
-    escaped = re.sub(r"(?:\\\s){2,}|\\\t", r"\\s+", re.escape(text))
-    return escaped.replace("\\ ", " ").replace("'", r"\x27")
+def _has_printed(files: RunFiles, sign: str) -> bool:
+    with suppress(OSError), files.written.printed.open("rb") as printed:
+        return sign.encode() in printed.read(1 << 20)
+    return False
+
+
+def _general_paths(job: Job, files: RunFiles) -> dict[str, None]:
+    """A glob for each file that needs no pattern, which leaves open whatever may differ from run to run."""
+    values = [spell(value) for value in job.values.values() if isinstance(value, str) and len(value) > 1]
+    varying = "|".join(
+        [*(rf"(?<![a-z]){re.escape(value)}(?![a-z])" for value in values), r"\d+(?:[-_:.T]\d+)*"]
+    )
+    paths: dict[str, None] = {}
+    for prefix, root in (("{output}/", files.written.output), ("", files.written.beside)):
+        for path in filter(needs_no_pattern, tree.list_folder(root)):
+            *folders, name = path.split("/")
+            stem, dot, ending = name.rpartition(".") if "tfevents" not in name else (name, "", "")
+            # A file that is named for its time is often in a folder that is named for the model.
+            if folders and dot and re.search(_DATE, stem):
+                folders[-1] = "\0"
+            parts = (
+                re.sub(rf"(?<=tfevents\.).*|(?:{_DATE}).*|{varying}", "\0", it) for it in (*folders, stem)
+            )
+            general = re.sub("\0+", "*", glob.escape("/".join(parts) + dot + ending))
+            paths[prefix + re.sub(r"[{}]", "?", general)] = None
+    return paths
+
+
+def _in_print(file: Path) -> Iterator[_Place]:
+    for line in islice(printed_kinds(file), _MOST_KINDS) if file.is_file() else ():
+        # A line of JSON is read better with no pattern.
+        if not line.shown.startswith('{"'):
+            yield _Place(Read(source=STDOUT, pattern=line.pattern), line.names, line.shown)

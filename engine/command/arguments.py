@@ -103,7 +103,12 @@ def _templates(plan: Plan) -> dict[str, list[str]]:
         "test_command": plan.test_command,
         **{f"env.{name}": [spell(text)] for name, text in plan.env.items()},
         **{f"read[{number}].from": [read.source] for number, read in enumerate(plan.read)},
+        **{
+            f"read[{number}].where": list(map(spell, read.where.values()))
+            for number, read in enumerate(plan.read)
+        },
         "items.from": [plan.items.source] if plan.items else [],
+        "items.where": list(map(spell, plan.items.where.values())) if plan.items else [],
     }
 
 

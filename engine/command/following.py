@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 from ...charter import InputError
 from ..events import Advanced
-from ..reading.formats import STEPS
 from ..reading.numbers import Numbers
+from ..reading.steps import AXES, counters_among
 
 _READ_SECONDS = 1.0
 # Each reading starts from the top, so long files are read less often: for at most this share of the time.
@@ -41,9 +41,8 @@ def following(read: Callable[[], Numbers], metric: str) -> Iterator["queue.Simpl
 
 def _advanced(numbers: Numbers, metric: str) -> Advanced:
     """A script that names no step is at the count of the scores that it has given."""
-    last, columns = numbers.last, numbers.curve([metric])
-    pairs = zip(columns.get("step", []), columns.get(metric, []), strict=False)
-    curve = [(step, score) for step, score in pairs if step is not None and score is not None]
-    step = next((last[name] for name in STEPS if name in last), len(columns.get("step", [])))
+    last, counters = numbers.values, counters_among(numbers.values)
+    curve = list(numbers.curves.get(metric, {}).items())
+    step = next((last[counters[it]] for it in AXES if it in counters), curve[-1][0] if curve else 0)
     names = sorted(numbers.results([metric]), key=lambda name: name != metric)[:_MOST_NUMBERS]
     return Advanced(step if abs(step) < 2**53 else 0, 0, {name: last[name] for name in names}, curve)

@@ -1,7 +1,7 @@
 """What is kept of a phase whose command has ended: enough to test it, and to read its numbers again.
 
     weights.tar      SEAT_OUTPUT, and under .seat/ what training wrote beside the code
-    train-step.tar   SEAT_METRICS, what the last attempt printed, and a note of how it ended
+    train-step.tar   SEAT_METRICS, what each attempt printed, who wrote each file, and a note of how it ended
     test-step.tar    the same of the test step, and the files that it wrote
     score-step.tar   the same of a search's scorer
 
@@ -9,10 +9,13 @@ The weights hold nothing else, so that training which repeats exactly gives the 
 Large ones are moved into their archive, and are put back if the run has to go on from them.
 """
 
+import json
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -22,9 +25,11 @@ from ...charter.payloads import Evidence
 from ...charter.values import digest
 from .. import beside, tree
 from ..errors import SetupError, needing, writing
-from ..job import ENDED, ENVIRONMENT, LOG, OUTPUT, Job, Result, joined
-from .metrics import Written
+from ..job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, Job, Result, joined
+from ..reading.formats.trackers import TRACKERS
+from .origins import Origins
 from .packing import Packing
+from .written import RunFiles, Training, Written
 
 OURS = ".seat"
 # The name in a run's folder of each of a receipt's files.
@@ -37,6 +42,10 @@ FILES = {
     "test-step": "test-step.tar",
 }
 _EARLIER = "earlier"
+_LONGEST_LINE = 4096
+# Lists the empty folders, for which an archive has no entry.
+FOLDERS = "folders.json"
+_OUR_FILES = (f"{OURS}/{beside.REPLACED}", f"{OURS}/{FOLDERS}")
 
 
 class _Ending(msgspec.Struct):
@@ -54,6 +63,7 @@ class Kept:
         self.written, self.earlier = self._written(job.phase), self._written(_EARLIER)
         self._packing = Packing(self._weights)
         self._restored: dict[str, int] = {}
+        self._origins = self._folder / ORIGINS[job.phase]
 
     def _written(self, name: str) -> Written:
         start = self._folder / beside.BESIDE / (self._job.pins.source.folder if self._job.pins.source else "")
@@ -63,7 +73,11 @@ class Kept:
     def _identity(self) -> str:
         job, source = self._job, self._job.pins.source
         code = [source and source.digest, source and source.folder, job.command, job.env]
-        return digest([code, job.values, job.seed, job.pins.data, job.pins.inputs, job.files])
+        # Such a tracker leaves its numbers in the run's files only if the plan reads it.
+        caught = sorted(
+            {it.source for it in job.read if it.source in TRACKERS and TRACKERS[it.source].strays}
+        )
+        return digest([code, job.values, job.seed, job.pins.data, job.pins.inputs, job.files, *caught])
 
     def ending(self) -> Result | None:
         """How this very command ended, if it has and all that it left is here."""
@@ -84,8 +98,8 @@ class Kept:
         roles = ("weights", "output", "environment", f"{self._job.phase}-step")
         return {role: str(self._folder / FILES[role]) for role in roles}
 
-    def begin(self, *, resumes: bool) -> None:
-        """Before a command starts. If it `resumes`, what the last attempt reported adds to the curve."""
+    def begin(self, *, resumes: bool) -> Origins:
+        """Before a command starts. If it `resumes`, what the last attempt reported is kept as earlier."""
         self._forget_endings()
         if not resumes:
             shutil.rmtree(self.earlier.metrics.parent, ignore_errors=True)
@@ -94,10 +108,47 @@ class Kept:
                 earlier.parent.mkdir(exist_ok=True)
                 with earlier.open("ab") as all_so_far, last.open("rb") as more:
                     shutil.copyfileobj(more, all_so_far)
+                    # A line that a kill broke off may end in a part of a number.
+                    more.seek(max(0, more.tell() - _LONGEST_LINE))
+                    if torn := re.search(rb"(?:^|(?<=[\r\n]))[^\r\n]*[\d.]\Z", more.read()):
+                        all_so_far.truncate(all_so_far.tell() - len(torn[0]))
                     all_so_far.write(b"\n")
         shutil.rmtree(self.written.metrics.parent, ignore_errors=True)
         self.written.metrics.parent.mkdir()
         self.written.output.mkdir(exist_ok=True)
+        origins = Origins.fresh()
+        if resumes:
+            origins = Origins.load(self._origins).resumed(
+                self._folder, self._paths(OUTPUT, beside.BESIDE, _EARLIER)
+            )
+        self.keep_origins(origins)
+        return origins
+
+    def keep_origins(self, origins: Origins) -> None:
+        origins.save(self._origins)
+
+    @property
+    def trained_files(self) -> list[str]:
+        """In a later step, the paths of what it found among the weights."""
+        return list(self._restored)
+
+    @contextmanager
+    def run_files(self, written: Written | None = None) -> Iterator[RunFiles]:
+        """The phase's files, to be read. While the command runs, they are where `written` says."""
+        job = self._job
+        training = Training(self._restored.__contains__, self._is_as_restored, self._extract)
+        with tempfile.TemporaryDirectory(prefix="seat-") as scratch:
+            yield RunFiles(
+                written or self.written,
+                job.values | {"seed": job.seed, "stage": job.stage},
+                Origins.load(self._origins),
+                Path(scratch),
+                None if job.phase == "train" else training,
+            )
+
+    def _extract(self, path: str, copy: Path) -> None:
+        with needing("the run's weights cannot be unpacked"):
+            extract(self._weights, path, copy)
 
     def _forget_endings(self) -> None:
         """Of this phase and those after it."""
@@ -149,20 +200,24 @@ class Kept:
         for name in (OUTPUT, beside.BESIDE, beside.REPLACED):
             _remove(self._folder / name)
         with needing("the run's weights cannot be unpacked"):
-            tree.write_folder(map(unpacked, tree.read_archive(self._weights)), self._folder)
+            tree.write_folder(self._replacing(map(unpacked, tree.read_archive(self._weights))), self._folder)
         self.written.output.mkdir(exist_ok=True)
+        with needing("the run's weights cannot be unpacked"), suppress(FileNotFoundError):
+            for path in json.loads((self._folder / FOLDERS).read_bytes()):
+                if (folder := tree.inside(self._folder, path)).resolve() == folder:
+                    folder.mkdir(parents=True, exist_ok=True)
         self._packing.note_unpacked()
 
     def restore_step(self) -> None:
         """After the weights: lay over them what the step wrote."""
-
-        def replacing(entries: Iterable[tree.Entry]) -> Iterator[tree.Entry]:
-            for entry in (it for it in entries if it.path != self._note.name):
-                _remove(tree.inside(self._folder, entry.path))
-                yield entry
-
+        _remove(self._origins)
         with needing("what the run reported cannot be unpacked"):
-            tree.write_folder(replacing(tree.read_archive(self._step)), self._folder)
+            tree.write_folder(self._replacing(tree.read_archive(self._step)), self._folder)
+
+    def _replacing(self, entries: Iterable[tree.Entry]) -> Iterator[tree.Entry]:
+        for entry in (entry for entry in entries if entry.path != self._note.name):
+            _remove(tree.inside(self._folder, entry.path))
+            yield entry
 
     def pack(self, ending: Result) -> Result:
         """Gives the ending back, with anything in its `detail` that could not be kept.
@@ -174,23 +229,34 @@ class Kept:
         # A later step that ran out of time has crashed, and is run again.
         if self._job.phase == "train" or ending.status != "timeout":
             self.write_note(ending)
-        step = [*self._paths(self._job.phase), self._note.name]
+        step = [*self._paths(self._job.phase), self._note.name, self._origins.name]
         if self._job.phase == "train":
             output = self.written.output.resolve()
             files = [(it, output / it) for it in tree.list_folder(output)]
             files += [
                 (f"{OURS}/{it}", self._folder / it) for it in (*self._paths(beside.BESIDE), beside.REPLACED)
             ]
+            # Weights with no file stay empty, since the audit looks for that.
+            if self._list_empty_folders() and any(file.is_file() for _, file in files):
+                files.append((f"{OURS}/{FOLDERS}", self._folder / FOLDERS))
             self._packing.begin(files)
             step += self._paths(_EARLIER)
         else:
-            step += [it for it in self._paths(OUTPUT, beside.BESIDE) if self.is_fresh(self._folder / it)]
+            step += [it for it in self._paths(OUTPUT, beside.BESIDE) if not self._is_as_restored(it)]
         tree.write_archive(tree.read_files(self._folder, step), self._step)
         return ending
 
-    def is_fresh(self, file: Path) -> bool:
-        """Whether this phase wrote it, and did not find it among the weights."""
-        return self._restored.get(str(file.relative_to(self._folder))) != file.lstat().st_mtime_ns
+    def _list_empty_folders(self) -> bool:
+        roots = (OUTPUT, beside.BESIDE)
+        empty = [f"{root}/{path}" for root in roots for path in beside.empty_folders(self._folder / root)]
+        _remove(self._folder / FOLDERS)
+        if empty:
+            (self._folder / FOLDERS).write_text(json.dumps(empty))
+        return bool(empty)
+
+    def _is_as_restored(self, path: str) -> bool:
+        """Whether this phase found it among the weights, and left it alone."""
+        return path in self._restored and self._restored[path] == (self._folder / path).lstat().st_mtime_ns
 
     def finish_packing(self) -> None:
         with writing():
@@ -233,8 +299,16 @@ def fill_folder(job: Job, files: Mapping[str, Path], claim: int) -> bool:
 
 def unpacked(entry: tree.Entry) -> tree.Entry:
     """An entry of the weights, under its path in the run's folder."""
-    is_ours = entry.path.startswith(f"{OURS}/{beside.BESIDE}/") or entry.path == f"{OURS}/{beside.REPLACED}"
+    is_ours = entry.path.startswith(f"{OURS}/{beside.BESIDE}/") or entry.path in _OUR_FILES
     return entry._replace(path=entry.path.removeprefix(f"{OURS}/") if is_ours else f"{OUTPUT}/{entry.path}")
+
+
+def extract(weights: Path, path: str, copy: Path) -> None:
+    """Copy one file out of the weights, by its path in the run's folder."""
+    with copy.open("wb") as content:
+        for entry in map(unpacked, tree.read_archive(weights)):
+            if entry.path == path:
+                shutil.copyfileobj(entry.content, content)
 
 
 def _remove(path: Path) -> None:

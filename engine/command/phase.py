@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import subprocess
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,20 +16,27 @@ from .. import beside
 from ..environment import inspect
 from ..errors import OutputError, SetupError, reason, writing
 from ..inputs import pinned_inputs, raw_data
-from ..job import ENVIRONMENT, LOG, Job, Result, checkpoint_files
+from ..job import ENVIRONMENT, LOG, OUTPUT, Job, Result, checkpoint_files
+from ..reading.formats import needs_no_pattern
 from ..reading.numbers import Numbers
-from .advice import numbers_seen, rows_seen, wanted_files
+from .advice import numbers_seen, rows_seen, wanted_account, wanted_files
 from .arguments import data_variable, fill, fill_variables, places
 from .dependencies import observe
-from .items import UnusableRows
 from .kept import Kept
-from .metrics import Reader
+from .metrics import METRICS, Unsettled, UnusableRows, read_numbers, tracker_variables
+from .origins import Part
 from .view import View
+from .witness import MOST_WATCHED, Witness
+from .written import RunFiles, Written
 
 _FOLLOWED_BYTES = 1 << 20
 _IS_KEPT = (
     "The run's output is kept. Give the corrected plan to `seat revise`, without --keep: `seat run` then "
     "reads every run's output again, and trains none of them twice."
+)
+_NEEDS_UPGRADE = (
+    "This plan follows rules 2, which have no `combine` or `where`, so the last value is taken and the audit "
+    "says so. After `seat upgrade`, a revision can settle it with no new training."
 )
 
 
@@ -57,8 +65,8 @@ class CommandPhase:
                 kept.restore_weights()
             # Earlier attempts count only if they left something to resume from.
             resumes = job.phase == "train" and bool(checkpoint_files(self._folder))
-            kept.begin(resumes=resumes)
-        self._reader = Reader(job, kept.written)
+            self._origins = kept.begin(resumes=resumes)
+        self._witness: Witness | None = None
         self._earlier = 0.0
         # A machine that lost power may have left the file empty.
         with suppress(FileNotFoundError, ValueError):
@@ -74,6 +82,9 @@ class CommandPhase:
         if not self.arguments:
             raise SetupError("the command is empty, once its lists have been spread")
         self._variables = {name: it for name, it in os.environ.items() if not name.startswith("SEAT_")}
+        for name, value in tracker_variables(job, view.cwd).items():
+            self._variables.pop(name, None)
+            self._variables |= {name: value} if value else {}
         self._variables |= {data_variable(name): path for name, path in data.items()}
         self._variables |= {
             "SEAT_METRICS": str(kept.written.metrics),
@@ -93,7 +104,9 @@ class CommandPhase:
             isolation="sandbox" if view.sandbox else "copy",
             changes=view.changes,
             tree_differed=view.may_have_run_other_code(),
-            dependencies=observe(job, self._variables, view, self._software),
+            dependencies=observe(
+                job, _without(self._variables, tracker_variables(job, view.cwd)), view, self._software
+            ),
         )
         with writing():
             self._evidence = kept.observed(observed, resumes=resumes)
@@ -117,6 +130,7 @@ class CommandPhase:
         view, variables = self._view, self._variables
         with writing(), self.log.open("ab") as log:
             self.offset = log.tell()
+            self._watch_files()
             try:
                 if view.sandbox:
                     return view.sandbox.start(self.arguments, view.cwd, variables, log)
@@ -127,6 +141,42 @@ class CommandPhase:
                 return self._process.pid
             except OSError as error:
                 raise SetupError(f"the command cannot be started ({reason(error)})", str(error)) from None
+
+    def _watch_files(self) -> None:
+        """Those that hold something already: training's, and pinned ones that the plan reads."""
+        job, copy = self._job, self._view.copy
+        sources = [
+            *(read.source for read in job.read if read.source != METRICS),
+            *([job.items.source] if job.items else []),
+        ]
+        with self._kept.run_files(self._live()) as run_files:
+            named = [source.file for pattern in sources for source in run_files.matching(pattern)]
+        # The copy holds, while the command runs, what is kept as written beside the code.
+        places = {beside.BESIDE: copy, OUTPUT: self._kept.written.output}
+        paths = [
+            f"{name}/{it.relative_to(root)}"
+            for it in named
+            for name, root in places.items()
+            if it.is_relative_to(root)
+        ]
+        # A corrected `read` may name any of these.
+        paths += (
+            it for it in self._kept.trained_files if needs_no_pattern(it) or it.endswith((".log", ".txt"))
+        )
+        watched: dict[str, tuple[Path, Part]] = {}
+        for path in dict.fromkeys(paths):
+            name, _, inner = path.partition("/")
+            file = places[name] / inner
+            is_new = os.fsencode(path) not in self._origins.parts
+            if is_new and len(watched) < MOST_WATCHED and file.is_file() and not file.is_symlink():
+                watched[path] = file, self._origins.note_foreign(path, file)
+        self._kept.keep_origins(self._origins)
+        self._witness = Witness(self._folder, watched)
+
+    def _live(self) -> Written:
+        """Where the command's writing is while it runs."""
+        view = self._view
+        return self._kept.written._replace(beside=view.copy / view.cwd.relative_to(view.root))
 
     def record(self, seconds: float) -> None:
         """Note how long the process has run so far, so that it counts however the attempt ends."""
@@ -145,18 +195,20 @@ class CommandPhase:
         """While it trains. Nothing is read of a later step before it has ended."""
         if self._job.phase != "train":
             return Numbers()
-        printed, view = self._folder / "printed.so-far", self._view
+        printed = self._folder / "printed.so-far"
         with self.log.open("rb") as log:
             log.seek(max(self.offset, self.log.stat().st_size - _FOLLOWED_BYTES))
             printed.write_bytes(log.read(_FOLLOWED_BYTES).rpartition(b"\n")[0])
-        live = self._kept.written._replace(
-            printed=printed, beside=view.copy / view.cwd.relative_to(view.root)
-        )
-        return Reader(replace(self._job, items=None), live).read(cut_off=True)
+        metric = replace(self._job.metric, take="last", last=None)
+        job = replace(self._job, items=None, metric=metric, refuses_conflicts=False)
+        with self._kept.run_files(self._live()._replace(printed=printed)) as run_files:
+            return read_numbers(job, run_files, cut_off=True)
 
     def lacking(self, output: str) -> str:
-        """After a crash, and before `put_away`: the plan's missing `inputs`, if that is what it was."""
-        return wanted_files(self._job, self._view, self.arguments, output)
+        """After a crash, and before `put_away`: what the plan lacks, if that is what it was."""
+        return wanted_account(self._job, output) or wanted_files(
+            self._job, self._view, self.arguments, output
+        )
 
     def put_away(self) -> None:
         """Keep what the attempt printed, and what it wrote beside the code."""
@@ -165,6 +217,9 @@ class CommandPhase:
                 log.seek(self.offset)
                 shutil.copyfileobj(log, printed)
             beside.move_out(self._folder, self._job.spares)
+            self._origins.settle(self._folder, self._witness.rewritten() if self._witness else {})
+            self._origins.pinned = beside.replaced_files(self._folder)
+            self._kept.keep_origins(self._origins)
             if self._view.may_have_run_other_code():
                 self._evidence = self._kept.observed(
                     replace(self._evidence, tree_differed=True), resumes=False
@@ -193,9 +248,13 @@ class CommandPhase:
                 (self._folder / ENVIRONMENT).write_bytes(self._software.listing(job.device))
             ending = kept.pack(ending)
         try:
-            return _with_numbers(job, kept, self._reader, ending)
+            return _with_numbers(job, kept, ending)
         finally:
             kept.finish_packing()
+
+
+def _without(variables: Mapping[str, str], names: Collection[str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in names}
 
 
 def read_again(job: Job) -> Result | None:
@@ -205,30 +264,48 @@ def read_again(job: Job) -> Result | None:
         return None
     with writing():
         kept.restore_weights()
-        reader = Reader(job, kept.written)
         kept.restore_step()
-    return _with_numbers(job, kept, reader, ending)
+    return _with_numbers(job, kept, ending)
 
 
-def _with_numbers(job: Job, kept: Kept, reader: Reader, ending: Result) -> Result:
+def _with_numbers(job: Job, kept: Kept, ending: Result) -> Result:
     """Raises `OutputError` if the metric is not found."""
     earlier = kept.earlier if job.phase == "train" else None
-    try:
-        numbers = reader.read(cut_off=ending.status == "timeout", earlier=earlier)
-    except OutputError as error:
-        seen = rows_seen(kept) if isinstance(error, UnusableRows) else numbers_seen(job, kept)
-        said = [str(error), seen, "" if job.smoke or job.contained else _IS_KEPT]
-        raise OutputError(error.cause, "\n\n".join(filter(None, said))) from None
-    wanted, files = [job.metric.name, *job.wanted], kept.files()
-    metrics, status = numbers.results(wanted), ending.status
-    if job.phase == "train" and (curve := numbers.curve(wanted)):
+    with kept.run_files() as run_files:
+        try:
+            numbers = read_numbers(job, run_files, cut_off=ending.status == "timeout", earlier=earlier)
+        except OutputError as error:
+            advise = rows_seen if isinstance(error, UnusableRows) else numbers_seen
+            seen = "" if isinstance(error, Unsettled) else advise(job, run_files)
+            said = [str(error), seen, "" if job.smoke or job.contained else _IS_KEPT]
+            raise OutputError(error.cause, "\n\n".join(filter(None, said))) from None
+        advice = _advice(job, numbers, run_files)
+    files = kept.files()
+    metrics, status = numbers.results([job.metric.name, *job.wanted]), ending.status
+    if job.phase == "train" and (curve := numbers.curve()):
         files["curve"] = str(Path(job.folder).resolve() / "curve.json")
         with writing():
             Path(files["curve"]).write_bytes(encode(curve))
     if status == "completed" and not abs(metrics.get(job.metric.name, 0)) < math.inf:
         status = "nonfinite"
-    detail = "; ".join(filter(None, [ending.detail, *numbers.notes]))
-    advice = "" if job.metric.name in metrics or job.owes == "nothing" else numbers_seen(job, kept)
     return replace(
-        ending, status=status, metrics=metrics, items=numbers.items, files=files, detail=detail, advice=advice
+        ending,
+        status=status,
+        metrics=metrics,
+        items=numbers.items,
+        taken=numbers.taken,
+        files=files,
+        detail="; ".join(filter(None, [ending.detail, *numbers.notes])),
+        advice=advice,
     )
+
+
+def _advice(job: Job, numbers: Numbers, files: RunFiles) -> str:
+    """For a phase that has a result, if its reading is in doubt or gave no score."""
+    if conflict := numbers.conflict:
+        return f"{conflict.problem}:{conflict.explanation(hides_values=job.smoke)}\n{_NEEDS_UPGRADE}"
+    if job.metric.name in numbers.values or (job.phase == "train" and job.owes == "nothing"):
+        return ""
+    if error := numbers.unsettled.get(job.metric.name):
+        return f"{error.problem}: {error.explanation(hides_values=job.smoke)}"
+    return "\n\n".join([*numbers.hints, numbers_seen(job, files)])

@@ -7,7 +7,7 @@ from typing import Literal
 import click
 
 from ...ledger.errors import InputError
-from .common import answer, command, emit, given, open_seat, plan_names, tally, write
+from .common import answer, command, given, open_seat, plan_names, tally, write
 
 
 @command("report", "report --check", "report sweep --paper paper/")
@@ -73,10 +73,11 @@ def export(plan: str | None, what: Literal["runs", "curves", "items", "groups"],
     With no PLAN, it covers every plan, and the first column names the plan. Items are read from the
     runs' files on this machine. Their groups are in the ledger.
     """
-    from ...templates.export import to_csv
+    from ...templates.export import csv_parts, json_parts
 
-    rows = open_seat().export(plan, what=what)
-    emit(rows) if form == "json" or given("json") else write(to_csv(rows).encode())
+    rows = open_seat().export_rows(plan, what=what)
+    for part in json_parts(rows) if form == "json" or given("json") else map(str.encode, csv_parts(rows)):
+        write(part)
 
 
 @command("mirror", "mirror --with-source")

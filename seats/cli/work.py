@@ -151,7 +151,8 @@ def run(
         answer(
             check,
             *check.failures,
-            f"smoke {'passed' if check.passed else 'failed'}: {count(check.checked, 'cell')}",
+            f"smoke {'passed' if check.passed else 'failed'}: {count(check.checked, 'cell')}"
+            + (f"; not tried: {', '.join(check.untried)}" if check.untried else ""),
         )
         return int(not check.passed)
     with Bars() as bars:

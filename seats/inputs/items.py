@@ -7,13 +7,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ...charter.goals import wanted_numbers
 from ...charter.matrix import Matrix
 from ...charter.payloads import Run
 from ...charter.plan import Items
 from ...charter.values import Number
-from ...engine.reading.items import Answered, answered, item_rows
+from ...engine.command.metrics import filled
+from ...engine.reading.item_rows import item_blocks
+from ...engine.reading.items import answered
 from ...engine.reading.numbers import Numbers
+from ...engine.reading.sources import Source
 from ...ledger.errors import InputError
 from ..study.artifacts import Artifacts
 from .parse import Reported, convert
@@ -33,16 +38,20 @@ def with_rows(
     with tempfile.TemporaryDirectory(prefix="seat-receipt-") as scratch:
         try:
             files = _files(fields["items"], folder, Path(scratch))
-            rows = _read(files, matrix.plan.items, wanted)
+            rows = _read(
+                files,
+                replace(matrix.plan.items, where=filled(matrix.plan.items.where, matrix.placeholders(run))),
+                wanted,
+            )
         except InputError as error:
             raise InputError(f"items: {error}") from None
         pack(files, kept := Path(scratch, "items.tar"))
         stored = {"reported-items": artifacts.put(kept, mirrored=False)}
     field, numbers = "test" if matrix.stage(run.stage).test else "metrics", Numbers()
-    numbers.last = dict(found.fields.get(field, {}))
-    _check_typed(field, numbers.last, rows)
-    rows.add_to(numbers)
-    said = {field: numbers.results(wanted), "items": rows.sums}
+    numbers.values = dict(found.fields.get(field, {}))
+    _check_typed(field, numbers.values, rows)
+    numbers.take_means(rows)
+    said: dict[str, object] = {field: numbers.results(wanted), "items": rows.items, "taken": None}
     if numbers.notes:
         earlier = found.fields.get("detail", fields.get("detail", ""))
         said["detail"] = "; ".join(filter(None, [str(earlier), *numbers.notes]))
@@ -57,14 +66,15 @@ def _files(given: object, folder: Path, scratch: Path) -> list[Path]:
     return [file]
 
 
-def _read(files: list[Path], plan: Items, wanted: list[str]) -> Answered:
-    if (found := answered((row for file in files for row in item_rows(file, plan)), plan, wanted)) is None:
+def _read(files: list[Path], plan: Items, wanted: list[str]) -> Numbers:
+    blocks = item_blocks([Source(file, file.name) for file in files], plan, wanted[0])
+    if (found := answered(blocks, plan, wanted)) is None:
         raise InputError("there is no row")
-    return found
+    return found.numbers
 
 
-def _check_typed(field: str, typed: Mapping[str, Number], rows: Answered) -> None:
-    for name, mean in rows.means.items():
+def _check_typed(field: str, typed: Mapping[str, Number], rows: Numbers) -> None:
+    for name, mean in rows.values.items():
         if (
             name in typed
             and math.isfinite(mean)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...charter.items import rows_are_due
-from ...charter.payloads import KINDS, Evidence, ItemSums, Payload, Receipt, Run, RunPayload, Status
+from ...charter.payloads import KINDS, Evidence, ItemSums, Payload, Receipt, Run, RunPayload, Status, Taken
 from ...charter.plan import Plan
 from ...charter.records import Lease, PlanRecord
 from ...charter.selection import finite
@@ -58,6 +58,7 @@ class ReceiptForm(RunForm, frozen=True, kw_only=True):
     detail: str = ""
     # Given as rows, or a file of them, which `with_rows` has summed.
     items: ItemSums | None = None
+    taken: Taken | None = None
 
 
 def find_value(given: Value, options: Iterable[Value]) -> int | None:
@@ -117,7 +118,9 @@ def _reported(study: Study, fields: Mapping[str, Any], file: Path | None) -> Rep
     matrix, run = study.read(lambda state: (state.matrix((it := find_run(state, form))[0]), it[1]))
     folder, artifacts = file.parent if file else Path.cwd(), Artifacts(study.folder)
     with disk_errors():
-        found = reported(fields, matrix.plan, folder, artifacts)
+        found = reported(
+            fields, matrix, run, study.read(lambda state: state.rules_of(matrix)), folder, artifacts
+        )
         return with_rows(found, fields, matrix, run, folder, artifacts) if "items" in fields else found
 
 
@@ -166,6 +169,7 @@ def _run_payload(state: State, seat: str, kind: str, fields: dict[str, Any]) -> 
             metrics=form.metrics,
             test=form.test,
             items=form.items,
+            taken=form.taken,
             costs=form.costs,
             evidence=form.evidence,
             detail=form.detail,

@@ -27,15 +27,30 @@ class _Trial:
     def __init__(self, plan: Plan, label: str, job: Job) -> None:
         self.label, self.job, self._plan = label, job, plan
         self.failure = ""
+        # What it has not tried, in the words of the plan.
+        self.untried: list[str] = []
         self._trained, self._was_cut_off = job, False
+        # Whether a phase has given the metric, and one that owed it has not.
+        self._has_metric = self._lacks_metric = False
         self._later: list[Phase] = [it for it in ("score", "test") if getattr(plan, _FIELDS[it])]
 
     def after(self, ended: Ended) -> tuple[Job | None, list[str]]:
         """The next job, if there is one, and what to tell the user."""
+        following, said = self._after(ended)
+        if following is None and not (self.failure or self._plan.engine):
+            if f"`{_FIELDS['score']}`" in self.untried:
+                self.failure = "the scorer was not tried"
+            elif self._lacks_metric or not self._has_metric:
+                within = f" within {SMOKE_SECONDS:g} s" if self._was_cut_off else ""
+                self.failure = f"no {self.job.metric.name!r} was read{within}, so how it is read is untried"
+        return following, said
+
+    def _after(self, ended: Ended) -> tuple[Job | None, list[str]]:
         is_later, name = self.job.phase != "train", _FIELDS[self.job.phase]
         if not isinstance(ended, Finished):
             if is_later and self._was_cut_off:
                 why = "training was cut off, and may have left no weights"
+                self.untried += (f"`{_FIELDS[phase]}`" for phase in (self.job.phase, *self._later))
                 return None, [f"not tried: all of `{name}`, since {why} ({ended.cause})", ended.local_detail]
             self.failure = f"{f'`{name}`: ' if is_later else ''}{ended.cause}"
             return None, [ended.local_detail]
@@ -44,15 +59,22 @@ class _Trial:
         result = ended.result
         names = sorted(result.metrics, key=lambda it: it != self.job.metric.name)[:_MOST_NAMES]
         said = [f"`{name}` gave {', '.join(names) or 'no number'}", result.advice]
+        # Only a scorer's numbers count in a search that has one.
+        if is_later or not self._plan.score_command:
+            self._has_metric |= self.job.metric.name in result.metrics
+            is_owed = self.job.phase == "score" or (not is_later and self.job.owes != "nothing")
+            self._lacks_metric |= is_owed and self.job.metric.name not in result.metrics
         if result.status == "timeout":
             self._was_cut_off = True
+            self.untried.append(f"the end of `{name}`")
             said.append(f"not tried: what `{name}` does after its first {SMOKE_SECONDS:g} s")
         while self._later:
-            job, told = _later_job(self._plan, self._trained, self._later.pop(0))
+            job, told = _later_job(self._plan, self._trained, phase := self._later.pop(0))
             said += told
             if job:
                 self.job = job
                 return job, said
+            self.untried.append(f"`{_FIELDS[phase]}`")
         return None, said
 
 
@@ -90,6 +112,7 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
     todo = [replace(run, stage="smoke", seed=seed) for run in reversed(runs)]
     checked, failures, told = len(todo), [], {""}
     trials: dict[int, _Trial] = {}
+    untried: dict[str, None] = {}
     listener.planned(checked)
     with jobs.scratch() as scratch:
         while todo or trials:
@@ -114,6 +137,7 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
                     continue
                 if (trial := trials.pop(slot.number)).failure:
                     failures.append(f"{trial.label}: {trial.failure}"[:500])
+                untried |= dict.fromkeys(trial.untried)
                 listener.ended(slot.number, trial.label, trial.failure or "runs", settled=True)
                 executor.release(slot)
     assert matrix.pins.source
@@ -124,4 +148,5 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
         passed=not failures,
         checked=checked,
         failures=failures[:FAILURES_LISTED],
+        untried=list(untried),
     )

@@ -12,6 +12,7 @@ from ...charter.records import Lease
 from ...charter.rules import HOW_TO_UPGRADE
 from ...charter.state import State, decode
 from ...charter.values import Values, spell
+from ...charter.versions import without_later_fields
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..home.runners import Runner, Runners
@@ -205,7 +206,7 @@ class Work:
         maker.warn_of_no_sandbox(executor, listener)
         with maker.executor(executor, charter, device, jobs) as opened:
             check = smoke(maker, self.scheduler.one_per_cell(), opened, listener)
-        self._writer.send(check)
+        self._writer.send(without_later_fields(check, self._study.read(lambda state: state.rules)))
         return check
 
     def unblock(self, command: Literal["retry", "fail"], reason: str) -> list[Entry]:

@@ -1,7 +1,8 @@
 """A study's runs, curves or items as rows."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from typing import get_args
 
 from ...charter.audit.problem import count
@@ -9,7 +10,7 @@ from ...charter.payloads import Receipt
 from ...charter.results import results
 from ...charter.values import nearest
 from ...ledger.errors import InputError
-from ...templates.export import Field, ItemRows, What, exported
+from ...templates.export import Field, ItemRows, NoRows, What, exported
 from ..study.artifacts import Artifacts
 from ..study.snapshot import Snapshot
 from ..study.study import Study
@@ -22,12 +23,13 @@ _ELSEWHERE = (
 
 def export(
     study: Study, plan: str | None, what: What, notice: Callable[[str], None]
-) -> list[dict[str, Field]]:
+) -> Iterator[dict[str, Field]]:
+    """The rows wait on disk, so that millions of them take little memory."""
     if what not in get_args(What):
         raise InputError(f"there is no export of {what!r}; {nearest(what, get_args(What))}")
     artifacts = Artifacts(study.folder)
 
-    def rows(state: Snapshot) -> list[dict[str, Field]]:
+    def rows(state: Snapshot) -> Iterator[dict[str, Field]]:
         names = [it.key for it in state.plans()] if plan is None else [plan]
         if what in ("items", "groups") and not any(state.matrix(state.plan(it)).plan.items for it in names):
             which = "no plan has" if plan is None else f"plan {plan} has no"
@@ -38,13 +40,17 @@ def export(
         def items(receipt: Receipt) -> ItemRows:
             from .items import rows_of
 
-            found = rows_of(artifacts, state.matrix_for(receipt.run), receipt)
-            problems[found if isinstance(found, str) else ""] += 1
-            return found
+            try:
+                yield from rows_of(artifacts, state.matrix_for(receipt.run), receipt)
+            except NoRows as why:
+                problems[str(why)] += 1
+                raise
+            problems[""] += 1
 
         plans = (results(state, name) for name in names)
         found = exported(plans, what, artifacts.read, items, is_named=plan is None)
-        if what == "curves" and not found:
+        first = list(islice(found, 1))
+        if what == "curves" and not first:
             notice("no run has a curve yet: that takes several values of one number, such as one an epoch")
         if why := next(filter(None, problems), ""):
             lacking = f"{problems.total() - problems['']:,} of {count(problems.total(), 'run')}"
@@ -52,6 +58,6 @@ def export(
             if not problems[""]:
                 raise InputError(said)
             notice(said)
-        return found
+        return chain(first, found)
 
     return study.read(rows)

@@ -13,7 +13,7 @@ from ...charter.matrix import Matrix
 from ...charter.payloads import Candidate, Receipt
 from ...charter.plan import Plan
 from ...engine import beside, tree
-from ...engine.job import ENDED, ENVIRONMENT, LOG, WEIGHTS
+from ...engine.job import ENDED, ENVIRONMENT, LOG, ORIGINS, WEIGHTS
 from ...ledger.disk import is_writable
 from ...ledger.errors import InputError, IntegrityError
 from ..store import contents
@@ -129,15 +129,17 @@ def _find(state: Snapshot, reference: Reference) -> tuple[int, Receipt | Candida
 
 def _entries(role: str, file: Path, is_command: bool) -> Iterator[tree.Entry]:
     if role == "weights" and is_command:
-        from ...engine.command.kept import unpacked
+        from ...engine.command.kept import FOLDERS, unpacked
 
-        yield from (it for it in map(unpacked, tree.read_archive(file)) if it.path != beside.REPLACED)
+        yield from (
+            it for it in map(unpacked, tree.read_archive(file)) if it.path not in (beside.REPLACED, FOLDERS)
+        )
     elif role.endswith("-step"):
         for entry in tree.read_archive(file):
             # What a later step wrote stands apart from what training left.
             step = role.removesuffix("-step")
             is_apart = step != "train" and not entry.path.startswith(f"{step}/")
-            if entry.path not in ENDED.values():
+            if entry.path not in (*ENDED.values(), *ORIGINS.values()):
                 yield entry._replace(path=f"{step}/{entry.path}") if is_apart else entry
     elif role.startswith("reported-"):
         yield from (it._replace(path=f"{role}/{it.path}") for it in tree.read_archive(file))

@@ -3,93 +3,126 @@
 The ledger holds only sums over groups of items. Rows are given out only if they add up to those sums.
 """
 
-import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ...charter.goals import wanted_numbers
 from ...charter.matrix import Matrix
 from ...charter.payloads import Receipt
 from ...charter.plan import Items
-from ...charter.search.matrix import SearchMatrix
 from ...engine import beside, tree
-from ...engine.command.items import ItemReader
-from ...engine.command.kept import unpacked
-from ...engine.command.metrics import filled_pattern
-from ...engine.job import OUTPUT
-from ...engine.reading.formats import Row
-from ...engine.reading.items import answered, distinct, item_rows
-from ...engine.reading.numbers import files_matching
+from ...engine.command.kept import extract, unpacked
+from ...engine.command.metrics import filled
+from ...engine.command.origins import Origins
+from ...engine.command.written import RunFiles, Training, Written, filled_pattern
+from ...engine.job import ORIGINS, OUTPUT
+from ...engine.reading.blocks import Row
+from ...engine.reading.item_rows import item_blocks
+from ...engine.reading.items import answered, counted_rows
+from ...engine.reading.sources import NOT_OURS, Source
 from ...ledger.errors import InputError
+from ...templates.export import NoRows
 from ..study.artifacts import Artifacts, file_digest
 
 _BY_HAND = "reported-items"
-# The last of these that a run had is the one whose rows count.
-_LATER_STEPS = ("score-step", "test-step")
 
 
-def rows_of(artifacts: Artifacts, matrix: Matrix, receipt: Receipt) -> list[Row] | str:
-    """One for each item, or the reason why there are none."""
+def rows_of(artifacts: Artifacts, matrix: Matrix, receipt: Receipt) -> Iterator[Row]:
+    """One for each item, or for each of its samples. Raises `NoRows` before the first, if there are none."""
     if (plan := matrix.plan.items) is None:
-        return "its plan has no `items`"
-    later = [it for it in _LATER_STEPS if it in receipt.artifacts][-1:]
-    files: dict[str, Path] = {}
-    for role in ["weights", *later] if matrix.plan.command else [_BY_HAND]:
-        if (signed := receipt.artifacts.get(role)) is None:
-            return "its receipt names no file of rows"
-        if (file := artifacts.find(signed.digest)) is None:
-            return "its files are not on this machine"
-        if file_digest(file) != signed.digest:
-            return "its files have been altered"
-        files[role] = file
+        raise NoRows("its plan has no `items`")
+    plan = replace(plan, where=filled(plan.where, matrix.placeholders(receipt.run)))
+    files = _files(artifacts, matrix, receipt)
+    wanted = [matrix.cell(receipt.run.cell).metric.name, *wanted_numbers(matrix.plan)]
+    why = "its rows do not give the sums in its receipt"
     with tempfile.TemporaryDirectory(prefix="seat-items-") as scratch:
-        folder, wanted = Path(scratch).resolve(), [matrix.cell(receipt.run.cell).metric.name]
-        try:
-            if _BY_HAND in files:
-                paths = tree.write_folder(_plain(tree.read_archive(files[_BY_HAND])), folder)
-                rows = [row for path in paths for row in item_rows(folder / path, plan)]
-            else:
-                rows = _written(matrix, plan, receipt, files, folder)
-            found = answered(rows, plan, [*wanted, *wanted_numbers(matrix.plan)])
-        except InputError as error:
-            return f"its rows cannot be read: {error}"
-    if found is None or found.sums != receipt.items:
-        return "its rows do not give the sums in its receipt"
-    return distinct(rows, plan)
+        for sources in _readings(matrix, plan, receipt, files, Path(scratch).resolve()):
+            blocks = partial(item_blocks, sources, plan, wanted[0], cut_off=receipt.status == "timeout")
+            try:
+                found = answered(blocks(), plan, wanted)
+            except InputError as error:
+                why = f"its rows cannot be read: {error}"
+                continue
+            if found and found.numbers.items == receipt.items:
+                yield from counted_rows(blocks(), plan, found)
+                return
+    raise NoRows(why)
+
+
+def _files(artifacts: Artifacts, matrix: Matrix, receipt: Receipt) -> dict[str, Path]:
+    step = "test-step" if "test-step" in receipt.artifacts else "train-step"
+    files = {}
+    for role in ["weights", step] if matrix.plan.command else [_BY_HAND]:
+        signed = receipt.artifacts.get(role)
+        file = artifacts.find(signed.digest) if signed else None
+        # Training's own notes matter only if it had several attempts, and may have stayed where it ran.
+        if role == "train-step" and not file:
+            continue
+        if signed is None:
+            raise NoRows("its receipt names no file of rows")
+        if file is None:
+            raise NoRows("its files are not on this machine")
+        if file_digest(file) != signed.digest:
+            raise NoRows("its files have been altered")
+        files[role] = file
+    return files
 
 
 def _plain(entries: Iterable[tree.Entry], name: str = "*") -> Iterable[tree.Entry]:
     """No link, which could lead to any file of whoever exports."""
-    return (it for it in entries if it.kind != "link" and fnmatchcase(it.path.rpartition("/")[2], name))
+    wanted = (
+        it for it in entries if fnmatchcase(it.path.rpartition("/")[2], name) or it.path in ORIGINS.values()
+    )
+    return (entry for entry in wanted if entry.kind != "link")
+
+
+def _readings(
+    matrix: Matrix, plan: Items, receipt: Receipt, files: Mapping[str, Path], scratch: Path
+) -> Iterator[list[Source]]:
+    """The run's files as they are read now; and then as releases read them that noted no origins."""
+    try:
+        if _BY_HAND in files:
+            paths = tree.write_folder(_plain(tree.read_archive(files[_BY_HAND])), scratch)
+            sources = [Source(scratch / path, path) for path in paths]
+        else:
+            sources = _written(matrix, plan, receipt, files, scratch)
+    except InputError as error:
+        raise NoRows(f"its rows cannot be read: {error}") from None
+    yield sources
+    if any(source.before for source in sources):
+        with suppress(InputError):
+            yield [
+                it._replace(before=None, parts=[(NOT_OURS, it.before().stat().st_size)]) if it.before else it
+                for it in sources
+            ]
+        yield [source._replace(before=None) for source in sources]
 
 
 def _written(
-    matrix: Matrix, plan: Items, receipt: Receipt, files: Mapping[str, Path], folder: Path
-) -> list[Row]:
+    matrix: Matrix, plan: Items, receipt: Receipt, files: Mapping[str, Path], scratch: Path
+) -> list[Source]:
     """Lays the run's folder out again, with only the files that may hold rows."""
-    run, source = receipt.run, matrix.pins.source
-    step = next((it for it in _LATER_STEPS if it in files), None)
-    values = matrix.values(run)
-    if step and isinstance(matrix, SearchMatrix) and matrix.plan.score_command:
-        values = matrix.scoring_values(run)
-    pattern = filled_pattern(
-        plan.source,
-        {"output": str(folder / OUTPUT), **values, "seed": run.seed, "stage": run.stage},
-        folder / beside.BESIDE / (source.folder if source else ""),
+    folder, source, values = scratch / "run", matrix.pins.source, matrix.placeholders(receipt.run)
+    written = Written(
+        folder / OUTPUT, folder / beside.BESIDE / (source.folder if source else ""), folder, folder
     )
+    pattern = filled_pattern(plan.source, {"output": str(written.output), **values}, written.beside)
     plain = partial(_plain, name=Path(pattern).name)
-    for path in tree.write_folder(plain(map(unpacked, tree.read_archive(files["weights"]))), folder):
-        # So that what the step writes is newer.
-        os.utime(folder / path, (0, 0))
-
-    def matching() -> list[Path]:
-        return files_matching(pattern) if Path(pattern).is_relative_to(folder) else []
-
-    reader = ItemReader(plan, matching, is_test=step == "test-step")
-    for entry in plain(tree.read_archive(files[step])) if step else ():
+    trained = set(tree.write_folder(plain(map(unpacked, tree.read_archive(files["weights"]))), folder))
+    phase, changed = "test" if "test-step" in files else "train", set[str]()
+    for entry in plain(tree.read_archive(files[f"{phase}-step"])) if f"{phase}-step" in files else ():
         tree.inside(folder, entry.path).unlink(missing_ok=True)
-        tree.write_folder([entry], folder)
-    return list(reader.rows(cut_off=receipt.status == "timeout"))
+        changed.update(tree.write_folder([entry], folder))
+    training = Training(
+        trained.__contains__, (trained - changed).__contains__, partial(extract, files["weights"])
+    )
+    run_files = RunFiles(
+        written, values, Origins.load(folder / ORIGINS[phase]), scratch, training if phase == "test" else None
+    )
+    return run_files.matching(plan.source) if Path(pattern).is_relative_to(folder) else []

@@ -149,7 +149,8 @@ def test_a_smoke_tries_the_test_command_and_never_on_sealed_data(ada, heard, tmp
     assert ("`test_command` gave accuracy" in heard.text, "0.125" in heard.text) == (True, False)
 
     ada.submit("prereg", with_test("ab", name="alone", data=["other", "test"], **fields))
-    assert (ada.smoke("alone").passed, len(started(tmp_path))) == (True, 3)
+    assert cli("run", "alone", "--smoke").stdout == "smoke passed: 1 cell; not tried: `test_command`\n"
+    assert (ada.smoke("alone").passed, len(started(tmp_path))) == (True, 4)
     assert "not tried: `test_command`, since no data" in heard.text
     assert "list an unsealed .txt file" in heard.text
 
@@ -158,7 +159,7 @@ def test_a_smoke_tries_the_test_command_and_never_on_sealed_data(ada, heard, tmp
 
     monkeypatch.setattr(smoke, "SMOKE_SECONDS", 1.0)
     ada.submit("prereg", with_test("slow", name="long", read=[]))
-    assert ada.smoke("long").passed
+    assert "no 'accuracy' was read within 1 s" in ada.smoke("long").failures[0]
     assert "training was cut off" in heard.text
     assert "(?P<val_acc>" in heard.text
 

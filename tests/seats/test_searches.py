@@ -225,7 +225,7 @@ def test_the_status_stays_under_two_kilobytes(ada, hunt):
 
 def test_a_search_with_nothing_promoted_leaves_the_test_data_sealed(ada, hunt):
     ada.submit("prereg", search())
-    assert ada.smoke("hunt").passed
+    assert ada.smoke("hunt").failures[0].endswith("the scorer was not tried")
     ada.conclude("hunt")
     assert (ada.run("hunt").remaining, ada.audit().verdict) == (0, "clean")
     assert "**not supported**: no candidate was promoted" in report(ada)

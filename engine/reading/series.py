@@ -1,0 +1,331 @@
+"""One name's values from one `read`: the score that they give, or the reason why they give no single one."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import accumulate, chain, compress, count, groupby, islice, pairwise
+from typing import Any, NamedTuple
+
+from ...charter.payloads import Taken
+from ...charter.plan import Combine, Metric
+from ...charter.values import Number
+from .blocks import HIDDEN
+from .errors import Conflict, Unreadable
+from .ordering import ORDINAL, Point, ordered
+from .pieces import Piece, Step
+from .spool import Spool
+from .steps import AXES
+
+MOST_POINTS = 500
+# A number that was stored in 32 bits keeps this many digits.
+_SINGLE_DIGITS = 6
+# Stands at a step whose values differ.
+_DISAGREED = f"{HIDDEN}disagreed"
+_COMBINE = (
+    'In {read}, add combine = "mean" (or "last", "sum", "min" or "max") to say what they mean, or pick '
+    "one of them with `where`, or with a narrower `from` or `pattern`."
+)
+_PICK = 'In {read}, pick one with `where`, or with a narrower `from` or `pattern`; or add combine = "last".'
+
+
+class Score(NamedTuple):
+    value: Number
+    # The value that is the score, or the last of those that it was taken from.
+    point: Point
+    step: Step
+    taken: Taken | None = None
+
+
+class NoNumber(Unreadable):
+    """Where the score should be, there is text, or a number that was not read whole."""
+
+    def __init__(self, name: str, text: str, where: str) -> None:
+        self.is_flaw = text.startswith(HIDDEN)
+        said = text.removeprefix(HIDDEN) if self.is_flaw else f"it is {text!r:.200}"
+        problem = "was not read as it was printed" if self.is_flaw else "is not a number"
+        super().__init__(f"a value of {name!r} {problem}", f"at {where}, {said}")
+
+
+def agreed(values: Collection[Number], digits: int = _SINGLE_DIGITS) -> Number | None:
+    """The most precise of the values, if each is that one, perhaps rounded to `digits` or more."""
+    if len(values) == 1:
+        return next(iter(values))
+    longest = max(values, key=lambda value: len(repr(value)))
+    # Whole numbers are not rounded, so 1000 is not 1004.
+    least = max(digits, len(f"{abs(longest):.0f}"))
+    roundings = {repr(float(f"{longest:.{kept}g}")) for kept in (*range(least, 17), 17)}
+    return longest if all(repr(float(value)) in roundings for value in values) else None
+
+
+def mean(values: Iterable[Number], size: int) -> float:
+    try:
+        return math.fsum(values) / size
+    except OverflowError:
+        return math.inf
+    except ValueError:
+        return math.nan
+
+
+class Series:
+    def __init__(
+        self, name: str, read: str, pieces: list[Piece], combine: Combine | None, spool: Spool
+    ) -> None:
+        """`read` is what messages call the plan's `read`."""
+        self.name, self.read, self._combine = name, read, combine
+        self._pieces, self._earlier, self._uneven = ordered(pieces, spool, as_one=combine == "last")
+        self.attempt = self._pieces[-1].origin.attempt
+        self.size = sum(piece.size for piece in self._pieces)
+        self._counters = self._pieces[0].steps.counters
+        self._is_rising = all(piece.steps.is_rising for piece in self._pieces) and all(
+            before.steps.last < after.steps.first for before, after in pairwise(self._pieces)
+        )
+        self._latest = [piece for piece in self._pieces if piece.origin.attempt == self.attempt]
+        is_written_last = combine == "last"
+        self._end = (
+            self._latest[-1].steps.last if is_written_last else max(it.steps.high for it in self._latest)
+        )
+        self._sample: dict[Number, Any] | None = None
+        # The counter that the curve is drawn over.
+        self._axis: int | None = None
+
+    @property
+    def has_steps(self) -> bool:
+        return self._counters != (ORDINAL,)
+
+    def last(self, *, cut_off: bool) -> Score:
+        """Unless the run was `cut_off`, every file and rank must have come to the same end."""
+        if self._combine != "last":
+            self._check_splits()
+            if not cut_off:
+                self._check_ends()
+        return self._at(self._end)
+
+    def score(self, metric: Metric, *, cut_off: bool) -> Score:
+        last = self.last(cut_off=cut_off)
+        if metric.take == "last":
+            self._check_something_to_combine()
+        # A run that ends in NaN has diverged, whatever it reached before.
+        if metric.take == "last" or not math.isfinite(last.value):
+            return last._replace(taken=self._taken(1))
+        total = self.size if self._is_rising else sum(len(values) for _, values in self._combined())
+        start = max(0, total - (metric.last or total))
+
+        def used() -> Iterator[Any]:
+            return islice(chain.from_iterable(values for _, values in self._combined()), start, None)
+
+        def step_of(value: object) -> Step:
+            steps = islice(chain.from_iterable(steps for steps, _ in self._combined()), start, None)
+            return next(compress(steps, (each == value for each in used())))
+
+        if not self._is_rising or any(piece.has_text for piece in self._pieces):
+            for text in islice((value for value in used() if type(value) is str), 1):
+                self._at(step_of(text))
+        if metric.take == "mean":
+            self._check_attempts(start < self._earlier)
+            return last._replace(value=mean(used(), total - start), taken=self._taken(total - start))
+        step = step_of((max if metric.goal == "max" else min)(filter(math.isfinite, used())))
+        self._check_attempts(not self.has_steps and step[0] <= self._earlier)
+        return self._at(step)._replace(taken=self._taken(total - start, step))
+
+    def beside(self, other: "Series", score: Score) -> Number | None:
+        """The value at the step of another name's score. One that was given only once holds at every step."""
+        if self.size == 1 and not self.has_steps:
+            return self._at(self._end).value
+        step = None
+        if self.has_steps and other.has_steps:
+            step = self._sharing(dict(zip(other._counters, score.step, strict=True)))
+        elif (step := self._in_row_of(score.point)) is None and self.size == other.size:
+            ordinal = sorted(set(other._each_step())).index(score.step)
+            step = next(islice(sorted(set(self._each_step())), ordinal, None), None)
+        return None if step is None else self._at(step).value
+
+    def curve(self) -> dict[Number, Number]:
+        """Up to 500 values, counted back from the last. They go by a counter that rises, or by number."""
+        return {along: value for along, value in self._sampled().items() if type(value) is not str}
+
+    def _at(self, step: Step) -> Score:
+        points = self._points({step})[step]
+        values = _values_at(points)
+        value = self._one_of(values)
+        if value == _DISAGREED:
+            other = next(at for at in reversed(range(len(values))) if repr(values[at]) != repr(values[-1]))
+            where = "at one step" if self.has_steps else "and no step"
+            raise self._conflict(f"has several values {where}", [points[other], points[-1]], _COMBINE)
+        if isinstance(value, str):
+            raise NoNumber(self.name, value, points[values.index(value)].shown()[1])
+        return Score(value, points[-1], step)
+
+    def _one_of(self, values: Sequence[Any]) -> Number | str:
+        if len(values) == 1 or self._combine == "last":
+            last: Number | str = values[-1]
+            return last
+        if text := [value for value in values if type(value) is str]:
+            return text[0]
+        if self._combine is None:
+            return _DISAGREED if (value := agreed(values)) is None else value
+        if self._combine in ("mean", "sum"):
+            return mean(values, len(values) if self._combine == "mean" else 1)
+        numbers: Sequence[Number] = values
+        return (
+            math.nan if any(map(math.isnan, numbers)) else (min if self._combine == "min" else max)(numbers)
+        )
+
+    def _points(self, steps: Collection[Step]) -> dict[Step, list[Point]]:
+        points, low, high = defaultdict(list), min(steps), max(steps)
+        for piece in self._pieces:
+            if piece.steps.low <= high and low <= piece.steps.high:
+                own = list(piece.steps.each())
+                for at in compress(count(), map(steps.__contains__, own)):
+                    points[own[at]].append(Point(piece, at))
+        # A later attempt may have measured a step again before it went on from its checkpoint.
+        return {
+            step: [point for point in own if point.piece.origin.attempt == own[-1].piece.origin.attempt]
+            for step, own in points.items()
+        }
+
+    def _combined(self) -> Iterator[tuple[Iterable[Step], Sequence[Any]]]:
+        """Batches of steps in order, and one value for each. A step is done when no piece can add to it."""
+        if self._is_rising:
+            yield from ((_lazily(piece), piece.values()) for piece in self._pieces)
+            return
+        pieces = (
+            self._pieces if self._combine == "last" else sorted(self._pieces, key=lambda it: it.steps.low)
+        )
+        lows = list(accumulate((piece.steps.low for piece in reversed(pieces[1:])), min))[::-1]
+        waiting: dict[Step, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        for piece, low in zip(pieces, [*lows, None], strict=True):
+            for step, value in zip(piece.steps.each(), piece.values(), strict=True):
+                waiting[step][piece.origin.attempt].append(value)
+            if low is None or low > piece.steps.low:
+                done = sorted(waiting if low is None else filter(low.__gt__, waiting))
+                yield done, [self._one_of(own[max(own)]) for own in map(waiting.pop, done)]
+
+    def _each_step(self) -> Iterator[Step]:
+        return chain.from_iterable(piece.steps.each() for piece in self._pieces)
+
+    def _check_splits(self) -> None:
+        if not self.has_steps:
+            return
+        lasts: dict[str, Point] = {}
+        for piece in (piece for piece in self._latest if piece.labels):
+            labels = piece.each_label()
+            lasts |= {label: Point(piece, at) for label, at in dict(zip(labels, count())).items() if label}
+        if len(lasts) > 1:
+            raise self._conflict("is given for several splits", list(lasts.values())[:2], _PICK)
+
+    def _check_ends(self) -> None:
+        """There are two ends if a file goes back, as for a second fold, or stops short of another."""
+        if self._combine and self._uneven:
+            raise self._conflict("has no steps, and series of different lengths", self._uneven, _PICK)
+        if self._is_rising or not self.has_steps:
+            return
+        files: dict[str, list[Piece]] = defaultdict(list)
+        for piece in self._latest:
+            files[piece.origin.writer].append(piece)
+        end = self._points({self._end})[self._end][-1]
+        start = min(piece.steps.low for piece in files[end.piece.origin.writer])
+        for file, own in files.items():
+            last, step = Point(own[-1], own[-1].size - 1), own[-1].steps.last
+            if step == self._end or (step < start and step == max(piece.steps.high for piece in own)):
+                continue
+            # Each checkpoint's log may repeat the whole history.
+            twins = (
+                it for it in self._points({step})[step] if it.piece.origin.writer == end.piece.origin.writer
+            )
+            if file == end.piece.origin.writer or repr(last.shown()[0]) not in (
+                repr(it.shown()[0]) for it in twins
+            ):
+                raise self._conflict("has several series, which end at different steps", [end, last], _PICK)
+
+    def _check_something_to_combine(self) -> None:
+        if self._combine not in (None, "last") and self._is_rising and not self.has_steps and self.size > 1:
+            piece = self._pieces[-1]
+            raise self._conflict(
+                "has no steps, so it is not known which of its values to combine",
+                [Point(self._pieces[0], 0), Point(piece, piece.size - 1)],
+                'In {read}, name a `step`; or remove `combine`, and give the metric take = "mean".',
+            )
+
+    def _check_attempts(self, uses_earlier: bool) -> None:
+        if uses_earlier:
+            raise self._conflict(
+                "has no steps, so it is not known whether a stopped attempt's values still count",
+                [Point(self._pieces[0], 0), Point(self._latest[0], 0)],
+                "In {read}, name a `step`; or start the run again with `seat retry --fresh`.",
+            )
+
+    def _conflict(self, what: str, points: Sequence[Point], remedy: str) -> Conflict:
+        shown = [point.shown() for point in points]
+        return Conflict(f"{self.name!r} {what}", shown, remedy.replace("{read}", self.read))
+
+    def _sharing(self, counts: dict[str, Number]) -> Step | None:
+        """The last step that agrees with those counts, if it has their finest counter."""
+        named = [counter for counter in AXES if counter in counts]
+        if named[0] not in self._counters:
+            return None
+        shared = [(at, counts[counter]) for at, counter in enumerate(self._counters) if counter in counts]
+        if len(shared) == len(self._counters):
+            step = tuple(value for _, value in shared)
+            return step if self._points({step}) else None
+        steps = (step for step in self._each_step() if all(step[at] == value for at, value in shared))
+        return max(steps, default=None)
+
+    def _in_row_of(self, point: Point) -> Step | None:
+        place = point.piece.places()[point.at]
+        for piece in self._pieces:
+            if piece.origin == point.piece.origin and place in (places := piece.places()):
+                return next(islice(piece.steps.each(), places.index(place), None))
+        return None
+
+    def _sampled(self) -> dict[Number, Any]:
+        if self._sample is None:
+            stride, seen = math.ceil(self.size / MOST_POINTS), 0
+            sample: dict[Step, tuple[int, Any]] = {}
+            for piece in self._pieces:
+                if rows := range((self.size - 1 - seen) % stride, piece.size, stride):
+                    columns, values = [column() for column in piece.steps.columns], piece.values()
+                    sample |= {tuple(own[at] for own in columns): (seen + at + 1, values[at]) for at in rows}
+                seen += piece.size
+            if not self._is_rising:
+                sample = self._combined_sample(sample)
+            steps = sorted(sample)
+            for counter in (counter for counter in (*AXES, ORDINAL) if counter in self._counters):
+                counts = [step[self._counters.index(counter)] for step in steps]
+                if math.isfinite(sum(counts)) and all(before < after for before, after in pairwise(counts)):
+                    self._axis = self._counters.index(counter)
+                    break
+            self._sample = {
+                sample[step][0] if self._axis is None else step[self._axis]: sample[step][1] for step in steps
+            }
+        return self._sample
+
+    def _combined_sample(self, sample: dict[Step, tuple[int, Any]]) -> dict[Step, tuple[int, Any]]:
+        points = self._points({*sample, self._end})
+        steps = enumerate(sorted(points)[-MOST_POINTS:], 1)
+        return {step: (number, self._one_of(_values_at(points[step]))) for number, step in steps}
+
+    def _taken(self, values: int, best: Step | None = None) -> Taken | None:
+        if self.size == 1 and not self.has_steps:
+            return None
+        self._sampled()
+
+        def along(step: Step) -> Number:
+            if self._axis is not None and math.isfinite(step[self._axis]):
+                return step[self._axis]
+            return sum(map(step.__ge__, chain.from_iterable(steps for steps, _ in self._combined())))
+
+        return Taken(
+            values=values, last_step=along(self._end), best_step=None if best is None else along(best)
+        )
+
+
+def _values_at(points: Iterable[Point]) -> list[Any]:
+    values = []
+    for spooled, own in groupby(points, lambda point: point.piece.values):
+        whole = spooled()
+        values += [whole[point.at] for point in own]
+    return values
+
+
+def _lazily(piece: Piece) -> Iterator[Step]:
+    yield from piece.steps.each()
