@@ -4,6 +4,8 @@ from collections import Counter
 
 import msgspec
 
+from .affects import CODE, TEST_CODE
+from .diff import Diff
 from .matrix import Matrix
 from .results import Results, Row
 from .values import spell
@@ -27,11 +29,10 @@ def code_versions(results: Results) -> list[CodeVersion]:
     version_of: dict[int, CodeVersion] = {}
     for revision, matrix in matrices.items():
         before = matrices.get(revision - 1)
-        if before is None or _commands(before) != _commands(matrix) or before.code != matrix.code:
+        changes = _changes(Diff(results.record, before, matrix), matrix) if before else []
+        if changes or before is None:
             source = matrix.pins.source.digest if matrix.pins.source else ""
-            versions.append(
-                CodeVersion(revision, source, _changes(before, matrix) if before else [], Counter())
-            )
+            versions.append(CodeVersion(revision, source, changes, Counter()))
         version_of[revision] = versions[-1]
     for row in results.rows:
         used = {version_of[it].revision for it in revisions_used(matrices, row)}
@@ -57,11 +58,7 @@ def revisions_used(matrices: dict[int, Matrix], row: Row) -> set[int]:
     return used
 
 
-def _commands(matrix: Matrix) -> dict[str, object]:
-    return {f"`{name}`": getattr(matrix.plan, name) for name in ("command", "test_command", "env", "inputs")}
-
-
-def _changes(before: Matrix, after: Matrix) -> list[str]:
+def _changes(diff: Diff, after: Matrix) -> list[str]:
     files = after.pins.changed or ["files that cannot be named, since the earlier code was not at hand"]
-    commands = [name for name, it in _commands(after).items() if it != _commands(before)[name]]
-    return [*(files if before.code != after.code else []), *commands]
+    has_new_source = any(name.startswith("pins.") for name in diff.names(CODE))
+    return [*(files if has_new_source else []), *(f"`{name}`" for name in diff.fields(CODE, TEST_CODE))]

@@ -1,10 +1,27 @@
-"""A plan as its author writes it, and the digests that registering pins to it."""
+"""A plan as its author writes it, and the digests that registering pins to it.
+
+A mark such as `CODE` says what a change to its field affects: see `affects.py`.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import NODEFAULT, Meta, field
 
+from .affects import (
+    CELLS,
+    CLAIMS,
+    CODE,
+    NOTHING,
+    PINS,
+    POLICY,
+    READING,
+    REVISION,
+    SCORING,
+    TEST_CODE,
+    TRAINING,
+    WORDS,
+)
 from .rules import RULES_1
 from .values import (
     SINCE_2,
@@ -47,13 +64,13 @@ def alternatives(wanted: Value | list[Value]) -> Sequence[Value]:
 
 
 class Metric(Struct, frozen=True, kw_only=True):
-    name: Text
-    goal: Literal["max", "min"]
+    name: Annotated[Text, READING]
+    goal: Annotated[Literal["max", "min"], SCORING]
     # Where a run with no finite value stands in tables and means.
-    chance: float | None = None
+    chance: Annotated[float | None, SCORING] = None
     # How a run's values of it become its score. With `last`, only that many of the latest values are used.
-    take: Annotated[Take, SINCE_3] = "last"
-    last: Annotated[Annotated[int, Meta(ge=1, le=10**9)] | None, SINCE_3] = None
+    take: Annotated[Take, SINCE_3, READING] = "last"
+    last: Annotated[Annotated[int, Meta(ge=1, le=10**9)] | None, SINCE_3, READING] = None
 
     @property
     def better(self) -> str:
@@ -175,7 +192,7 @@ class Items(Struct, frozen=True, kw_only=True):
     # Items with the same value in this column may succeed or fail together.
     cluster: Text | None = None
     # Nothing is trained, so a claim is about these very models and one seed can support it.
-    fixed: bool = False
+    fixed: Annotated[bool, SCORING] = False
     # Rows that share an id are samples of one item, whose numbers are their means.
     combine: Annotated[Literal["mean"] | None, SINCE_3] = None
     where: Annotated[Where, SINCE_3] = {}
@@ -216,76 +233,76 @@ _STAGES_1 = Annotated[list[Stage], Meta(min_length=1, max_length=32)]
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    name: Name
-    hypothesis: Text
+    name: Annotated[Name, WORDS]
+    hypothesis: Annotated[Text, WORDS]
     # A search has neither axes nor stages.
-    axes: Annotated[Grid, Meta(extra={"since": 2, "was": (_AXES_1, NODEFAULT)})] = {}
-    metric: Metric
+    axes: Annotated[Grid, Meta(extra={"since": 2, "was": (_AXES_1, NODEFAULT)}), CELLS] = {}
+    metric: Annotated[Metric, CELLS]
     stages: Annotated[
-        list[Stage], Meta(max_length=32, extra={"since": 2, "was": (_STAGES_1, NODEFAULT)})
+        list[Stage], Meta(max_length=32, extra={"since": 2, "was": (_STAGES_1, NODEFAULT)}), CELLS
     ] = []
-    search: Annotated[Search | None, SINCE_2] = None
+    search: Annotated[Search | None, SINCE_2, CELLS] = None
 
     # How a cell runs: in the engine, as a command, or (with neither) elsewhere.
-    engine: bool = False
-    command: list[str] = []
+    engine: Annotated[bool, TRAINING] = False
+    command: Annotated[list[str], CODE] = []
     # Of a search: it runs from the registered code, on what a candidate's `command` left.
-    score_command: Annotated[list[str], SINCE_2] = []
-    test_command: list[str] = []
+    score_command: Annotated[list[str], SINCE_2, CODE] = []
+    test_command: Annotated[list[str], TEST_CODE] = []
     # Variables of all commands, filled in as their arguments are.
-    env: Annotated[dict[str, Scalar], SINCE_2] = {}
-    read: Annotated[list[Read], Meta(max_length=32), SINCE_2] = []
-    items: Annotated[Items | None, SINCE_2] = None
+    env: Annotated[dict[str, Scalar], SINCE_2, CODE] = {}
+    read: Annotated[list[Read], Meta(max_length=32), SINCE_2, READING] = []
+    items: Annotated[Items | None, SINCE_2, READING] = None
     # Paths or globs of files that git ignores and commands read.
-    inputs: Annotated[list[Text], Meta(max_length=64), SINCE_2] = []
-    data: list[str] = []
+    inputs: Annotated[list[Text], Meta(max_length=64), SINCE_2, CODE] = []
+    data: Annotated[list[str], PINS] = []
     # Those of `data` that only a scorer or test command which names them may see.
-    sealed: Annotated[list[str], SINCE_2] = []
-    transfer: Transfer | None = None
-    settings: Values = {}
-    grid: Grid = {}
-    overrides: Annotated[list[Override], Meta(max_length=256)] = []
+    sealed: Annotated[list[str], SINCE_2, TRAINING] = []
+    transfer: Annotated[Transfer | None, PINS] = None
+    settings: Annotated[Values, CELLS] = {}
+    grid: Annotated[Grid, CELLS] = {}
+    overrides: Annotated[list[Override], Meta(max_length=256), CELLS] = []
     # Combinations of axis values that are no cells.
-    exclude: Annotated[list[Match], Meta(max_length=256), SINCE_2] = []
+    exclude: Annotated[list[Match], Meta(max_length=256), SINCE_2, CELLS] = []
 
     # What is compared: the axis of methods, its baseline, and each family's sizes from the smallest up.
-    method: str | None = None
-    baseline: Value | None = None
-    families: Grid = {}
+    method: Annotated[str | None, POLICY] = None
+    baseline: Annotated[Value | None, POLICY] = None
+    families: Annotated[Grid, CELLS] = {}
     # Each family is frozen, selected and run by itself. Only the test split waits for them all.
-    apart: Annotated[bool, SINCE_2] = False
+    apart: Annotated[bool, SINCE_2, CELLS] = False
     # Families of added sizes, which tables, frontiers and predictions keep apart from the primary cells.
-    ladders: Annotated[list[Name], SINCE_2] = []
+    ladders: Annotated[list[Name], SINCE_2, CLAIMS] = []
 
     # Hardware and failure policy. Times are seconds of training.
-    device: Literal["any", "cpu", "gpu"] = "any"
-    attempts: Annotated[int, Meta(ge=1, le=100)] = 3
+    device: Annotated[Literal["any", "cpu", "gpu"], TRAINING] = "any"
+    attempts: Annotated[int, Meta(ge=1, le=100), POLICY] = 3
     # These end a run as `failed`. Any other crash spends an attempt.
-    failures: Annotated[list[Failure], SINCE_2] = []
-    timeout: Positive | None = None
-    timeout_multiple: Annotated[float, Meta(ge=1, le=1e9)] | None = None
-    timeout_floor: Annotated[float, Meta(ge=0, le=1e9)] = 0.0
-    mirror_output: bool = False
+    failures: Annotated[list[Failure], SINCE_2, POLICY] = []
+    timeout: Annotated[Positive | None, TRAINING] = None
+    timeout_multiple: Annotated[Annotated[float, Meta(ge=1, le=1e9)] | None, TRAINING] = None
+    timeout_floor: Annotated[float, Meta(ge=0, le=1e9), TRAINING] = 0.0
+    mirror_output: Annotated[bool, WORDS] = False
     # What a command printed and reported goes to the charter's store, with its weights.
-    store_output: Annotated[bool, SINCE_2] = False
+    store_output: Annotated[bool, SINCE_2, WORDS] = False
     # A replay must agree exactly on the same kind of CPU if `deterministic`, and else within this.
     # Left out, it follows the size of the number and the spread among seeds.
     tolerance: Annotated[
-        Tolerance | None, Meta(extra={"since": 2, "was": (Tolerance, RULES_1.default_tolerance)})
+        Tolerance | None, Meta(extra={"since": 2, "was": (Tolerance, RULES_1.default_tolerance)}), POLICY
     ] = None
-    deterministic: bool = True
+    deterministic: Annotated[bool, POLICY] = True
 
-    predictions: list[Prediction] = []
-    limits: list[str] = []
-    deviations: list[str] = []
-    published: list[Published] = []
-    targets: Annotated[list[Target], Meta(max_length=32), SINCE_2] = []
+    predictions: Annotated[list[Prediction], CLAIMS] = []
+    limits: Annotated[list[str], WORDS] = []
+    deviations: Annotated[list[str], WORDS] = []
+    published: Annotated[list[Published], WORDS] = []
+    targets: Annotated[list[Target], Meta(max_length=32), SINCE_2, CLAIMS] = []
 
     # A revision says why, and which stages start again: whole, or in one family, as in "x1/decoder".
-    reason: str = ""
-    restarts: list[Annotated[str, Meta(extra={"since": 2, "was": (Name,)})]] = []
+    reason: Annotated[str, REVISION] = ""
+    restarts: Annotated[list[Annotated[str, Meta(extra={"since": 2, "was": (Name,)})]], REVISION] = []
     # Or it keeps every finished run, though the code or the commands have changed.
-    keep: Annotated[bool, SINCE_2] = False
+    keep: Annotated[bool, SINCE_2, REVISION] = False
 
     @property
     def mode(self) -> Mode:
@@ -300,14 +317,14 @@ class Source(Struct, frozen=True, kw_only=True):
     """The code that cells run. Only `digest` identifies it; the rest helps to find it."""
 
     digest: Digest
-    version: str = ""
-    commit: Commit = ""
+    version: Annotated[str, NOTHING] = ""
+    commit: Annotated[Commit, NOTHING] = ""
     # Relative to the repository's root: where commands start, and the paths left out of the digest.
     folder: str = ""
-    aside: list[str] = []
+    aside: Annotated[list[str], NOTHING] = []
     # Of an engine plan: each pinned path and the start of its SHA-256, to say what a revision changed.
     # A path that ends in a slash is a plugin's folder, with too many files to list.
-    files: Annotated[dict[str, str], SINCE_2] = {}
+    files: Annotated[dict[str, str], SINCE_2, NOTHING] = {}
 
 
 class DataPin(Struct, frozen=True, kw_only=True):
@@ -334,17 +351,17 @@ class Origin(Struct, frozen=True, kw_only=True):
 
 
 class Pins(Struct, frozen=True, kw_only=True):
-    source: Source | None = None
-    data: dict[str, DataPin] = {}
+    source: Annotated[Source | None, CODE] = None
+    data: Annotated[dict[str, DataPin], PINS] = {}
     # The digest of the files that each of the plan's `inputs` names.
-    inputs: Annotated[dict[str, Digest], SINCE_2] = {}
+    inputs: Annotated[dict[str, Digest], SINCE_2, PINS] = {}
     # Keyed by `network_key`.
-    networks: dict[str, NetworkPin] = {}
-    origins: list[Origin] = []
+    networks: Annotated[dict[str, NetworkPin], PINS] = {}
+    origins: Annotated[list[Origin], PINS] = []
     # How the rules and networks in use depart from their authors', for reports.
-    deviations: list[str] = []
+    deviations: Annotated[list[str], NOTHING] = []
     # In a revision, the files that differ from the source of the revision before.
-    changed: Annotated[list[str], SINCE_2] = []
+    changed: Annotated[list[str], SINCE_2, NOTHING] = []
 
 
 def network_key(values: Values) -> str:

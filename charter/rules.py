@@ -60,6 +60,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     revisions_track_code: bool
     # A new `test_command` restarts every stage, and not only those that run it.
     test_command_restarts_all: bool
+    # A revision that turns a 1 into true, or a 0 into false, has changed that value.
+    true_differs_from_one: bool
     # Data that a revision adds is also asked of the runs before that revision.
     added_data_binds_earlier_runs: bool
     # A receipt that says `completed` must have a finite score.
@@ -101,6 +103,7 @@ RULES_1 = Rules(
     accelerators_are_checked=False,
     revisions_track_code=False,
     test_command_restarts_all=True,
+    true_differs_from_one=False,
     added_data_binds_earlier_runs=True,
     completed_is_finite=False,
     default_tolerance=0.02,
@@ -125,7 +128,12 @@ RULES_2 = replace(
     other_code_excuses_replays=True,
 )
 # These are not released, and may still change.
-RULES_3 = replace(RULES_2, version=3, conflicts_are_refused=True)
+RULES_3 = replace(
+    RULES_2,
+    version=3,
+    true_differs_from_one=True,
+    conflicts_are_refused=True,
+)
 
 VERSIONS = {rules.version: rules for rules in (RULES_1, RULES_2, RULES_3)}
 LATEST = RULES_3

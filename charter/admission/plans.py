@@ -5,30 +5,16 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from .. import InputError, Refused
+from ..affects import CODE, NOTHING, POLICY, READING, TEST_CODE, TRAINING
+from ..diff import Diff
 from ..matrix import Leg, Matrix, Picks
 from ..payloads import Prereg, Selection, Signed, Withdraw
 from ..plan import Plan, Stage, network_key
 from ..records import Effect, PlanRecord, Revision, RunRecord, Seal, Touch
+from ..rules import Rules
 from ..state import State, is_picked, picks_of
 from ..validate import validate
-from ..values import describe, digest, identity, spell
-
-# Fields of a plan, other than its code, that results depend on or are judged by.
-_BINDING = (
-    "mode",
-    "method",
-    "baseline",
-    "device",
-    "attempts",
-    "failures",
-    "timeout",
-    "timeout_multiple",
-    "timeout_floor",
-    "deterministic",
-    "items",
-    "read",
-    "sealed",
-)
+from ..values import describe, identity, spell
 
 
 def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
@@ -113,16 +99,9 @@ def repeated(state: State, seat: str, payload: Prereg) -> int | None:
     if plan is None:
         return None
     current = state.signed(plan.revisions[-1].index, Prereg)
-    is_same = current.seat == seat and _meaning(plan, current.payload) == _meaning(plan, payload)
-    return current.index if is_same and plan.withdrawn is None else None
-
-
-def _meaning(record: PlanRecord, prereg: Prereg) -> str:
-    """Another commit of the same files is the same source. The order of axes and grids does count."""
-    plan, pins = replace(prereg.plan, tolerance=record.tolerance(prereg.plan)), prereg.pins
-    order = [list(grid) for grid in (plan.axes, plan.grid, *(override.grid for override in plan.overrides))]
-    source = pins.source and pins.source.digest
-    return digest([plan, order, source, pins.data, pins.inputs, pins.networks, pins.origins])
+    # The same file may be sent again from another commit of the same code, or from another folder.
+    is_same = set(Diff(plan, current.payload, payload).others(NOTHING)) <= {"pins.source.folder"}
+    return current.index if current.seat == seat and is_same and plan.withdrawn is None else None
 
 
 def test_sets(matrix: Matrix) -> set[str]:
@@ -182,7 +161,7 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
     for name in (it.name for it in new.legs() if it.name in changed and not _is_listed(new, it)):
         if plan.keep:
             problem = f"`keep` is for a change of code alone, and in stage {name} {changed[name]}"
-            if plan.command and (old.plan.read, old.plan.items) != (plan.read, plan.items):
+            if plan.command and Diff(before, old, new).names(READING):
                 problem += "; without `keep`, `seat run` reads every run's output again and trains none twice"
             raise Refused("keep-all", problem)
         raise Refused("restart-changed", f"stage {name} must be listed in `restarts`: {changed[name]}")
@@ -235,49 +214,45 @@ def _is_listed(matrix: Matrix, leg: Leg) -> bool:
 def restarted_legs(state: State, before: PlanRecord, new: Matrix) -> dict[str, str]:
     """Why each leg that a revision cannot or does not carry over starts again."""
     old, changed = state.matrix(before), dict[str, str]()
-    for leg in (it for it in new.legs() if it.name in before.total):
+    diff = Diff(before, old, new)
+    for leg in (leg for leg in new.legs() if leg.name in before.total):
         earlier = (Leg(stage, leg.family).name for stage in new.earlier(leg.stage))
         if _is_listed(new, leg):
             change = "the revision says so"
-        elif after := [it for it in earlier if it in changed or it not in before.total]:
+        elif after := [name for name in earlier if name in changed or name not in before.total]:
             change = f"it comes after {after[0]}, which starts afresh"
-        elif before.tolerance(old.plan) != before.tolerance(new.plan):
-            change = "`tolerance` changed"
         else:
-            change = _code_change(state, old, new, leg.stage) or _change(old, new, leg)
+            change = "" if new.plan.keep else _code_change(state.rules, diff, leg.stage)
+            change = change or _change(state.rules, diff, old, new, leg)
         if change:
             changed[leg.name] = change
     return changed
 
 
-def _code_change(state: State, old: Matrix, new: Matrix, stage: Stage) -> str:
-    if new.plan.keep:
-        return ""
-    if old.plan.command != new.plan.command:
-        return "`command` changed"
-    if identity(old.plan.env) != identity(new.plan.env):
-        return "`env` changed"
-    if old.plan.inputs != new.plan.inputs:
-        return "`inputs` changed"
-    if old.plan.test_command != new.plan.test_command and (
-        stage.test or state.rules.test_command_restarts_all
-    ):
-        return "`test_command` changed"
-    if (old.pins.source and old.pins.source.digest) != (new.pins.source and new.pins.source.digest):
-        return "the source changed"
-    has_moved = old.code != new.code and state.rules.revisions_track_code
-    return "the folder that commands start in changed" if has_moved else ""
+def _code_change(rules: Rules, diff: Diff, stage: Stage) -> str:
+    marks = (CODE, TEST_CODE) if stage.test or rules.test_command_restarts_all else (CODE,)
+    if fields := diff.fields(*marks):
+        return f"`{fields[0]}` changed"
+    if diff.names(CODE) == ["pins.source.folder"]:
+        return "the folder that commands start in changed" if rules.revisions_track_code else ""
+    return "the source changed" if diff.names(CODE) else ""
 
 
-def _change(old: Matrix, new: Matrix, leg: Leg) -> str:
+def _change(rules: Rules, diff: Diff, old: Matrix, new: Matrix, leg: Leg) -> str:
     """Why results of the old leg would not be results of the new one, or "" if they would."""
+
+    def differ(first: object, second: object) -> bool:
+        return identity(first) != identity(second) if rules.true_differs_from_one else first != second
+
     was, now = old.stage(leg.stage.name), leg.stage
-    if (was.selects, was.smallest_only, was.test) != (now.selects, now.smallest_only, now.test):
+    if replace(was, seeds=now.seeds) != now:
         return "its kind changed"
     if not set(was.seeds) <= set(now.seeds):
         return "it drops a seed"
-    for field in _BINDING:
-        if getattr(old.plan, field) != getattr(new.plan, field):
+    if old.plan.mode != new.plan.mode:
+        return "`mode` changed"
+    for field in diff.fields(TRAINING, POLICY, READING):
+        if rules.true_differs_from_one or getattr(old.plan, field) != getattr(new.plan, field):
             return f"`{field}` changed"
     data, networks = _pins_used(old, leg.family)
     if any(
@@ -289,12 +264,11 @@ def _change(old: Matrix, new: Matrix, leg: Leg) -> str:
     if any(new.pins.networks.get(name) != old.pins.networks[name] for name in networks):
         return "a network changed"
     for cell in old.cells(was, leg.family):
-        if not new.has_position(cell.position) or (twin := new.cell(cell.position)).axes != cell.axes:
+        if not new.has_position(cell.position) or differ((twin := new.cell(cell.position)).axes, cell.axes):
             return "axis values moved; add new ones at the end"
-        if (twin.settings, list(twin.grid.items()), twin.metric) != (
-            cell.settings,
-            list(cell.grid.items()),
-            cell.metric,
+        if differ(
+            [twin.settings, list(twin.grid), twin.grid, twin.metric],
+            [cell.settings, list(cell.grid), cell.grid, cell.metric],
         ):
             return "its settings, grid or metric changed"
         if new.selector(twin).position != old.selector(cell).position or new.origin(twin) != old.origin(cell):

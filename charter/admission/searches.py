@@ -7,9 +7,10 @@ import itertools
 from hashlib import sha256
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from .. import InputError, Refused
+from ..diff import Diff
 from ..payloads import Candidate, Claim, Conclude, Prereg, Receipt, Ruling, Share, Signed
 from ..records import Case, Drop, Effect, Filed, PlanRecord, Revision, RunRecord, Stored, Touch
 from ..search.changes import is_editable
@@ -25,7 +26,17 @@ from . import gates, plans, review, runs
 MOST_PENDING = 100
 # The race draws its seeds below this and the confirmation above it, so the confirmation's are unused.
 _SEEDS = 2**29
-_MAY_BE_REVISED = ("hypothesis", "test_command", "attempts", "limits", "deviations", "reason", "keep")
+_MAY_BE_REVISED = (
+    "hypothesis",
+    "test_command",
+    "attempts",
+    "limits",
+    "deviations",
+    "reason",
+    "keep",
+    "search.runs",
+    "search.publish",
+)
 
 
 def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
@@ -53,18 +64,11 @@ def _revise(state: State, before: PlanRecord, entry: Signed[Prereg]) -> list[Eff
     plans.check_reason(before, new.plan)
     if not (old.plan.search and new.plan.search):
         raise Refused("keep-search", "a revision cannot turn a plan into a search, or back; use another name")
-    search = replace(new.plan.search, runs=old.plan.search.runs, publish=old.plan.search.publish)
-    was, now = (
-        asdict(old.plan) | {"source or data": old.pins},
-        asdict(new.plan) | {"source or data": new.pins},
-    )
-    now["search"] = search
-    if changed := [
-        name for name in was if name not in _MAY_BE_REVISED and digest(was[name]) != digest(now[name])
-    ]:
+    if fixed := [change for change in Diff(before, old, new).changes if change.name not in _MAY_BE_REVISED]:
+        what = "source or data" if fixed[0].field == "pins" else fixed[0].field
         raise Refused(
             "keep-search",
-            f"a search keeps its {changed[0]}; `seat revise` can change its `test_command`, `search.runs` "
+            f"a search keeps its {what}; `seat revise` can change its `test_command`, `search.runs` "
             "and `search.publish`, and anything else needs a new search",
         )
     if old.plan.test_command != new.plan.test_command and (

@@ -6,11 +6,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ...charter.admission.plans import restarted_legs
+from ...charter.affects import NOTHING, REVISION
+from ...charter.diff import Diff
 from ...charter.matrix import Matrix
 from ...charter.payloads import Prereg
 from ...charter.plan import Plan
 from ...charter.search.matrix import SearchMatrix
-from ...charter.values import digest
 from ...ledger.errors import InputError
 from ..study.sources import find_source
 from ..study.study import Study
@@ -38,7 +39,7 @@ def revision(study: Study, name: str, reason: str, keep: bool, document: Documen
                 folder = root / old.pins.source.folder
                 aside += [root / path for path in old.pins.source.aside]
     new = prereg(study, replace(plan, reason=reason, keep=keep, restarts=[]), aside, folder)
-    if _substance(Matrix(new)) == _substance(old):
+    if not Diff(before, old, new).others(NOTHING, REVISION):
         if (old.plan.reason, old.plan.keep) == (reason, keep):
             return Prereg(plan=old.plan, pins=old.pins)
         raise InputError(
@@ -59,8 +60,3 @@ def _of_a_search(old: SearchMatrix, plan: Plan, reason: str) -> Prereg:
 
         check_placeholders(plan)
     return Prereg(plan=replace(plan, reason=reason), pins=old.pins)
-
-
-def _substance(matrix: Matrix) -> str:
-    plan, pins = replace(matrix.plan, reason="", keep=False, restarts=[]), matrix.pins
-    return digest([plan, matrix.code, pins.data, pins.inputs, pins.networks, pins.origins])

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...charter.affects import CODE, PINS, READING, SCORING, TRAINING
+from ...charter.diff import Diff
 from ...charter.matrix import Matrix
 from ...charter.payloads import Receipt, Run
 from ...charter.records import RunRecord
 from ...charter.state import State
-from ...charter.values import digest
 from ...engine.job import Job
 from ...ledger.errors import Unavailable
 from ..home.workspace import Workspace
@@ -56,23 +57,13 @@ def _earlier(state: State, matrix: Matrix, run: Run) -> Iterator[tuple[RunRecord
     while since > 1 and leg in plan.revisions[since - 2].since:
         before, then = state.matrix(plan, since - 1), replace(run, revision=since - 1)
         # A restart that was asked for on other grounds is a restart.
-        if _reading(before) == _reading(state.matrix(plan, since)):
+        if not Diff(plan, before, state.matrix(plan, since)).names(READING, SCORING):
             return
         if not before.has_position(run.cell):
             return
         record = state.run(plan, then)
-        used = (state.matrix(plan, it.revision) for it in record.attempts)
-        if record.attempts and not record.spent and all(_training(it) == _training(matrix) for it in used):
+        used = (state.matrix(plan, attempt.revision) for attempt in record.attempts)
+        trains_alike = not any(Diff(plan, old, matrix).names(CODE, TRAINING, PINS) for old in used)
+        if record.attempts and not record.spent and trains_alike:
             yield record, state.signed(record.counted.receipt, Receipt).payload if record.counted else None
         since = plan.revisions[since - 2].since[leg]
-
-
-def _reading(matrix: Matrix) -> str:
-    plan = matrix.plan
-    return digest([plan.read, plan.items, plan.metric, [it.metric for it in plan.overrides if it.metric]])
-
-
-def _training(matrix: Matrix) -> str:
-    plan, pins = matrix.plan, matrix.pins
-    limits = [plan.device, plan.timeout, plan.timeout_multiple, plan.timeout_floor]
-    return digest([matrix.code, plan.command, plan.env, plan.sealed, pins.data, pins.inputs, limits])
