@@ -80,10 +80,16 @@ class Refusal(Record, frozen=True):
 
 
 class Touch(Record, frozen=True):
-    """The last entry that could change a plan's results or checks. Keyed by plan, or "" for all plans.
+    """The last entry that could change a plan's results or checks, other than one about a run.
 
-    Preregs and rulings go under "PLAN/", since one under "PLAN" also says that its runs have begun.
+    It is keyed by plan, or by "" for all plans. It only says when to work those out again.
     """
+
+    index: int
+
+
+class RunActivity(Record, frozen=True):
+    """The last entry about one of a plan's runs, keyed by plan. A plan has one once its runs have begun."""
 
     index: int
 
@@ -189,6 +195,12 @@ class RunRecord(Record, frozen=True):
         test split comes before all, so that a late receipt cannot hide it."""
         standing = (outcome for outcome in self.outcomes if outcome.voided is None and not self.spent)
         return min(standing, key=lambda it: (not it.tested, it.attempt, it.by_proxy), default=None)
+
+    @property
+    def first_entry(self) -> int | None:
+        """Its first claim, unseal or receipt. A search also has records of runs that it has only drawn."""
+        claims = (attempt.claim for attempt in self.attempts)
+        return min([*claims, *self.unseals, *(outcome.receipt for outcome in self.outcomes)], default=None)
 
     @property
     def settled(self) -> bool:

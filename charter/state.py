@@ -17,6 +17,7 @@ from .records import (
     PlanRecord,
     Record,
     Refusal,
+    RunActivity,
     RunRecord,
     Touch,
     ordinal,
@@ -159,8 +160,12 @@ class State:
 
     def stamp(self, plan: str) -> str:
         """Changes with each entry that could change the plan's results, or what its checks find."""
-        touches = (self.view.get(Touch, key) for key in (plan, f"{plan}/", ""))
-        return " ".join(str(touch and touch.index) for touch in touches)
+        latest = self.view.get(RunActivity, plan), self.view.get(Touch, plan), self.view.get(Touch, "")
+        return " ".join(str(record and record.index) for record in latest)
+
+    def has_begun(self, plan: str) -> bool:
+        """Whether any run of any revision has a claim, an unseal or a receipt."""
+        return self.view.get(RunActivity, plan) is not None
 
     def matrix(self, plan: PlanRecord, revision: int | None = None) -> Matrix:
         revision = revision or len(plan.revisions)

@@ -23,7 +23,7 @@ def touches(state: State, entry: Signed[Payload]) -> list[Touch]:
         plans = list(_ruled_on(state, said))
     else:
         return []
-    return [Touch(plan and f"{plan}/", entry.index) for plan in plans]
+    return [Touch(plan, entry.index) for plan in plans]
 
 
 def _sharing_seeds(state: State, revision: Prereg) -> Iterator[str]:

@@ -10,7 +10,7 @@ from ..diff import Diff
 from ..matrix import Leg, Matrix, Picks
 from ..payloads import Prereg, Selection, Signed, Withdraw
 from ..plan import Plan, Stage, network_key
-from ..records import Effect, PlanRecord, Revision, RunRecord, Seal, Touch
+from ..records import Effect, PlanRecord, Revision, Seal, Touch
 from ..rules import Rules
 from ..state import State, is_picked, picks_of
 from ..validate import validate
@@ -113,8 +113,7 @@ def test_sets(matrix: Matrix) -> set[str]:
 
 def _seen_results(state: State, matrix: Matrix) -> bool:
     """A revision of a plan whose runs have begun, or any plan on test data that has been opened."""
-    begun = state.view.get(Touch, matrix.plan.name)
-    return bool(begun) or any(state.view.get(Seal, test) for test in test_sets(matrix))
+    return state.has_begun(matrix.plan.name) or any(state.view.get(Seal, test) for test in test_sets(matrix))
 
 
 def _check_pins(matrix: Matrix) -> None:
@@ -155,7 +154,7 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
     if [it.name for it in plan.stages if it.name in stages] != stages:
         raise Refused("keep-cells", f"a revision keeps the stages {', '.join(stages)}, in that order")
     if plan.apart or old.plan.apart:
-        _check_families(old, new, has_begun=_has_begun(state, before))
+        _check_families(old, new, has_begun=state.has_begun(before.key))
 
     changed = restarted_legs(state, before, new)
     for name in (it.name for it in new.legs() if it.name in changed and not _is_listed(new, it)):
@@ -180,10 +179,6 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
                 "fresh-seeds", f"an earlier revision explored with seed {min(reused)}; it cannot confirm"
             )
     return carried
-
-
-def _has_begun(state: State, plan: PlanRecord) -> bool:
-    return bool(state.view.scan(RunRecord, f"{plan.key}/"))
 
 
 def _check_families(old: Matrix, new: Matrix, *, has_begun: bool) -> None:

@@ -14,6 +14,7 @@ from ..records import (
     Lease,
     Outcome,
     PlanRecord,
+    RunActivity,
     RunRecord,
     Seal,
     Stored,
@@ -347,7 +348,7 @@ def _end_live(record: RunRecord, end: str, index: int, **how: object) -> RunReco
 
 
 def _store(record: RunRecord, index: int) -> list[Effect]:
-    effects: list[Effect] = [record, Touch(record.run.plan, index)]
+    effects: list[Effect] = [record, RunActivity(record.run.plan, index)]
     if live := record.live:
         effects.append(Lease(record.key, record.run, len(record.attempts), live))
     elif record.attempts:

@@ -129,6 +129,7 @@ def changed_code(state: State, results: Results) -> Iterator[Problem]:
 
 def withdrawal(state: State, results: Results) -> Iterator[Problem]:
     if entry := results.withdrawal:
-        when = "after its runs had begun" if results.runs else "before any run"
+        has_begun = state.has_begun(results.record.key)
+        when = "after its runs had begun" if has_begun else "before any run was recorded"
         message = f"{entry.seat} withdrew the plan {when}: {entry.payload.reason}"
-        yield Problem("withdrawn", "qualified" if results.runs else "noted", message, [entry.index])
+        yield Problem("withdrawn", "qualified" if has_begun else "noted", message, [entry.index])

@@ -10,7 +10,7 @@ import msgspec
 
 from ...charter.admission import gates, samples
 from ...charter.payloads import Release
-from ...charter.records import Case, OpenRequest, PlanRecord, Touch
+from ...charter.records import Case, OpenRequest, PlanRecord, RunActivity
 from ...charter.state import State, seconds_between
 from ...ledger.disk import disk_errors
 from ...ledger.entry import now
@@ -120,9 +120,9 @@ def _obstacle(state: State, plan: PlanRecord) -> str:
     # Every lease that is left has run out.
     if leases := state.leases(plan.key):
         return f"{leases[0].attempt.seat} has fallen silent; `seat run {shlex.quote(plan.key)}` takes over"
-    touch = state.view.get(Touch, plan.key)
-    is_old = touch and seconds_between(state.entry(touch.index).body.time, now()) > _GOING_ON_SECONDS
-    if touch and is_old and isinstance(last := state.admitted(touch.index), Release):
+    latest = state.view.get(RunActivity, plan.key)
+    is_old = latest and seconds_between(state.entry(latest.index).body.time, now()) > _GOING_ON_SECONDS
+    if latest and is_old and isinstance(last := state.admitted(latest.index), Release):
         return f"its last attempt gave no result ({last.reason}), and nobody has gone on"
     return ""
 

@@ -80,14 +80,9 @@ def history(results: Results) -> History:
 def _first_entries(runs: list[RunRecord]) -> dict[str, int]:
     first: dict[str, int] = {}
     for run in runs:
-        if (index := _first_entry(run)) is not None:
+        if (index := run.first_entry) is not None:
             first[run.run.stage] = min(index, first.get(run.run.stage, index))
     return first
-
-
-def _first_entry(run: RunRecord) -> int | None:
-    entries = [*(it.claim for it in run.attempts), *run.unseals, *(it.receipt for it in run.outcomes)]
-    return min(entries, default=None)
 
 
 def _meaning(prediction: Prediction) -> str:
@@ -243,7 +238,7 @@ def _as_of(results: Results, revision: int, families: list[str]) -> Results:
     receipts |= {it.receipt.index: it.receipt for it in results.displaced}
     # A former selection is not among the results, but the runs that followed it show what it chose.
     picks: Picks = dict.fromkeys((cell.position for cell in matrix.cells()), 0)
-    for record in sorted(records, key=lambda it: _first_entry(it) or 0):
+    for record in sorted(records, key=lambda it: it.first_entry or 0):
         if matrix.follows_selection(matrix.stage(record.run.stage)):
             picks[matrix.selector(matrix.cell(record.run.cell)).position] = record.run.point
     filed = {(it.run.stage, it.run.cell, it.run.point, it.run.seed): it for it in records}
