@@ -130,6 +130,8 @@ class PlanRecord(Record, frozen=True):
     version: int = 1
     # The entry that ended it.
     withdrawn: int | None = None
+    # How many of its first revisions were replaced whole. They have no runs, and bind no later revision.
+    drafts: int = 0
 
     @property
     def rules(self) -> Rules:

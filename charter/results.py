@@ -114,9 +114,11 @@ class Results(msgspec.Struct, frozen=True):
         return picks_of(self.matrix, *(it.payload for it in self.selections.values()))
 
     def matrices(self) -> dict[int, Matrix]:
-        """Every revision, by its number."""
+        """Every revision that can have runs, by its number. Drafts may have had any other shape."""
         earlier = {
-            number: self.matrix.at(it.payload, number) for number, it in enumerate(self.revisions[:-1], 1)
+            number: self.matrix.at(entry.payload, number)
+            for number, entry in enumerate(self.revisions[:-1], 1)
+            if number > self.record.drafts
         }
         return earlier | {self.matrix.revision: self.matrix}
 

@@ -56,6 +56,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     plans_are_reviewed: bool
     # An accelerator must be compared with the CPU before an engine cell runs on it.
     accelerators_are_checked: bool
+    # Until a plan's first claim, candidate or result, a revision may change anything.
+    drafts_may_change: bool
     # A revision pins the names of the files that it changes, and the folder that commands start in is code.
     revisions_track_code: bool
     # A new `test_command` restarts every stage, and not only those that run it.
@@ -101,6 +103,7 @@ RULES_1 = Rules(
     findings_hold_claims=False,
     plans_are_reviewed=False,
     accelerators_are_checked=False,
+    drafts_may_change=False,
     revisions_track_code=False,
     test_command_restarts_all=True,
     true_differs_from_one=False,
@@ -131,6 +134,7 @@ RULES_2 = replace(
 RULES_3 = replace(
     RULES_2,
     version=3,
+    drafts_may_change=True,
     true_differs_from_one=True,
     conflicts_are_refused=True,
 )

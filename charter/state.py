@@ -167,6 +167,11 @@ class State:
         """Whether any run of any revision has a claim, an unseal or a receipt."""
         return self.view.get(RunActivity, plan) is not None
 
+    def is_draft(self, plan: str) -> bool:
+        """Whether a plan has had no claim, candidate or result yet. A smoke is none of those."""
+        race = self.view.get(RaceRecord, plan)
+        return not (self.has_begun(plan) or (race and race.proposed))
+
     def matrix(self, plan: PlanRecord, revision: int | None = None) -> Matrix:
         revision = revision or len(plan.revisions)
         index = plan.revisions[revision - 1].index

@@ -17,23 +17,37 @@ from ..validate import validate
 from ..values import describe, identity, spell
 
 
-def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
+def register(state: State, entry: Signed[Prereg], draft: PlanRecord | None) -> PlanRecord:
+    """A new plan, or one that takes the place of a draft. It starts every leg."""
     plan = entry.payload.plan
     check_valid(state, entry.payload)
-    before = state.view.get(PlanRecord, plan.name)
-    matrix = Matrix(entry.payload, len(before.revisions) + 1 if before else 1)
+    earlier = draft.revisions if draft else []
+    matrix = Matrix(entry.payload, len(earlier) + 1)
     _check_pins(matrix)
-    total = {leg.name: matrix.total(leg.stage, leg.family) for leg in matrix.legs()}
-    informed = _seen_results(state, matrix)
-    if before is None:
-        if twin := next((it.key for it in state.plans() if it.key.lower() == plan.name.lower()), None):
-            raise Refused("valid-plan", f"name: {plan.name} differs from the plan {twin} only in letter case")
-        revision = Revision(entry.index, dict.fromkeys(total, 1), informed)
-        return [
-            PlanRecord(plan.name, [revision], total, dict.fromkeys(total, 0), version=state.rules.version)
-        ]
+    if draft:
+        check_not_withdrawn(draft)
+        check_reason(draft, plan)
+    elif twin := next((other.key for other in state.plans() if other.key.lower() == plan.name.lower()), None):
+        raise Refused("valid-plan", f"name: {plan.name} differs from the plan {twin} only in letter case")
+    total = _totals(matrix)
+    revision = Revision(entry.index, dict.fromkeys(total, matrix.revision), _is_unsealed(state, matrix))
+    return PlanRecord(
+        plan.name,
+        [*earlier, revision],
+        total,
+        dict.fromkeys(total, 0),
+        version=draft.version if draft else state.rules.version,
+        drafts=len(earlier),
+    )
 
+
+def revise(state: State, entry: Signed[Prereg], before: PlanRecord) -> PlanRecord:
+    """The plan after a revision that keeps its cells, and the results of the legs that it leaves alone."""
+    check_valid(state, entry.payload)
+    matrix = Matrix(entry.payload, len(before.revisions) + 1)
+    _check_pins(matrix)
     check_not_withdrawn(before)
+    total = _totals(matrix)
     carried = _check_revision(state, before, matrix)
     since = {name: before.revisions[-1].since[name] if name in carried else matrix.revision for name in total}
     # A selection stands only while its leg is exactly what it was made from.
@@ -42,18 +56,20 @@ def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
     stand = {family: index for family, index in before.selections.items() if family in selecting}
     picks = picks_of(matrix, *(it.payload for it in state.all_signed(stand.values(), Selection).values()))
     settled = dict.fromkeys(total, 0) | count_settled(state, before, matrix, carried, picks)
-    return [
-        PlanRecord(
-            plan.name,
-            [*before.revisions, Revision(entry.index, since, informed)],
-            total,
-            settled,
-            stand,
-            before.former_selections + [it for it in before.selections.values() if it not in stand.values()],
-            before.receipts,
-            before.version,
-        )
-    ]
+    informed = state.has_begun(before.key) or _is_unsealed(state, matrix)
+    outdated = [index for index in before.selections.values() if index not in stand.values()]
+    return replace(
+        before,
+        revisions=[*before.revisions, Revision(entry.index, since, informed)],
+        total=total,
+        settled=settled,
+        selections=stand,
+        former_selections=before.former_selections + outdated,
+    )
+
+
+def _totals(matrix: Matrix) -> dict[str, int]:
+    return {leg.name: matrix.total(leg.stage, leg.family) for leg in matrix.legs()}
 
 
 def check_valid(state: State, payload: Prereg) -> None:
@@ -111,9 +127,9 @@ def test_sets(matrix: Matrix) -> set[str]:
     return {pin.test for name, pin in matrix.pins.data.items() if name in sealed or not plan.sealed} or {""}
 
 
-def _seen_results(state: State, matrix: Matrix) -> bool:
-    """A revision of a plan whose runs have begun, or any plan on test data that has been opened."""
-    return state.has_begun(matrix.plan.name) or any(state.view.get(Seal, test) for test in test_sets(matrix))
+def _is_unsealed(state: State, matrix: Matrix) -> bool:
+    """Whether a run of this plan or of any other has met its test data."""
+    return any(state.view.get(Seal, test) for test in test_sets(matrix))
 
 
 def _check_pins(matrix: Matrix) -> None:
@@ -168,7 +184,7 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
 
     explored = {
         seed
-        for revision in range(1, new.revision)
+        for revision in range(before.drafts + 1, new.revision)
         for stage in state.matrix(before, revision).plan.stages
         if not stage.test
         for seed in stage.seeds

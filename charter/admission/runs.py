@@ -264,6 +264,8 @@ def _registered(state: State, run: Run) -> tuple[PlanRecord, Matrix, RunRecord]:
     plan = state.view.get(PlanRecord, run.plan)
     if plan is None or not 1 <= run.revision <= len(plan.revisions):
         raise Refused("registered-run", f"plan {run.plan} has no revision {run.revision} registered")
+    if run.revision <= plan.drafts:
+        raise Refused("current-revision", f"plan {plan.key} is at revision {len(plan.revisions)}")
     matrix = state.matrix(plan, run.revision)
     if all(run.stage != it.name for it in matrix.plan.stages):
         raise Refused("registered-run", f"plan {run.plan} has no stage {run.stage}")

@@ -13,10 +13,11 @@ from .. import InputError, Refused
 from ..diff import Diff
 from ..payloads import Candidate, Claim, Conclude, Prereg, Receipt, Ruling, Share, Signed
 from ..records import Case, Drop, Effect, Filed, PlanRecord, Revision, RunRecord, Stored, Touch
+from ..rules import HOW_TO_UPGRADE
 from ..search.changes import is_editable
 from ..search.matrix import CONFIRM, RACE, SearchMatrix, is_raced
 from ..search.race import Race
-from ..search.records import START, Draw, RaceRecord, TeamKey
+from ..search.records import START, CandidateRecord, Draw, RaceRecord, TeamKey, candidate_key
 from ..search.validate import broken_limit, check_settings
 from ..selection import finite
 from ..state import State
@@ -37,23 +38,39 @@ _MAY_BE_REVISED = (
     "search.runs",
     "search.publish",
 )
+_BINDS_NO_DRAFT = ("keep-cells", "keep-search", "fresh-seeds")
+UPGRADE_FREES_DRAFTS = f"Nothing has been run yet, so anything can change once {HOW_TO_UPGRADE}"
 
 
 def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
     """The first effect is the plan."""
     before = state.view.get(PlanRecord, entry.payload.plan.name)
-    if before and (entry.payload.plan.search or state.matrix(before).plan.search):
-        return _revise(state, before, entry)
-    effects = plans.prereg(state, entry)
+    if before is None or (state.rules.drafts_may_change and state.is_draft(before.key)):
+        return _register(state, entry, before)
+    try:
+        if entry.payload.plan.search or state.matrix(before).plan.search:
+            return _revise(state, before, entry)
+        return [plans.revise(state, entry, before)]
+    except Refused as refusal:
+        if refusal.rule in _BINDS_NO_DRAFT and state.is_draft(before.key):
+            raise Refused(refusal.rule, f"{refusal.reason}. {UPGRADE_FREES_DRAFTS}") from None
+        raise
+
+
+def _register(state: State, entry: Signed[Prereg], draft: PlanRecord | None) -> list[Effect]:
+    plan = plans.register(state, entry, draft)
+    # A draft that was a search leaves its race, its start and the runs that it had drawn.
+    left = [Drop(RaceRecord, plan.key), Drop(CandidateRecord, candidate_key(plan.key, START))]
+    left += [Drop(RunRecord, record.key) for record in state.view.scan(RunRecord, f"{plan.key}/")]
     if not entry.payload.plan.search:
-        return effects
-    (plan,), stages = effects, (RACE, CONFIRM)
-    assert isinstance(plan, PlanRecord)
-    revision = replace(plan.revisions[0], since=dict.fromkeys(stages, 1))
-    plan = replace(plan, revisions=[revision], settled=dict.fromkeys(stages, 0))
-    step = _Step(state, plan, entry, SearchMatrix(entry.payload))
+        return [plan, *left]
+    number, stages = len(plan.revisions), (RACE, CONFIRM)
+    revision = replace(plan.revisions[-1], since=dict.fromkeys(stages, number))
+    plan = replace(plan, revisions=[*plan.revisions[:-1], revision], settled=dict.fromkeys(stages, 0))
+    step = _Step(state, plan, entry, SearchMatrix(entry.payload, number), RaceRecord(plan.key))
     step.race.open(entry.seat)
-    return step.effects()
+    opened, *rest = step.effects()
+    return [opened, *left, *rest]
 
 
 def _revise(state: State, before: PlanRecord, entry: Signed[Prereg]) -> list[Effect]:
@@ -64,7 +81,9 @@ def _revise(state: State, before: PlanRecord, entry: Signed[Prereg]) -> list[Eff
     plans.check_reason(before, new.plan)
     if not (old.plan.search and new.plan.search):
         raise Refused("keep-search", "a revision cannot turn a plan into a search, or back; use another name")
-    if fixed := [change for change in Diff(before, old, new).changes if change.name not in _MAY_BE_REVISED]:
+    # The revision that replaced a draft names the files that it changed, and a mend changes none.
+    free = (*_MAY_BE_REVISED, "pins.changed") if before.drafts else _MAY_BE_REVISED
+    if fixed := [change for change in Diff(before, old, new).changes if change.name not in free]:
         what = "source or data" if fixed[0].field == "pins" else fixed[0].field
         raise Refused(
             "keep-search",
@@ -252,11 +271,16 @@ class _Step:
     """What one entry does to one race."""
 
     def __init__(
-        self, state: State, plan: PlanRecord, entry: Signed[Any], matrix: SearchMatrix | None = None
+        self,
+        state: State,
+        plan: PlanRecord,
+        entry: Signed[Any],
+        matrix: SearchMatrix | None = None,
+        race: RaceRecord | None = None,
     ) -> None:
         self._state, self._plan, self._entry = state, plan, entry
         self._matrix = matrix or state.search(plan.key)
-        self._before = state.view.get(RaceRecord, plan.key) or RaceRecord(plan.key)
+        self._before = race or state.race(plan.key)
         self._numbers = itertools.count()
         self._drawn: set[int] = set()
         budget = self._matrix.search.runs

@@ -27,7 +27,7 @@ def confirmation(results: Results) -> Results | None:
         stages=[stage],
         predictions=[claim],
     )
-    first = results.revisions[0]
+    first = results.revisions[results.record.drafts]
     prereg = replace(first.payload, plan=plan)
     matrix = Matrix(prereg)
 
@@ -42,7 +42,7 @@ def confirmation(results: Results) -> Results | None:
     ]
     return replace(
         results,
-        record=replace(results.record, revisions=results.record.revisions[:1]),
+        record=replace(results.record, revisions=[results.record.revisions[results.record.drafts]], drafts=0),
         matrix=matrix,
         revisions=[replace(first, payload=prereg)],
         rows=rows,

@@ -129,8 +129,8 @@ def _show_checked(it: "CheckedPlan") -> None:
 def revise(plan: str, file: str | None, reason: str, keep: bool) -> None:
     """Pin the code as it is now.
 
-    Without --keep, the stages that changed start again. Give FILE if the plan itself has changed. The audit
-    discloses the revision.
+    Without --keep, the stages that changed start again. Give FILE if the plan itself has changed. Until the
+    plan's first claim, candidate or result, anything may change. After that, the audit discloses a revision.
     """
     seat = open_seat()
     entry = seat.revise(plan, reason, keep=keep, document=file)

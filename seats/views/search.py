@@ -143,7 +143,8 @@ def candidate_view(state: State, index: int) -> CandidateView:
     entry = state.signed(index, Candidate)
     said = entry.payload
     matrix, it, race = state.search(said.plan), state.candidate(said.plan, index), state.race(said.plan)
-    prefixes = (f"{leg_prefix(said.plan, 1, stage)}{index}/" for stage in (RACE, CONFIRM))
+    since = state.plan(said.plan).revisions[-1].since
+    prefixes = (f"{leg_prefix(said.plan, since[stage], stage)}{index}/" for stage in (RACE, CONFIRM))
     records = [run for prefix in prefixes for run in state.view.scan(RunRecord, prefix)]
     records.sort(key=lambda run: run.attempts[0].claim if run.attempts else state.view.size)
     return CandidateView(

@@ -46,11 +46,9 @@ class History(msgspec.Struct, frozen=True):
 
 
 def history(results: Results) -> History:
-    revisions = results.revisions
-    if not any(it.payload.plan.predictions for it in revisions):
+    revisions, current, matrices = results.revisions, results.matrix, list(results.matrices().values())
+    if not any(matrix.plan.predictions for matrix in matrices):
         return History([], 0)
-    current = results.matrix
-    matrices = [*(Matrix(it.payload, number) for number, it in enumerate(revisions[:-1], 1)), current]
     begun = _first_entries(results.runs)
     fixing = {
         stage.name: sum(it.index < begun[stage.name] for it in revisions)
@@ -178,7 +176,8 @@ def earlier_starts(results: Results, stage: str) -> Iterator[tuple[list[str], Re
     A family that it left alone is taken with all its runs, so that the earlier verdict is a whole one.
     """
     legs = results.matrix.legs(results.matrix.stage(stage))
-    for number, (before, after) in enumerate(pairwise(results.record.revisions), 1):
+    drafts = results.record.drafts
+    for number, (before, after) in enumerate(pairwise(results.record.revisions[drafts:]), drafts + 1):
         old = (it for it in legs if it.name in before.since)
         if families := [it.family for it in old if after.since[it.name] != before.since[it.name]]:
             then = _as_of(results, number, families)

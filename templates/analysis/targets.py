@@ -72,7 +72,10 @@ def reproductions(results: Results) -> list[Reproduction]:
         for key, (target, figure) in current.items():
             late_in = listed[key][2] if key in listed else number if revision.informed else None
             listed[key] = target, figure, late_in
-    stages = {target.stage for target, _, _ in listed.values()}
+    # A draft may have aimed at a stage that the plan no longer has.
+    stages = {target.stage for target, _, _ in listed.values()} & {
+        stage.name for stage in results.matrix.plan.stages
+    }
     cells = {stage: list(by_cell(summaries(results, stage)).values()) for stage in stages}
     restarts = {stage: len(list(earlier_starts(results, stage))) for stage in stages}
     return [
@@ -85,6 +88,7 @@ def reproductions(results: Results) -> list[Reproduction]:
             restarts[target.stage],
         )
         for key, (target, figure, late_in) in listed.items()
+        if target.stage in stages
     ]
 
 

@@ -84,7 +84,10 @@ class Main(BaseScreen[None]):
             tab.display = pane.is_offered
             if (label := _label(type(pane), pane.badge())) != tab.label:
                 tab.label = label
-        if self.pane:
+        # A revision may have turned the last search into a plan.
+        if self.pane and not self.pane.is_offered:
+            self.action_go("overview")
+        elif self.pane:
             self.pane.show()
 
     def forget(self) -> None:
