@@ -13,7 +13,10 @@ from .values import spell
 
 # "started over" is a stop too: one after which the run did not go on from the checkpoint that it left.
 # "given up" is a release by hand, or any attempt that ended with no result under rules 1.
-Setback = Literal["stop", "started over", "crash", "given up", "stopped by hand", "retry", "failed by hand"]
+# A "fresh start" is a retry too: one that sets the run's checkpoint aside.
+Setback = Literal[
+    "stop", "started over", "crash", "given up", "stopped by hand", "retry", "fresh start", "failed by hand"
+]
 
 
 class Incident(msgspec.Struct, frozen=True):
@@ -62,6 +65,7 @@ def _setbacks(
         ):
             yield "started over", record.attempts[number].claim
     yield from (("retry", index) for index in record.retries)
+    yield from (("fresh start", index) for index in record.fresh_starts)
     yield from (("failed by hand", it.receipt) for it in record.outcomes if it.failed_by_hand)
 
 

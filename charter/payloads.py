@@ -32,6 +32,16 @@ Cause = Literal["", "stop", "crash"]
 Hours = Annotated[float, Meta(ge=0, le=1e9)]
 # Under rules 2 a receipt's `detail` holds these words if the plan would need `combine` to settle its score.
 LAST_OF_SEVERAL = "several values could be the score, and the last was taken"
+# A crash's `reason` begins with these words if the command ended well, and its output gave no score.
+UNREAD = "no score could be read"
+# Seatledger 0.2.0 gave such a crash a reason that holds one of these.
+_UNREAD_IN_0_2 = (
+    " gave no metric ",
+    " wrote no metrics at SEAT_METRICS",
+    " cannot be read: ",
+    "the last value of the metric ",
+    " rows at `items.from`",
+)
 ROLES: tuple[Role, ...] = ("steward", "researcher", "auditor")
 
 
@@ -147,6 +157,11 @@ class Run(Struct, frozen=True, kw_only=True):
     point: Count
     seed: int
 
+    @property
+    def place(self) -> tuple[str, tuple[int, ...], int, int]:
+        """What tells it from the plan's other runs, in any revision."""
+        return self.stage, self.cell, self.point, self.seed
+
 
 class RunPayload(Payload, frozen=True, kw_only=True):
     run: Run
@@ -196,11 +211,18 @@ class Release(RunPayload, frozen=True, kw_only=True):
     # False if the cell had not begun, so that nobody can have seen how it was doing.
     started: Annotated[bool, SINCE_2] = True
 
+    @property
+    def is_unread(self) -> bool:
+        """Whether the attempt lacked only a score. Its output is kept, and a later attempt reads it again."""
+        return self.cause == "crash" and any(words in self.reason for words in (UNREAD, *_UNREAD_IN_0_2))
+
 
 class Retry(RunPayload, frozen=True, kw_only=True):
     kind = "retry"
     since = 2
     reason: Text
+    # The run starts from nothing, on whichever machine takes it, and not from its checkpoint.
+    fresh: Annotated[bool, SINCE_3] = False
 
 
 class Unseal(RunPayload, frozen=True, kw_only=True):

@@ -102,6 +102,8 @@ class Revision(msgspec.Struct, frozen=True, array_like=True):
     informed: bool
     # Each seat that has approved it, and the entry.
     approvals: dict[str, int] = {}
+    # Runs had begun, but it is a free correction, as `corrections.py` explains. It is then not `informed`.
+    corrects: bool = False
 
 
 class Stamped(Record, frozen=True):
@@ -161,6 +163,8 @@ class Attempt(msgspec.Struct, frozen=True, array_like=True):
     started: bool = True
     # The latest that the ledger holds.
     progress: Progress | None = None
+    # Its command ended well, and it crashed only because its output gave no score.
+    unread: bool = False
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True):
@@ -190,6 +194,8 @@ class RunRecord(Record, frozen=True):
     # Each retry, and the attempts made before the last. These count no longer, but their checkpoint stays.
     retries: list[int] = []
     granted: int = 0
+    # Those of the retries after which it starts from nothing.
+    fresh_starts: list[int] = []
 
     @property
     def counted(self) -> Outcome | None:
@@ -203,6 +209,19 @@ class RunRecord(Record, frozen=True):
         """Its first claim, unseal or receipt. A search also has records of runs that it has only drawn."""
         claims = (attempt.claim for attempt in self.attempts)
         return min([*claims, *self.unseals, *(outcome.receipt for outcome in self.outcomes)], default=None)
+
+    def has_ended(self, before: int) -> bool:
+        """Whether, before that entry, it had a result or an attempt that was not merely interrupted."""
+        ends = [attempt.ended for attempt in self.attempts if attempt.ended and attempt.cause != "stop"]
+        return any(index < before for index in [*ends, *(outcome.receipt for outcome in self.outcomes)])
+
+    def last_trained(self, number: int) -> int:
+        """The attempt in which a command last ran, up to this one. Any after it only read its output."""
+        while number > 1 and (before := self.attempts[number - 2]).unread:
+            if before.left != self.attempts[number - 1].found:
+                break
+            number -= 1
+        return number
 
     @property
     def settled(self) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 from .items import replay_faults
 from .matrix import Matrix
 from .payloads import Receipt, Replay, Run, Signed
+from .records import RunRecord
 from .results import Results
 from .selection import finite
 from .values import Number
@@ -22,6 +23,8 @@ _ROUNDING_SHARE, _ROUNDING_SPREADS = 1e-4, 0.1
 # Makes the median absolute deviation of normal values their standard deviation.
 _TO_DEVIATION = 1.4826
 
+RESUMED = "the run went on from a checkpoint, which may have lacked its random state"
+
 
 class Comparison(msgspec.Struct, frozen=True):
     # The same machine and code were used, so only rounding was allowed for.
@@ -29,6 +32,8 @@ class Comparison(msgspec.Struct, frozen=True):
     # It ran on other code than the receipt did.
     other_code: bool
     faults: list[str]
+    # The machine and code were the same, but the run had resumed, so the ordinary tolerance was allowed.
+    resumed: bool = False
 
 
 class Replays:
@@ -40,10 +45,17 @@ class Replays:
         matrix = self._matrices[receipt.run.revision]
         source = receipt.evidence.source or (matrix.pins.source.digest if matrix.pins.source else "")
         other_code = replay.evidence.source not in ("", source)
-        exact = not other_code and _same_arithmetic(matrix, receipt, replay)
+        is_alike = not other_code and _same_arithmetic(matrix, receipt, replay)
+        # The engine's checkpoint holds its random state. A script's may not, and a replay never pauses.
+        resumed = is_alike and bool(matrix.plan.command) and self._has_resumed(receipt)
+        exact = is_alike and not resumed
+        return Comparison(exact, other_code, self.faults(receipt, replay, before, exact=exact), resumed)
+
+    def faults(self, receipt: Receipt, replay: Replay, before: float, *, exact: bool) -> list[str]:
+        """How they differ by more than rounding if `exact`, and else by more than the tolerance."""
+        matrix = self._matrices[receipt.run.revision]
         if receipt.status != replay.status:
-            fault = f"the receipt says {receipt.status} and the replay {replay.status}"
-            return Comparison(exact, other_code, [fault])
+            return [f"the receipt says {receipt.status} and the replay {replay.status}"]
         metric, stage = matrix.cell(receipt.run.cell).metric.name, matrix.stage(receipt.run.stage)
         tested = receipt.scores(stage) if stage.test and receipt.status != "nonfinite" else receipt.test
         splits: list[
@@ -65,8 +77,37 @@ class Replays:
                     faults.append(
                         f"{split}{name} is {said[name]} in the receipt and {got.get(name)} replayed; {why}"
                     )
-        faults += replay_faults(receipt, replay, metric, exact=exact)
-        return Comparison(exact, other_code, faults)
+        return [*faults, *replay_faults(receipt, replay, metric, exact=exact)]
+
+    def _has_resumed(self, receipt: Receipt) -> bool:
+        """Whether the training behind a receipt went on from the files of an earlier attempt.
+
+        That attempt must be in the ledger, where it is counted. Output that is read again was trained
+        under the claim that the receipt names.
+        """
+        records = self._records.get(receipt.run.place, [])
+        origin = receipt.evidence.output_of
+        for record in records:
+            claims = [attempt.claim for attempt in record.attempts]
+            if origin in claims:
+                number = claims.index(origin) + 1
+            elif not origin and record.run.revision <= receipt.run.revision and claims:
+                number = receipt.attempt
+            else:
+                continue
+            # An attempt that begins after the unseal only tests the weights.
+            number = sum(claim < min(record.unseals, default=math.inf) for claim in claims[:number])
+            number = record.last_trained(number)
+            return number > 1 and bool(record.attempts[number - 1].found)
+        return False
+
+    @cached_property
+    def _records(self) -> dict[object, list[RunRecord]]:
+        """Each run's record for each time that its leg was started, the latest first."""
+        found = defaultdict(list)
+        for record in sorted(self._results.runs, key=lambda record: -record.run.revision):
+            found[record.run.place].append(record)
+        return dict(found.items())
 
     def _tolerance(self, matrix: Matrix, exact: bool, replayed: float, others: list[float]) -> float:
         plan = self._results.record

@@ -106,6 +106,12 @@ class Results(msgspec.Struct, frozen=True):
         is_whole = all(it.family in self.selections for it in self.matrix.legs())
         return max(self.selections.values(), key=lambda it: it.index) if is_whole else None
 
+    @property
+    def is_observed(self) -> bool:
+        """Whether `seat run` made every result. A result that was typed in may be older than its plan."""
+        receipts = (row.receipt.payload for row in self.rows if row.receipt)
+        return self.matrix.plan.mode != "reported" and all(receipt.attested for receipt in receipts)
+
     def replayed(self) -> list[Signed[Receipt]]:
         """The receipts that count and have a replay."""
         return [row.receipt for row in self.rows if row.receipt and row.receipt.index in self.replays]

@@ -50,6 +50,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     # A stop spends no attempt, and a run with none left is blocked. Otherwise every claim spends one, and the
     # last ends in a receipt. `seat run` needs this.
     stops_are_free: bool
+    # An attempt that is live when its study is closed may still unseal and report.
+    attempts_outlast_closing: bool
     # An open blocking finding keeps seats from claiming a plan's runs.
     findings_hold_claims: bool
     # Each new revision of a plan goes to the auditors' inboxes.
@@ -77,6 +79,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     # Several values for a run's score at one step are refused. Otherwise the last is taken and disclosed,
     # since the plan has no `combine` with which to settle it.
     conflicts_are_refused: bool
+    # A receipt says how many values its score was taken from, so one that is silent had a single value.
+    values_are_counted: bool
 
 
 # Seatledger 0.1.0.
@@ -100,6 +104,7 @@ RULES_1 = Rules(
         too_late=10,
     ),
     stops_are_free=False,
+    attempts_outlast_closing=False,
     findings_hold_claims=False,
     plans_are_reviewed=False,
     accelerators_are_checked=False,
@@ -113,6 +118,7 @@ RULES_1 = Rules(
     commands_may_round=False,
     other_code_excuses_replays=False,
     conflicts_are_refused=False,
+    values_are_counted=False,
 )
 # Seatledger 0.2.0.
 RULES_2 = replace(
@@ -134,9 +140,11 @@ RULES_2 = replace(
 RULES_3 = replace(
     RULES_2,
     version=3,
+    attempts_outlast_closing=True,
     drafts_may_change=True,
     true_differs_from_one=True,
     conflicts_are_refused=True,
+    values_are_counted=True,
 )
 
 VERSIONS = {rules.version: rules for rules in (RULES_1, RULES_2, RULES_3)}

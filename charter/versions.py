@@ -29,9 +29,14 @@ def encoded(payload: Payload, rules: Rules) -> bytes:
     return encode({name: it for name, it in plain(payload).items() if name in known or it != defaults[name]})
 
 
+def fields_of(struct: type[Struct], rules: Rules) -> tuple[str, ...]:
+    """The fields that a payload, or a table in one, has under these rules."""
+    return _struct_as_of(rules.version, struct).__struct_fields__
+
+
 def without_later_fields(observed: S, rules: Rules) -> S:
     """A receipt or a replay, less the observations that the study's rules have no field for."""
-    known = _struct_as_of(rules.version, type(observed)).__struct_fields__
+    known = fields_of(type(observed), rules)
     fields = {name: value for name, value in msgspec.structs.asdict(observed).items() if name in known}
     inner = {name: without_later_fields(it, rules) for name, it in fields.items() if isinstance(it, Struct)}
     return type(observed)(**fields | inner)

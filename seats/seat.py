@@ -335,9 +335,11 @@ class Seat:
 
     def report(self, *, check: bool = False) -> Report:
         """Render `documents/`; or with `check`, only say which of them differ from the ledger."""
-        from .views.report import report
+        from .views.report import checked, report
 
-        return report(self.study if check else self._current(), check=check)[0]
+        return (
+            checked(self.study, self._current, self.listener.notice) if check else report(self._current())[0]
+        )
 
     def paper(self, folder: PathLike, plan: str | None = None) -> list[str]:
         """Write PDF figures, LaTeX tables and methods under `folder`, of one plan or all. Lists them."""
@@ -368,7 +370,12 @@ class Seat:
             return writer.send(document)
         # What a document names may be in entries that this clone has not fetched.
         study = self.study if kind == "note" else self._current()
-        return writer.send(study.read(resolve.resolver(study, writer.name, kind, document)))
+        payload = study.read(resolve.resolver(study, writer.name, kind, document))
+        if isinstance(payload, Charter) and payload.closed:
+            from .running.closing import closing
+
+            study.read(closing)
+        return writer.send(payload)
 
     def check_plan(self, document: Document) -> CheckedPlan:
         """Check a plan as registering it would, and say what its seeds can detect. It signs nothing."""
@@ -464,10 +471,10 @@ class Seat:
         )
 
     def close(self) -> str:
-        """End the study and its cadence. Returns a checkpoint to cite."""
-        self._signing().compose(
-            lambda state: None if state.charter.closed else replace(state.charter, closed=True)
-        )
+        """End the study and its cadence, unless a cell is running. Returns a checkpoint to cite."""
+        from .running.closing import closing
+
+        self._signing().compose(closing)
         checkpoint = self.writer.checkpoint()
         self.mirror()
         return checkpoint
@@ -567,16 +574,25 @@ class Seat:
         return self._work(plan, stage, only).claim(device)
 
     def retry(
-        self, plan: str, reason: str, *, stage: str | None = None, only: Only | None = None
+        self,
+        plan: str,
+        reason: str,
+        *,
+        stage: str | None = None,
+        only: Only | None = None,
+        fresh: bool = False,
     ) -> list[Entry]:
-        """Grant new attempts to runs that have none left. The audit discloses it."""
-        return self._work(plan, stage, only).unblock("retry", reason)
+        """Grant new attempts to runs that have none left. The audit discloses it.
+
+        With `fresh` they start from nothing, on any machine, and their earlier files are set aside.
+        """
+        return self._work(plan, stage, only).retry(reason, fresh, self.listener)
 
     def fail(
         self, plan: str, reason: str, *, stage: str | None = None, only: Only | None = None
     ) -> list[Entry]:
         """Sign the failure of blocked runs. The audit discloses it."""
-        return self._work(plan, stage, only).unblock("fail", reason)
+        return self._work(plan, stage, only).fail(reason)
 
     def renew(self, claim: Reference | None = None) -> list[Entry]:
         """Keep one claim alive, or all that this seat holds."""

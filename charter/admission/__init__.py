@@ -7,7 +7,7 @@ gives:
     well-formed       the payload is of its kind's type, in the charter's version of the rules
     current-key       the seat is admitted, not revoked, and signs with its current key
     role              the seat holds the role in `RULES`
-    open-study        a closed study takes no more plans or results
+    open-study        a closed study takes no more plans or results, but from attempts that are still live
     governance.py     rules-version, unique-name, unique-key, sound-key, known-seat, last-steward
     plans.py          valid-plan, pinned, revision-reason, keep-cells, restart-changed, fresh-seeds,
                       keep-all, open-plan
@@ -39,6 +39,7 @@ from ..payloads import (
     Receipt,
     Role,
     Signed,
+    Unseal,
     Withdraw,
 )
 from ..records import Activity, Effect, Founding, PlanRecord, Refusal, Touch, ordinal
@@ -109,7 +110,7 @@ def admit(state: State, entry: Entry) -> list[Effect]:
     else:
         role, rule = RULES[body.kind]
         authorize(state, body.seat, body.key, role)
-        _check_open(state, body.kind)
+        _check_open(state, signed.payload)
         effects = rule(state, signed)
     activity = state.view.get(Activity, body.seat)
     kinds = dict(activity.kinds) if activity else {}
@@ -125,15 +126,23 @@ def rehearse(state: State, seat: str, prereg: Prereg) -> PlanRecord:
     if len(text := encode(prereg)) > MAX_BYTES:
         raise too_large(prereg.kind, len(text))
     _well_formed(prereg.kind, Raw(text), state.rules.version)
-    _check_open(state, prereg.kind)
+    _check_open(state, prereg)
     plan, *_ = searches.prereg(state, Signed(state.view.size, "", seat, "", prereg))
     assert isinstance(plan, PlanRecord)
     return plan
 
 
-def _check_open(state: State, kind: str) -> None:
-    if kind in ENDED_BY_CLOSING and state.charter.closed:
-        raise Refused("open-study", f"the study is closed and takes no more {kind} entries")
+def _check_open(state: State, payload: Payload) -> None:
+    if payload.kind not in ENDED_BY_CLOSING or not state.charter.closed:
+        return
+    # The run of a live attempt has no result, so its receipt can replace none that has been cited.
+    if (
+        state.rules.attempts_outlast_closing
+        and isinstance(payload, Unseal | Receipt)
+        and runs.is_live(state, payload)
+    ):
+        return
+    raise Refused("open-study", f"the study is closed and takes no more {payload.kind} entries")
 
 
 def _rules_for(state: State, entry: Entry) -> int:

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from .. import InputError, Refused
-from ..affects import CODE, NOTHING, POLICY, READING, TEST_CODE, TRAINING
+from ..affects import CODE, NOTHING, POLICY, READING, REVISION, TEST_CODE, TRAINING
 from ..diff import Diff
 from ..matrix import Leg, Matrix, Picks
 from ..payloads import Prereg, Selection, Signed, Withdraw
 from ..plan import Plan, Stage, network_key
-from ..records import Effect, PlanRecord, Revision, Seal, Touch
+from ..records import Effect, PlanRecord, Revision, RunRecord, Seal, Touch
 from ..rules import Rules
 from ..state import State, is_picked, picks_of
 from ..validate import validate
@@ -56,16 +56,28 @@ def revise(state: State, entry: Signed[Prereg], before: PlanRecord) -> PlanRecor
     stand = {family: index for family, index in before.selections.items() if family in selecting}
     picks = picks_of(matrix, *(it.payload for it in state.all_signed(stand.values(), Selection).values()))
     settled = dict.fromkeys(total, 0) | count_settled(state, before, matrix, carried, picks)
-    informed = state.has_begun(before.key) or _is_unsealed(state, matrix)
+    has_begun, is_unsealed = state.has_begun(before.key), _is_unsealed(state, matrix)
+    corrects = has_begun and not is_unsealed and _is_free_correction(state, before, matrix)
+    informed = (has_begun or is_unsealed) and not corrects
     outdated = [index for index in before.selections.values() if index not in stand.values()]
     return replace(
         before,
-        revisions=[*before.revisions, Revision(entry.index, since, informed)],
+        revisions=[*before.revisions, Revision(entry.index, since, informed, corrects=corrects)],
         total=total,
         settled=settled,
         selections=stand,
         former_selections=before.former_selections + outdated,
     )
+
+
+def _is_free_correction(state: State, before: PlanRecord, new: Matrix) -> bool:
+    """Whether a revision changes only how a command's output is read, while at most one run has ended."""
+    diff = Diff(before, state.matrix(before), new)
+    is_reading = bool(diff.names(READING)) and not diff.others(READING, REVISION, NOTHING)
+    if not (is_reading and new.plan.command) or before.revisions[-1].informed:
+        return False
+    records = state.view.scan(RunRecord, f"{before.key}/")
+    return len({record.run.place for record in records if record.has_ended(state.view.size)}) <= 1
 
 
 def _totals(matrix: Matrix) -> dict[str, int]:

@@ -81,7 +81,13 @@ def release(state: State, entry: Signed[Release]) -> list[Effect]:
         )
     said = entry.payload
     record = _end_live(
-        record, "release", entry.index, cause=said.cause, left=said.checkpoint, started=said.started
+        record,
+        "release",
+        entry.index,
+        cause=said.cause,
+        left=said.checkpoint,
+        started=said.started,
+        unread=said.is_unread,
     )
     blocked = [Blocked(record.key, record.run, entry.index)] if is_blocked(state, matrix, record) else []
     return [*_store(record, entry.index), usage, *blocked]
@@ -109,6 +115,14 @@ def retry(state: State, entry: Signed[Retry]) -> list[Effect]:
     if entry.payload.attempt != len(before.attempts):
         raise Refused("blocked-run", f"{matrix.label(run)} has had {len(before.attempts)} attempts")
     record = replace(before, retries=[*before.retries, entry.index], granted=len(before.attempts))
+    if entry.payload.fresh:
+        if before.unseals:
+            raise Refused(
+                "one-unseal",
+                f"{matrix.label(run)} can test only the weights that it unsealed (#{before.unseals[0]}), "
+                "so it cannot start afresh; retry it without --fresh, or leave it out with --stage or --only",
+            )
+        record = replace(record, fresh_starts=[*record.fresh_starts, entry.index])
     if before.counted and ran_out_under_rules_1(state, matrix, before):
         record = without_receipt(record, before.counted.receipt, entry.index)
         plan = reopened(state, plan, record)
@@ -243,6 +257,12 @@ def repeated(state: State, seat: str, payload: Receipt) -> int | None:
             if digest(replace(first, run=payload.run)) == digest(payload):
                 return outcome.receipt
     return None
+
+
+def is_live(state: State, payload: RunPayload) -> bool:
+    """Whether the attempt that an entry names is its run's live one."""
+    _, _, record = _registered(state, payload.run)
+    return record.live is not None and payload.attempt == len(record.attempts)
 
 
 def x0_passed(state: State, matrix: Matrix) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ..admission.plans import test_sets
 from ..attempts import Setback, incidents
 from ..code_versions import code_versions
+from ..corrections import carried_over
 from ..payloads import Stop
 from ..results import Results
 from ..state import State
@@ -18,29 +19,37 @@ _SETBACKS: dict[Setback, tuple[str, str, str]] = {
         "after which the run did not go on from the checkpoint that it left",
     ),
     "retry": ("retried-runs", "run", "given new attempts"),
+    "fresh start": ("started-afresh", "run", "retried from nothing, with any checkpoint set aside"),
     "failed by hand": ("failed-by-hand", "failure", "signed by hand"),
 }
 
 
 def discarded_work(state: State, results: Results) -> Iterator[Problem]:
+    carried = carried_over(results)
     abandoned = [
         attempt.claim
         for record in results.runs
         for number, attempt in enumerate(record.attempts, 1)
         if (attempt.end or not state.is_current(results.record, record.run))
+        and attempt.claim not in carried
         and "stop" not in (attempt.cause, attempt.end)
         and not any(it.attempt == number and not it.by_proxy for it in record.outcomes)
     ]
     by_hand = [row.receipt.index for row in results.rows if row.receipt and not row.receipt.payload.attested]
     fates = {
-        fate: [it.receipt.index for it in results.displaced if it.fate == fate]
+        fate: [
+            it.receipt.index
+            for it in results.displaced
+            if it.fate == fate and it.receipt.index not in carried
+        ]
         for fate in ("voided", "superseded")
     }
+    selections = [index for index in results.record.former_selections if index not in carried]
     for check, entries, noun, what in (
         ("abandoned-attempts", sorted(abandoned), "attempt", "ended with no result"),
         ("voided-receipts", fates["voided"], "receipt", "voided by upheld findings"),
         ("superseded-receipts", fates["superseded"], "receipt", "superseded"),
-        ("former-selections", results.record.former_selections, "selection", "voided or outdated"),
+        ("former-selections", selections, "selection", "voided or outdated"),
         ("unattested", by_hand, "result", "reported by hand, and so unattested"),
     ):
         if entries:

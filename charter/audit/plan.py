@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 
 from ..admission.samples import awaiting_replay, replays_owed
 from ..payloads import Receipt, Signed
-from ..replays import Replays
+from ..replays import RESUMED, Replays
 from ..results import Results
 from ..search.confirmation import without_the_race
 from ..selection import finite
@@ -73,7 +73,7 @@ def matched_runs(state: State, results: Results) -> Iterator[Problem]:
 
 def replays(state: State, results: Results) -> Iterator[Problem]:
     overruled = {index for case in results.cases if case.decision == "upheld" for index in case.about}
-    judge = Replays(results)
+    judge, inexact = Replays(results), dict[int, Signed[Receipt]]()
     for row in results.rows:
         for replay in results.replays.get(row.receipt.index, []) if row.receipt else []:
             assert row.receipt
@@ -84,6 +84,10 @@ def replays(state: State, results: Results) -> Iterator[Problem]:
             if not found.faults:
                 if found.other_code:
                     yield Problem("replay-code", "noted", f"{said} agrees", about)
+                elif found.resumed and judge.faults(
+                    row.receipt.payload, replay.payload, replay.index, exact=True
+                ):
+                    inexact[row.receipt.index] = row.receipt
             elif replay.index in overruled:
                 yield Problem("replay", "qualified", f"{message} (overruled)", about)
             elif found.other_code and state.rules_at(replay.index).other_code_excuses_replays:
@@ -91,6 +95,13 @@ def replays(state: State, results: Results) -> Iterator[Problem]:
                 yield Problem("replay-code", "qualified", message, about)
             else:
                 yield Problem("replay", "rejected", message, about, shown_by=replay.index)
+    if inexact:
+        # Whoever pauses a run gains this much room, so the reader is told whose runs have used it.
+        message = (
+            f"the replay of {count(len(inexact), 'run')} agrees within the tolerance, and not exactly, since "
+            f"{RESUMED} ({commands.runs_by_method(results, [*inexact.values()])})"
+        )
+        yield Problem("replay-resumed", "noted", message, list(inexact))
 
 
 def sampling(state: State, results: Results) -> Iterator[Problem]:
@@ -161,7 +172,10 @@ PLAN_CHECKS: list[PlanCheck] = [
     devices.unchecked_devices,
     devices.failed_device_checks,
     devices.contended_times,
+    reading.free_corrections,
     reading.read_again,
+    reading.last_of_several,
+    reading.ended_early,
     commands.without_sandbox,
     commands.differing_dependencies,
     held_out.validation_as_test,
@@ -182,6 +196,7 @@ SEARCH_CHECKS: list[PlanCheck] = [
     devices.unchecked_devices,
     devices.failed_device_checks,
     searches.second_chances,
+    reading.last_of_several,
     disclosures.late_revisions,
     disclosures.withdrawal,
     *map(
@@ -191,6 +206,7 @@ SEARCH_CHECKS: list[PlanCheck] = [
             disclosures.discarded_work,
             disclosures.second_chances,
             disclosures.stops_by_hand,
+            reading.ended_early,
             commands.without_sandbox,
             commands.differing_dependencies,
             held_out.validation_as_test,

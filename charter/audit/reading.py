@@ -1,21 +1,114 @@
 """What a reader must know of how a command's output became its score."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 
+from ..affects import READING
+from ..corrections import corrected_rows
+from ..diff import Diff
+from ..payloads import LAST_OF_SEVERAL, Receipt, Run, Signed
 from ..results import Results
+from ..rules import HOW_TO_UPGRADE
+from ..selection import finite
 from ..state import State
+from ..values import digest, spell
 from .commands import counted_receipts, runs_by_method
-from .problem import Problem, count
+from .problem import Problem, by_method, count
+
+
+def free_corrections(state: State, results: Results) -> Iterator[Problem]:
+    """Runs that were under way are counted too, since their logs could be watched."""
+    matrices = results.matrices()
+
+    def methods(runs: Iterable[Run]) -> str:
+        cells = (matrices[run.revision].cell(run.cell) for run in runs)
+        return by_method(Counter(spell(cell.axes[results.matrix.method_axis]) for cell in cells))
+
+    for number, revision in enumerate(results.record.revisions, 1):
+        if not revision.corrects:
+            continue
+        begun = [record for record in results.runs if (record.first_entry or 0) < revision.index]
+        ended = {record.run.place: record.run for record in begun if record.has_ended(revision.index)}
+        others = {record.run.place: record.run for record in begun if record.run.place not in ended}
+        names = Diff(results.record, matrices[number - 1], matrices[number]).names(READING)
+        when = f"only {methods(ended.values())} had ended" if ended else "no run had ended"
+        if others:
+            when += f", others had only begun ({methods(others.values())})"
+        message = (
+            f"revision {number} corrected {', '.join(f'`{name}`' for name in names)} when {when}, "
+            f"and none had met test data: {matrices[number].plan.reason}"
+        )
+        yield Problem("corrected-read", "noted", message, [revision.index])
 
 
 def read_again(state: State, results: Results) -> Iterator[Problem]:
     """Whoever corrected the reading had seen the output. Runs that were not read again are counted too."""
-    receipts = counted_receipts(results)
-    if again := [it for it in receipts if it.payload.evidence.output_of]:
+    free = {row.receipt.index for row in corrected_rows(results) if row.receipt}
+    receipts = [receipt for receipt in counted_receipts(results) if receipt.index not in free]
+    if again := [receipt for receipt in receipts if receipt.payload.evidence.output_of]:
         message = (
             f"the output of {count(len(again), 'run')} was read again after a revision changed how numbers "
             f"are read ({runs_by_method(results, again)})"
         )
-        if afresh := [it for it in receipts if not it.payload.evidence.output_of]:
+        if afresh := [receipt for receipt in receipts if not receipt.payload.evidence.output_of]:
             message += f"; the others were run after it ({runs_by_method(results, afresh)})"
-        yield Problem("read-again", "qualified", message, [it.index for it in again])
+        yield Problem("read-again", "qualified", message, [receipt.index for receipt in again])
+
+
+def last_of_several(state: State, results: Results) -> Iterator[Problem]:
+    """Rules that have no `combine` take the last of several values at one step, and the receipt says so."""
+    if unsure := [
+        receipt for receipt in counted_receipts(results) if LAST_OF_SEVERAL in receipt.payload.detail
+    ]:
+        advice = "a revision can say what they mean with `combine`"
+        if not state.rules.conflicts_are_refused:
+            advice += f", once {HOW_TO_UPGRADE}"
+        message = (
+            f"in {count(len(unsure), 'run')} {LAST_OF_SEVERAL} ({runs_by_method(results, unsure)}); {advice}"
+        )
+        yield Problem("last-of-several", "qualified", message, [receipt.index for receipt in unsure])
+
+
+def ended_early(state: State, results: Results) -> Iterator[Problem]:
+    """Early stopping is honest, so this is only noted. A script that fell silent looks just the same."""
+    stages: dict[str, list[tuple[float, float, Signed[Receipt]]]] = defaultdict(list)
+    for (stage, *_), fellows in _last_steps(state, results).items():
+        furthest = max(step for step, _ in fellows)
+        stages[stage] += [(step, furthest, receipt) for step, receipt in fellows if step < furthest]
+    for stage, early in stages.items():
+        if not early:
+            continue
+        receipts = sorted((receipt for *_, receipt in early), key=lambda receipt: receipt.index)
+        step, furthest, worst = max(early, key=lambda found: found[1] - found[0])
+        message = (
+            f"in stage {stage} the metric of {count(len(early), 'run')} ended early "
+            f"({runs_by_method(results, receipts)}), as in #{worst.index} at step {step:,.12g}, "
+            f"where another reached {furthest:,.12g}"
+        )
+        yield Problem("ended-early", "noted", message, [receipt.index for receipt in receipts])
+
+
+def _last_steps(
+    state: State, results: Results
+) -> dict[tuple[str, Hashable], list[tuple[float, Signed[Receipt]]]]:
+    """Where each completed run's metric ended. Fellows differ only in their method and their seed.
+
+    Each method has its own point after a selection, so the point tells runs apart only before one.
+    """
+    matrix = results.matrix
+    groups: dict[tuple[str, Hashable], list[tuple[float, Signed[Receipt]]]] = defaultdict(list)
+    if not any(receipt.payload.taken for receipt in counted_receipts(results)):
+        return groups
+    for row in results.rows:
+        if not (receipt := row.receipt) or row.status != "completed":
+            continue
+        if taken := receipt.payload.taken:
+            step = finite(taken.last_step)
+        else:
+            is_counted = receipt.payload.attested and state.rules_at(receipt.index).values_are_counted
+            step = 1 if is_counted else None
+        if step is not None:
+            axes = [value for name, value in row.cell.axes.items() if name != matrix.method_axis]
+            point = None if matrix.follows_selection(row.stage) else row.point
+            groups[row.run.stage, digest([axes, point, row.cell.metric.name])].append((step, receipt))
+    return groups

@@ -79,7 +79,9 @@ def second_chances(state: State, results: Results) -> Iterator[Problem]:
         yield Problem("repeated-idea", "noted", message, again)
     raced = [it for it in results.runs if it.run.stage != CONFIRM]
     if setbacks := sorted(
-        it.index for it in incidents(replace(results, runs=raced)) if it.kind != "started over"
+        it.index
+        for it in incidents(replace(results, runs=raced))
+        if it.kind not in ("started over", "fresh start")
     ):
         message = (
             f"the race had {count(len(setbacks), 'setback')}: stops, crashes, retries or failures by hand"

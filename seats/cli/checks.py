@@ -178,10 +178,13 @@ def replay(
 
 
 def _replay_lines(it: "Replayed") -> list[str]:
+    from ...charter.replays import RESUMED
+
     outcome = ("agrees exactly" if it.exact else "agrees within the tolerance") if it.agrees else "DISAGREES"
     outcome += ", on other code than the receipt's" if it.other_code else ""
     where = "" if it.recorded is None else f"; recorded as #{it.recorded}"
-    return [*it.disagreements, f"the replay of #{it.receipt} {outcome}{where}"]
+    why = [f"exact agreement is not asked: {RESUMED}"] if it.resumed else []
+    return [*it.disagreements, *why, f"the replay of #{it.receipt} {outcome}{where}"]
 
 
 @command("prove '#17' > entry.tlog-proof", "prove '#17' --since checkpoint.txt --json")

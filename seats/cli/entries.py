@@ -143,6 +143,11 @@ def revise(plan: str, file: str | None, reason: str, keep: bool) -> None:
         f"revision {new.revision} of plan {plan}: {recorded(entry)}",
         *([f"changed: {', '.join(changed)}"] if changed else []),
         *([f"starts again: {', '.join(restarts)}"] if restarts else []),
+        *(
+            ["it only corrects how numbers are read, in time to qualify nothing"]
+            if now.revisions[-1].corrects
+            else []
+        ),
         f"{done:,} of {total:,} runs have a result",
         *_holds(seat, entry),
     )

@@ -149,7 +149,10 @@ def upgrade() -> None:
 
 @command("close > checkpoint.txt")
 def close() -> None:
-    """End the study, and print a checkpoint to cite."""
+    """End the study, and print a checkpoint to cite.
+
+    It is refused while a cell is running, since that checkpoint would lack its result.
+    """
     checkpoint = open_seat().close()
     warn("the study is closed; cite this checkpoint, and keep a copy of it elsewhere")
     answer({"checkpoint": checkpoint}, *checkpoint.splitlines())

@@ -188,13 +188,14 @@ def _show_forecast(ahead: "Forecast") -> None:
     )
 
 
-@command("retry width --reason 'the disk was full'")
+@command("retry width --reason 'the disk was full'", "retry width --fresh --reason 'half a checkpoint'")
 @_scope
 @_reason
+@click.option("--fresh", is_flag=True, help="Start them from nothing, and set their earlier files aside.")
 def retry(plan: str, reason: str, **scope: Any) -> None:
     """Grant new attempts to blocked runs.
 
-    They go on from their checkpoints. It qualifies the verdict.
+    Without --fresh, they go on from their checkpoints. It qualifies the verdict.
     """
     entries = open_seat().retry(plan, reason, **scope)
     answer(

@@ -20,8 +20,15 @@ _DIGITS = 12
 
 class Workspace:
     def __init__(self, own_folder: Path, seat: str, record: RunRecord) -> None:
-        # A run that a finding has reopened starts from nothing.
-        self._place = own_folder / "runs" / seat / digest([record.key, record.forgiven])[:24]
+        # A run that a finding has reopened, or that a retry starts afresh, gets a new folder. The ledger
+        # names it, so that holds on every machine, and the old one is left as it is.
+        *self._former, self._place = (
+            own_folder
+            / "runs"
+            / seat
+            / digest([record.key, record.forgiven, *record.fresh_starts[:starts]])[:24]
+            for starts in range(len(record.fresh_starts) + 1)
+        )
         self._trained = self._place / "trained"
         self.folder = self._place / "work"
         self.log = self.folder / LOG
@@ -72,16 +79,15 @@ class Workspace:
             shutil.rmtree(self._place, ignore_errors=True)
         self._lock.close()
 
+    def set_aside(self) -> list[Path]:
+        """The folders on this machine that hold what the run had before each fresh start."""
+        return [folder for place in self._former if (folder := place / self.folder.name).is_dir()]
+
     def remove(self, *, dry_run: bool) -> int | None:
-        """Gives the bytes that it held, or None if it is not there or is in use."""
-        lock = disk.locked(self._place / "lock", os.O_RDWR | os.O_CREAT, wait=False)
-        with suppress(FileNotFoundError, BlockingIOError), lock:
-            size = sum((self._place / it).lstat().st_size for it in tree.list_folder(self._place))
-            if not dry_run:
-                beside.open_up(self._place)
-                shutil.rmtree(self._place, ignore_errors=True)
-            return size
-        return None
+        """Gives the bytes that it held, with those set aside, or None if it is not there or is in use."""
+        sizes = (_remove(place, dry_run=dry_run) for place in (*self._former, self._place))
+        removed = [size for size in sizes if size is not None]
+        return sum(removed) if removed else None
 
     def checkpoint(self) -> str:
         """Identifies what a next attempt would go on from, or is "" if that is nothing.
@@ -105,6 +111,17 @@ class Workspace:
             if all(Path(file).exists() for file in result.files.values()):
                 return result
         return None
+
+
+def _remove(place: Path, *, dry_run: bool) -> int | None:
+    lock = disk.locked(place / "lock", os.O_RDWR | os.O_CREAT, wait=False)
+    with suppress(FileNotFoundError, BlockingIOError), lock:
+        size = sum((place / path).lstat().st_size for path in tree.list_folder(place))
+        if not dry_run:
+            beside.open_up(place)
+            shutil.rmtree(place, ignore_errors=True)
+        return size
+    return None
 
 
 def _this_host() -> bytes:

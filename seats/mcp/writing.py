@@ -102,9 +102,14 @@ def _running(seat: Seat) -> list[Callable[..., Any]]:
         """End detached runners on this machine. Their runs are only interrupted, and `run` resumes them."""
         return await long_call(seat, call, lambda own: own.stop_runners(plan))
 
-    def retry(plan: str, reason: str, stage: str | None = None, only: Only | None = None) -> object:
-        """Grant new attempts to blocked runs, once the cause is mended. It qualifies the verdict."""
-        return _indices(seat.retry(plan, reason, stage=stage, only=only))
+    def retry(
+        plan: str, reason: str, stage: str | None = None, only: Only | None = None, fresh: bool = False
+    ) -> object:
+        """Grant new attempts to blocked runs, once the cause is mended. It qualifies the verdict.
+
+        With `fresh` they start from nothing, as when a checkpoint is damaged. Their files are set aside.
+        """
+        return _indices(seat.retry(plan, reason, stage=stage, only=only, fresh=fresh))
 
     def fail(plan: str, reason: str, stage: str | None = None, only: Only | None = None) -> object:
         """Sign the failure of blocked runs, for good. It qualifies the verdict."""

@@ -13,6 +13,7 @@ from .scheduler import Scheduler
 
 # So many crashes in a row, or interruptions of one run, suggest a fault that more tries will not mend.
 _TO_STOP = 3
+STARTS_AFRESH = "starts afresh; its earlier files stay {where}, until `seat clean` finds the run over"
 
 
 class CrashPolicy:
@@ -20,19 +21,22 @@ class CrashPolicy:
 
     def __init__(self, *, is_untried: bool) -> None:
         """A plan `is_untried` if it has several runs to go, and no result to show that its reading works."""
-        self._is_untried = is_untried
+        self.is_untried = is_untried
         self.crashes = self._in_a_row = 0
         self._interruptions: Counter[Run] = Counter()
 
+    def is_first_unread(self, event: Crashed | Interrupted) -> bool:
+        """Every other run would most likely be misread too, and a correction is free while one has ended."""
+        return self.is_untried and isinstance(event, Crashed) and event.is_unread
+
     def note_result(self) -> None:
-        self._in_a_row, self._is_untried = 0, False
+        self._in_a_row, self.is_untried = 0, False
 
     def note(self, run: Run, event: Crashed | Interrupted) -> SeatError | None:
         if isinstance(event, Crashed):
             self.crashes += 1
             self._in_a_row += 1
-            # Every other run would most likely be misread too, and a correction is free while one has ended.
-            if event.is_unread and self._is_untried:
+            if self.is_first_unread(event):
                 return SeatError(
                     f"stopped, since the first output could not be read ({event.cause}). It is kept: correct "
                     "the plan, give it to `seat revise`, and run it again"
@@ -51,7 +55,7 @@ class CrashPolicy:
         return None
 
 
-def retries(state: State, scheduler: Scheduler, reason: str) -> list[Payload]:
+def retries(state: State, scheduler: Scheduler, reason: str, *, fresh: bool) -> list[Payload]:
     """New attempts for each run in scope that is blocked, or that rules 1 closed for lack of them."""
     matrix = scheduler.matrix
     found = [
@@ -61,7 +65,8 @@ def retries(state: State, scheduler: Scheduler, reason: str) -> list[Payload]:
     ]
     # Later stages first: reopening a run of the selecting stage voids the selection that they follow.
     return [
-        Retry(run=it.run, attempt=len(it.attempts), reason=reason) for it in _some(found[::-1], scheduler)
+        Retry(run=it.run, attempt=len(it.attempts), reason=reason, fresh=fresh)
+        for it in _some(found[::-1], scheduler)
     ]
 
 

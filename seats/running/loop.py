@@ -9,9 +9,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from ...charter.audit.problem import count
 from ...charter.limits import time_limit
 from ...charter.payloads import (
     LAST_OF_SEVERAL,
+    UNREAD,
     Candidate,
     Cause,
     Claim,
@@ -35,11 +37,10 @@ from ..home.workspace import Workspace
 from ..store.contents import of_receipt
 from ..store.sending import Sender
 from ..study.snapshot import Snapshot
-from ..views.inbox import how_to_unblock
 from ..writing.writer import NotYetRecorded, Writer
 from . import receipts
 from .checks import DeviceChecker
-from .crashes import CrashPolicy
+from .crashes import STARTS_AFRESH, CrashPolicy
 from .handover import leave_note
 from .jobs import Jobs
 from .listener import Cancelled, Listener
@@ -49,6 +50,11 @@ from .scheduler import Scheduler
 
 _LOOK_AGAIN_SECONDS = 1.0
 _RECENT_RECEIPTS = 200
+# A command's first run has this head start over the other slots, unless it gives a result sooner. Runs of
+# one length would else all end together, and a slip in `read` is free to correct only while one has ended.
+_HEAD_START_SECONDS = 10.0
+# If that first output cannot be read, the other runs are stopped, provided that none has run for longer.
+_CHEAP_TO_REPEAT_SECONDS = 300.0
 
 
 class Signalled(SeatError):
@@ -80,6 +86,7 @@ class _Held(msgspec.Struct):
     phases: Phases
     follower: Follower
     renewed: float
+    began: float = msgspec.field(default_factory=time.monotonic)
 
 
 class Loop:
@@ -102,6 +109,9 @@ class Loop:
         self._durations = Durations(self._study.read(self._recent_receipts))
         # Why no more is claimed. Cells that are running are seen to their end.
         self._halt: SeatError | None = None
+        # They are not, where repeating them costs less than letting them end unread.
+        self._is_cut_short = False
+        self._began: float | None = None
         # A signal is only noted here, so that it never lands in the middle of a write.
         self._signals: list[int] = []
         self._sender = Sender(self._study, self._matrix.plan.name, listener.notice, self._is_ending)
@@ -116,10 +126,15 @@ class Loop:
             raise Signalled(self._signals[0])
         if self._listener.is_cancelled():
             raise Cancelled("cancelled; it cost no attempt, and `seat run` resumes")
+        is_closed = self._study.peek(lambda state: state.charter.closed)
+        if is_closed and self._receipts:
+            self._listener.notice(
+                "the study was closed meanwhile; `seat close` gives a checkpoint with every result"
+            )
         if isinstance(self._halt, Unavailable | Refused):
             raise self._halt
         left, blocked = self._study.read(self._scheduler.count_left)
-        advice = how_to_unblock(self._matrix.plan.name, blocked) if blocked else ""
+        advice = self._study.read(self._scheduler.how_to_unblock) if blocked else ""
         if self._halt:
             raise SeatError(f"{self._halt}. {advice}") if blocked else self._halt
         why = advice or ("--max-cells was reached" if self._is_full() else self._scheduler.idle.reason)
@@ -128,7 +143,7 @@ class Loop:
 
     def _work(self) -> None:
         look_at = 0.0
-        while not self._is_ending():
+        while not (self._is_ending() or self._is_cut_short):
             if time.monotonic() >= look_at:
                 self._drop_ended()
                 more = self._fill()
@@ -185,12 +200,18 @@ class Loop:
     def _is_full(self) -> bool:
         return self._max_cells is not None and self._receipts.total() + len(self._held) >= self._max_cells
 
+    def _slots(self) -> int:
+        """How many cells may run at once now."""
+        is_early = self._began is None or time.monotonic() - self._began < _HEAD_START_SECONDS
+        return 1 if is_early and self._may_be_corrected() else self._executor.capacity
+
+    def _may_be_corrected(self) -> bool:
+        plan = self._matrix.plan
+        return self._policy.is_untried and bool(plan.command) and not plan.search
+
     def _fill(self) -> bool:
         """Start what can be started. Returns whether more may become possible by waiting."""
-        while (
-            not (self._halt or self._is_ending() or self._is_full())
-            and len(self._held) < self._executor.capacity
-        ):
+        while not (self._halt or self._is_ending() or self._is_full()) and len(self._held) < self._slots():
             if (slot := self._executor.acquire()) is None:
                 if not (self._held or self._checker.running):
                     self._listener.waiting(self._executor.waiting_reason())
@@ -208,7 +229,10 @@ class Loop:
                     self._listener.waiting(self._scheduler.idle.reason)
                 return self._scheduler.idle.wait and not self._halt
             self._held[slot.number] = held
-            self._listener.started(slot.number, self._matrix.label(held.run))
+            self._began = self._began or held.began
+            self._listener.started(slot.number, label := self._matrix.label(held.run))
+            if not held.workspace.log.exists() and (aside := held.workspace.set_aside()):
+                self._listener.notice(f"{label} {STARTS_AFRESH.format(where=f'in {aside[-1]}')}")
             if trained := held.workspace.kept():
                 self._advance(held, Finished(trained))
             else:
@@ -342,11 +366,28 @@ class Loop:
             self._scheduler.postpone(held.run)
         # A program that could not be started has an empty log.
         is_unstarted = isinstance(event, Interrupted) and event.needs_repair and not _size(held.workspace.log)
-        self._release(held, event.cause, "crash" if isinstance(event, Crashed) else "stop", is_unstarted)
+        reason = f"{UNREAD}: {event.cause}" if isinstance(event, Crashed) and event.is_unread else event.cause
+        self._release(held, reason, "crash" if isinstance(event, Crashed) else "stop", is_unstarted)
         if event.local_detail:
             self._listener.notice(event.local_detail)
+        if self._held and not self._halt and self._may_be_corrected() and self._policy.is_first_unread(event):
+            self._keep_correction_free()
         halt = self._policy.note(held.run, event)
         self._halt = self._halt or halt
+
+    def _keep_correction_free(self) -> None:
+        """The first output could not be read, and other runs are under way."""
+        self._is_cut_short = all(
+            held.attempt == 1 and time.monotonic() - held.began < _CHEAP_TO_REPEAT_SECONDS
+            for held in self._held.values()
+        )
+        others = count(len(self._held), "other run")
+        self._listener.notice(
+            f"stopping {others}, so that correcting how numbers are read qualifies nothing"
+            if self._is_cut_short
+            else f"waiting for {others}, whose output will be kept too. A correction qualifies nothing if "
+            "`seat revise` signs it before another ends. Let this command end before the next `seat run`"
+        )
 
     def _release(self, held: _Held, reason: str, cause: Cause, is_unstarted: bool = False) -> None:
         has_begun = held.follower.has_stepped if self._matrix.plan.engine else held.workspace.log.exists()
@@ -375,6 +416,8 @@ class Loop:
             self._halt, said = self._halt or error, f"{said} (not yet recorded)"
         except Refused as error:
             settled, said = False, f"{said}; not recorded, {error}"
+            if error.rule == "open-study":
+                said += ". Its work is kept, and `seat run` signs it if the study is reopened"
         self._let_go(held, said, settled=settled)
         if settled and isinstance(payload, Receipt):
             self._sender.add(of_receipt(self._matrix.plan, payload.artifacts))

@@ -41,6 +41,8 @@ class Replayed(msgspec.Struct):
     other_code: bool
     disagreements: list[str]
     replay: Replay
+    # Whether exact agreement was waived, because the receipt's run had gone on from a checkpoint.
+    resumed: bool = False
     # The entry that records it.
     recorded: int | None = None
 
@@ -115,6 +117,7 @@ def replay(
         found.other_code,
         found.faults,
         replace(again, agrees=agrees),
+        found.resumed,
     )
 
 

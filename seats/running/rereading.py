@@ -28,11 +28,13 @@ def take_up(study: Study, seat: str, matrix: Matrix, run: Run, job: Job) -> None
     """Fill a run's empty folder from the latest earlier revision whose output of that run is here."""
     if matrix.revision == 1 or not matrix.plan.command or any(Path(job.folder).iterdir()):
         return
-    from ...engine.command.kept import FILES, fill_folder
+    from ...engine.command.kept import FILES, Kept, fill_folder
 
     artifacts = Artifacts(study.folder)
     for record, receipt in study.read(lambda state: list(_earlier(state, matrix, run))):
         workspace, claim = Workspace(study.own_folder, seat, record), record.attempts[-1].claim
+        if workspace.is_in_use():
+            continue
         if receipt:
             for it in of_receipt(matrix.plan, receipt.artifacts) if matrix.plan.store_output else ():
                 with suppress(Unavailable):
@@ -44,7 +46,12 @@ def take_up(study: Study, seat: str, matrix: Matrix, run: Run, job: Job) -> None
             files = {
                 role: file for role, name in FILES.items() if (file := workspace.folder / name).is_file()
             }
-        if not workspace.is_in_use() and fill_folder(job, files, claim):
+            # That folder may itself have been filled from a still earlier one.
+            if record.run.revision > 1 and (
+                ending := Kept(replace(job, folder=str(workspace.folder))).ending()
+            ):
+                claim = ending.evidence.output_of or claim
+        if fill_folder(job, files, claim):
             workspace.leave(finished=True)
             return
 
@@ -52,9 +59,11 @@ def take_up(study: Study, seat: str, matrix: Matrix, run: Run, job: Job) -> None
 def _earlier(state: State, matrix: Matrix, run: Run) -> Iterator[tuple[RunRecord, Receipt | None]]:
     """The same run, in each span of revisions that a change of reading ended. The latest comes first."""
     plan = state.plan(run.plan)
+    if state.run(plan, run).fresh_starts:
+        return
     leg = matrix.leg_of(run).name
     since = plan.revisions[matrix.revision - 1].since[leg]
-    while since > 1 and leg in plan.revisions[since - 2].since:
+    while since > plan.drafts + 1 and leg in plan.revisions[since - 2].since:
         before, then = state.matrix(plan, since - 1), replace(run, revision=since - 1)
         # A restart that was asked for on other grounds is a restart.
         if not Diff(plan, before, state.matrix(plan, since)).names(READING, SCORING):
@@ -66,4 +75,7 @@ def _earlier(state: State, matrix: Matrix, run: Run) -> Iterator[tuple[RunRecord
         trains_alike = not any(Diff(plan, old, matrix).names(CODE, TRAINING, PINS) for old in used)
         if record.attempts and not record.spent and trains_alike:
             yield record, state.signed(record.counted.receipt, Receipt).payload if record.counted else None
+        # What came before a fresh start was set aside for good.
+        if record.fresh_starts:
+            return
         since = plan.revisions[since - 2].since[leg]

@@ -20,6 +20,7 @@ from ...charter.values import Value, nearest, spell
 from ...ledger.entry import now
 from ...ledger.errors import InputError, Refused
 from ..inputs.resolve import find_value
+from ..views.inbox import how_to_unblock
 
 Only = Mapping[str, Value | Sequence[Value]]
 # With nothing else to do, a seat stays to see whether a lease that ends this soon is renewed.
@@ -130,6 +131,9 @@ class Scheduler:
         """The runs in scope that have no result, and how many of them are blocked."""
         blocked = sum(self.covers(it.run) for it in state.blocked(self.matrix.plan.name))
         return sum(len(self.remaining(state, it)) for it in self.stages), blocked
+
+    def how_to_unblock(self, state: State) -> str:
+        return how_to_unblock(state, self.matrix.plan.name, self.covers)
 
     def one_per_cell(self) -> list[Run]:
         stage = self.stages[0]

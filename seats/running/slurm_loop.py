@@ -19,7 +19,6 @@ from ...ledger.entry import now
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..store.sending import Sender
 from ..study.snapshot import Snapshot
-from ..views.inbox import how_to_unblock
 from ..writing.writer import Writer
 from .listener import Cancelled, Listener
 from .loop import Ran, Signalled
@@ -135,7 +134,7 @@ class SlurmLoop:
         if self._halt and (left or not self._receipts):
             raise self._halt
         why = "--max-cells was reached" if self._room() <= 0 else self._scheduler.idle.reason
-        why = how_to_unblock(name, blocked) if blocked else why
+        why = self._study.read(self._scheduler.how_to_unblock) if blocked else why
         why = why if left else self._study.read(self._scheduler.what_next)
         return Ran(name, dict(self._receipts), self._crashes, left, why, blocked)
 

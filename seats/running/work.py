@@ -1,27 +1,28 @@
 """What a seat does with a plan's runs: run them, smoke them, claim one by hand, stop them or unblock them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from ...charter.admission import gates
 from ...charter.admission.runs import x0_passed
-from ...charter.payloads import Charter, Check, Claim, Device, Payload, Stop
-from ...charter.records import Lease
+from ...charter.payloads import Charter, Check, Claim, Device, Payload, Retry, Stop
+from ...charter.records import Lease, RunRecord
 from ...charter.rules import HOW_TO_UPGRADE
 from ...charter.state import State, decode
 from ...charter.values import Values, spell
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..home.runners import Runner, Runners
+from ..home.workspace import Workspace
 from ..store.sending import Sender
 from ..views.live import progress_of
 from ..views.status import selection_due
 from ..writing.team_keys import share_team_keys
 from ..writing.writer import Draft, Writer
 from .checks import run_x0
-from .crashes import failures, retries
+from .crashes import STARTS_AFRESH, failures, retries
 from .jobs import ExecutorName, Jobs
 from .listener import Listener
 from .loop import Loop, Ran
@@ -208,14 +209,36 @@ class Work:
         self._writer.send(check)
         return check
 
-    def unblock(self, command: Literal["retry", "fail"], reason: str) -> list[Entry]:
-        """Grant new attempts to the blocked runs in scope, or sign their failure. All of them, or none."""
+    def retry(self, reason: str, fresh: bool, listener: Listener) -> list[Entry]:
+        """Grant new attempts to the blocked runs in scope. With `fresh`, say where their files are left."""
+        study = self._study
+        entries = self._unblock(
+            "retry", reason, lambda state: retries(state, self.scheduler, reason, fresh=fresh)
+        )
+
+        def records(state: State) -> list[RunRecord]:
+            signed = state.all_signed((entry.body.index for entry in entries), Retry).values()
+            return [state.run(state.plan(self.matrix.plan.name), retry.payload.run) for retry in signed]
+
+        for record in study.read(records) if fresh else ():
+            last = record.attempts[-1]
+            folders = Workspace(study.own_folder, last.seat, record).set_aside()
+            where = f"in {folders[-1]}" if folders else f"with {last.seat} on {last.device.host}"
+            listener.notice(f"{self.matrix.label(record.run)} {STARTS_AFRESH.format(where=where)}")
+        return entries
+
+    def fail(self, reason: str) -> list[Entry]:
+        """Sign the failure of the blocked runs in scope."""
+        return self._unblock("fail", reason, lambda state: failures(state, self.scheduler, reason))
+
+    def _unblock(self, command: str, reason: str, payloads: Callable[[State], list[Payload]]) -> list[Entry]:
+        """Sign an entry for every blocked run in scope, or for none."""
         _check_reason(reason)
 
         def due(state: State) -> list[Payload]:
             self._begin(state)
             self._require_free_stops(state, command)
-            return (retries if command == "retry" else failures)(state, self.scheduler, reason)
+            return payloads(state)
 
         self._writer.flush()
         drafts = [Draft.of(payload) for payload in self._study.read(due)]

@@ -13,6 +13,7 @@ from textual.theme import ThemeProvider
 
 from ...charter.payloads import Role
 from ...charter.records import Case
+from ...charter.replays import RESUMED
 from ...ledger.errors import SeatError
 from ..views.overview import save_last_look
 from ..views.status import ClaimStatus
@@ -189,7 +190,8 @@ class Watch(App[None]):
                 "Not recorded: only an auditor can" if it.recorded is None else f"Recorded as #{it.recorded}"
             )
             outcome = f"The replay of #{receipt} {'agrees' if it.agrees else 'DISAGREES'}. {where}."
-            self.say("\n".join([outcome, *it.disagreements]), "information" if it.agrees else "error")
+            why = [f"Exact agreement is not asked: {RESUMED}."] if it.resumed else []
+            self.say("\n".join([outcome, *it.disagreements, *why]), "information" if it.agrees else "error")
         finally:
             self.activity.replaying = None
         self.refresher.poll()

@@ -1,7 +1,7 @@
 """What one seat should do next. It comes from stored counts, so it is quick at any size."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -9,7 +9,7 @@ from ...charter.admission import gates, requests, samples
 from ...charter.admission.review import missed_rounds
 from ...charter.admission.searches import why_closed
 from ...charter.audit.problem import count
-from ...charter.payloads import ROLES, Note, Payload, Release, Response, Stop
+from ...charter.payloads import ROLES, Note, Payload, Release, Response, Retry, Run, Stop
 from ...charter.records import (
     Activity,
     Blocked,
@@ -20,11 +20,13 @@ from ...charter.records import (
     Member,
     OpenRequest,
     PlanRecord,
+    RunRecord,
 )
 from ...charter.rules import HOW_TO_UPGRADE
 from ...charter.search.matrix import CONFIRM
 from ...charter.search.records import candidate_name
 from ...charter.state import State
+from ...charter.versions import fields_of
 from ...ledger.entry import now
 from ..home.outbox import Outbox
 from ..home.runners import Runners
@@ -92,12 +94,25 @@ def task(
     return Task(action, what, shlex.join(words), tool, dict([subject] if subject else []) | options)
 
 
-def how_to_unblock(plan: str, runs: int) -> str:
-    name = shlex.quote(plan)
-    return (
-        f"{'1 run is' if runs == 1 else f'{runs:,} runs are'} blocked: `seat retry {name} --reason WHY` "
-        f"grants new attempts, and `seat fail {name} --reason WHY` signs the failure"
+def how_to_unblock(state: State, plan: str, covers: Callable[[Run], bool] = lambda _: True) -> str:
+    """What to type for those of a plan's blocked runs that it `covers`."""
+    name, registered = shlex.quote(plan), state.plan(plan)
+    records = [state.run(registered, blocked.run) for blocked in state.blocked(plan) if covers(blocked.run)]
+    advice = (
+        f"{'1 run is' if len(records) == 1 else f'{len(records):,} runs are'} blocked: `seat retry {name} "
+        f"--reason WHY` grants new attempts, and `seat fail {name} --reason WHY` signs the failure"
     )
+    if any(map(_broke_on_resuming, records)):
+        advice += (
+            f". If a checkpoint is damaged, `seat retry {name} --fresh --reason WHY` starts from nothing"
+        )
+        advice += "" if "fresh" in fields_of(Retry, state.rules) else f", once {HOW_TO_UPGRADE}"
+    return advice
+
+
+def _broke_on_resuming(record: RunRecord) -> bool:
+    last = record.attempts[-1]
+    return bool(last.found) and not (last.unread or record.unseals)
 
 
 def blocked_because(state: State, blocked: Blocked) -> str:
@@ -241,7 +256,7 @@ def _unblocking(study: Study, state: State, blocked: list[Blocked], name: str) -
     log = Workspace(study.own_folder, seat, record).log
     label = state.matrix(plan, last.run.revision).label(last.run)
     what = (
-        f"{how_to_unblock(plan.key, len(blocked))}. The last was "
+        f"{how_to_unblock(state, plan.key)}. The last was "
         f"{label} ({blocked_because(state, last)}); its log is "
         + (str(log) if seat == name and log.exists() else f"with {seat}")
     )

@@ -21,6 +21,7 @@ from ...templates.paper import render_paper
 from ...templates.rendering import Renderer
 from ...templates.sections.answer import Brief
 from ...templates.sections.links import plan_folder
+from ...templates.sections.methods import cited_size
 from ...templates.sections.rounds import RoundsPage, rounds_pages
 from ..study.artifacts import Artifacts
 from ..study.study import Study
@@ -48,6 +49,30 @@ class _Context(msgspec.Struct, array_like=True):
 def report(study: Study, *, check: bool = False) -> tuple[Report, Head, Tip]:
     """Also says which head the documents show. A check trusts nothing that was rendered before."""
     return examine(study, lambda it: (_Press(it, check).run(), it.state.head, it.state.tip), afresh=check)
+
+
+def checked(study: Study, fetched: Callable[[], Study], notice: Callable[[str], None]) -> Report:
+    """Check the documents as they stand here. If they differ, fetch, and check any that have come since.
+
+    In remote order a clone takes entries as they are signed, and their documents only after the next mirror.
+    """
+    found, head, _ = report(study, check=True)
+    if not found.differing:
+        return found
+    before = files_stamp(study.folder / "documents")
+    if (
+        fetched().read(lambda state: state.size) != head.size
+        or files_stamp(study.folder / "documents") != before
+    ):
+        found, head, _ = report(study, check=True)
+    front = study.folder / "documents/README.md"
+    shown = cited_size(front.read_text(errors="replace")) if front.is_file() else None
+    if shown is not None and shown < head.size:
+        notice(
+            f"the documents say that they show the first {shown:,} of the ledger's {head.size:,} entries, "
+            "so they may only be waiting for the next `seat mirror`"
+        )
+    return found
 
 
 def paper(study: Study, folder: Path, plan: str | None) -> list[str]:

@@ -111,7 +111,7 @@ def _obstacle(state: State, plan: PlanRecord) -> str:
     if state.matrix(plan).plan.search and (draws := state.race(plan.key).draws):
         is_free = len(state.blocked(plan.key)) < len(draws)
     if not is_free:
-        return how_to_unblock(plan.key, sum(it.blocked for it in stages))
+        return how_to_unblock(state, plan.key)
     researchers = [it.name for it in state.members() if "researcher" in it.roles and it.revoked is None]
     if state.matrix(plan).plan.mode != "reported" and all(
         gates.out_of_hours(state, it) for it in researchers

@@ -96,6 +96,18 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
         return [row for row, score in zip(self.rows, self.reached, strict=True) if score is not None]
 
     @property
+    def choices(self) -> list[int]:
+        """Where a score is the best of a run's values, how many each run had. A test step never chooses."""
+        if self.cell.metric.take != "best" or self.task.origin == "costs":
+            return []
+        receipts = (row.receipt.payload for row in self.scored if row.receipt and not row.stage.test)
+        return [
+            receipt.taken.values if receipt.taken else 1
+            for receipt in receipts
+            if receipt.taken or receipt.attested
+        ]
+
+    @property
     def column(self) -> str:
         """The column of the rows that its score is the mean of; "" if its receipts hold no such sums."""
         name = self.task.metric.name

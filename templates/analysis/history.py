@@ -2,6 +2,7 @@
 
 A prediction is fixed by the revision in force at its stage's first claim, unseal or receipt, and so are its
 seeds, cells, families, metric and `items`. No later revision can alter or remove it, even by a restart.
+Only a free correction of how the metric is read counts as part of the revision that it corrects.
 """
 
 import math
@@ -11,6 +12,7 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import replace
 
+from ...charter.corrections import carried_over
 from ...charter.goals import metric_of
 from ...charter.matrix import Cell, Leg, Matrix, Picks
 from ...charter.payloads import Run
@@ -46,14 +48,12 @@ class History(msgspec.Struct, frozen=True):
 
 
 def history(results: Results) -> History:
-    revisions, current, matrices = results.revisions, results.matrix, list(results.matrices().values())
+    current, matrices = results.matrix, list(results.matrices().values())
     if not any(matrix.plan.predictions for matrix in matrices):
         return History([], 0)
     begun = _first_entries(results.runs)
     fixing = {
-        stage.name: sum(it.index < begun[stage.name] for it in revisions)
-        if stage.name in begun
-        else current.revision
+        stage.name: _fixing(results, begun[stage.name]) if stage.name in begun else current.revision
         for stage in current.plan.stages
     }
     listed = set(map(_meaning, current.plan.predictions))
@@ -73,6 +73,15 @@ def history(results: Results) -> History:
                 added = late[key].added_in if key in late else matrix.revision
                 late[key] = Registered(it, matrix, begun[it.stage], added, repeats, key not in listed)
     return History([*found, *late.values()], len(beside - fixed.keys() - late.keys()))
+
+
+def _fixing(results: Results, first_entry: int) -> int:
+    """The revision in force at that entry, as the free corrections that follow it have left it."""
+    revisions = results.record.revisions
+    number = sum(revision.index < first_entry for revision in revisions)
+    while number < len(revisions) and revisions[number].corrects:
+        number += 1
+    return number
 
 
 def _first_entries(runs: list[RunRecord]) -> dict[str, int]:
@@ -176,7 +185,7 @@ def earlier_starts(results: Results, stage: str) -> Iterator[tuple[list[str], Re
     A family that it left alone is taken with all its runs, so that the earlier verdict is a whole one.
     """
     legs = results.matrix.legs(results.matrix.stage(stage))
-    drafts = results.record.drafts
+    drafts, carried = results.record.drafts, carried_over(results)
     for number, (before, after) in enumerate(pairwise(results.record.revisions[drafts:]), drafts + 1):
         old = (it for it in legs if it.name in before.since)
         if families := [it.family for it in old if after.since[it.name] != before.since[it.name]]:
@@ -185,6 +194,7 @@ def earlier_starts(results: Results, stage: str) -> Iterator[tuple[list[str], Re
                 then.matrix.leg_of(row.run).family
                 for row in then.rows
                 if row.stage.name == stage and row.status == "completed"
+                if row.receipt and row.receipt.index not in carried
             }
             if replaced := [it for it in families if it in done]:
                 yield replaced, then
@@ -205,7 +215,7 @@ def informed_changes(results: Results, stage: str) -> Iterator[tuple[int, list[s
         frozen = [it.family for it in legs if revision.since.get(it.name) == number]
         seen = [it.family for it in legs if firsts.get(it.family, math.inf) < revision.index]
         changed = [it for it in frozen if it not in results.matrix.plan.ladders]
-        if changed and (others := [it for it in seen if it not in frozen]):
+        if revision.informed and changed and (others := [it for it in seen if it not in frozen]):
             yield number, changed, others
 
 

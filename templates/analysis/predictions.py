@@ -29,6 +29,7 @@ Standing = Literal["supported", "not supported", "incomplete"]
 # The families whose results a restart replaced, and the results that it found.
 _Start = tuple[list[str], Results]
 _THESE_MODELS = ", for these models on such items"
+UNEQUAL_CHOICE = "the compared runs had unequal numbers of values to take the best of"
 _RESELECTED = "The selection changed after results of this stage had been seen"
 
 
@@ -54,6 +55,8 @@ class Judgement(msgspec.Struct, frozen=True):
     other_confirmations: int | None = None
     # The part that `reason` quotes, without its p-value.
     deciding: Part | None = None
+    # A clause that belongs in the verdict's own sentence, beginning with its comma. `reason` has it too.
+    proviso: str = ""
 
 
 class _Tested(msgspec.Struct, frozen=True):
@@ -167,11 +170,12 @@ def _judge(it: _Tested, level: float, caveats: list[str]) -> Judgement:
         reason = f"the evidence is {'against it' if refuted else why}: {reason}"
     if registered.added_in:
         reason = f"made after the results: {reason}"
+    proviso = "" if unknown else next(filter(None, map(_unequal_choice, [quoted, *parts])), "")
     return Judgement(
         registered.prediction,
         _claim(registered.prediction) + (_THESE_MODELS if _is_fixed(it) else ""),
         verdict,
-        ". ".join([reason, *caveats]),
+        ". ".join([reason + proviso, *caveats]),
         [replace(part, reason=_weighed(part, level, len(parts))) for part in parts],
         caveats,
         why,
@@ -179,7 +183,20 @@ def _judge(it: _Tested, level: float, caveats: list[str]) -> Judgement:
         seeds=registered.matrix.stage(registered.prediction.stage).seeds,
         late=bool(registered.added_in),
         deciding=quoted,
+        proviso=proviso,
     )
+
+
+def _unequal_choice(part: Part) -> str:
+    """The best of many noisy values beats the best of a few, even where the methods are alike."""
+    counts = {cell.label: found for cell in part.cells if (found := cell.choices)}
+    if len({number for found in counts.values() for number in found}) < 2:
+        return ""
+    spans = (
+        f"{min(found):,}{f' to {max(found):,}' if len(set(found)) > 1 else ''} for {label}"
+        for label, found in counts.items()
+    )
+    return f", though {UNEQUAL_CHOICE} ({', '.join(spans)})"
 
 
 def _is_refuted(part: Part, among: int) -> bool:

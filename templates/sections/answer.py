@@ -9,12 +9,13 @@ import msgspec
 
 from ...charter.audit.problem import count
 from ...charter.payloads import Verdict
+from ...charter.results import Results
 from ..analysis.forms.parts import ONE_SEED, Part
 from ..analysis.predictions import Judgement
 from ..model import Block, Bullets, Figure, Inline, Mark, Paragraph, Section, Span
 from ..numbers import number
 from . import links
-from .phrases import marked, sentence, tally
+from .phrases import marked, sentence, tally, when_fixed
 
 _EVIDENCE = {
     None: "",
@@ -48,12 +49,14 @@ def answer_section(brief: Brief, title: str) -> Section:
     return Section(title, blocks)
 
 
-def summary(judged: Sequence[Judgement], audit: Verdict) -> list[Span]:
+def summary(results: Results, judged: Sequence[Judgement], audit: Verdict) -> list[Span]:
     """So that a small screen has every verdict, and nobody reads a rejected result unwarned."""
     if len(judged) < 2 and audit != "rejected":
         return []
     fixed = [it.verdict for it in judged if not it.late]
-    said = f" Of {count(len(fixed), 'prediction')} fixed in advance: {tally(fixed)}." if fixed else ""
+    said = (
+        f" Of {count(len(fixed), 'prediction')} fixed {when_fixed(results)}: {tally(fixed)}." if fixed else ""
+    )
     return [Mark("In short."), f"{said} The audit's verdict is ", marked(audit), "."]
 
 
@@ -75,7 +78,7 @@ def answers(plan: str, judged: Sequence[Judgement]) -> list[Inline]:
 
 
 def verdict_words(it: Judgement) -> list[Span]:
-    return [marked(it.verdict), f"{_EVIDENCE[it.evidence]}."]
+    return [marked(it.verdict), f"{_EVIDENCE[it.evidence]}{it.proviso}."]
 
 
 def _answer(plan: str, at: int, it: Judgement, shared: list[str]) -> Inline:

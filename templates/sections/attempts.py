@@ -18,12 +18,14 @@ _COLUMNS: dict[Setback, str] = {
     "given up": "Given up",
     "stopped by hand": "Stopped by hand",
     "retry": "Retries",
+    "fresh start": "Fresh starts",
     "failed by hand": "Failed by hand",
 }
 _CAPTION = (
     "Attempts that gave no result, by method. A stop is an interruption from outside; it is also listed as "
     "started over if the run did not then go on from its checkpoint. An attempt is given up by hand, or "
-    "under rules 1 for any cause. A retry grants a run new attempts."
+    "under rules 1 for any cause. A retry grants a run new attempts; it is also listed as a fresh start if "
+    "it set the checkpoint aside."
 )
 
 

@@ -1,5 +1,6 @@
 """A paragraph of methods for a paper. It says only what the ledger shows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -9,16 +10,17 @@ from ...charter.plan import Stage
 from ...charter.results import Results
 from ...charter.values import describe, spell
 from ..analysis.cells import grouped, summaries
-from ..analysis.predictions import Judgement
+from ..analysis.predictions import UNEQUAL_CHOICE, Judgement
 from ..analysis.statistics import ALPHA
 from ..analysis.targets import reproductions
 from .belief import MEANINGS
-from .phrases import listed, moment, quoted, sentence, tally
+from .phrases import listed, moment, quoted, sentence, tally, when_fixed
 from .receipts import replays_outcome
+from .scoring import scoring
 
 _MAX_VALUES, _MAX_TUNED, _MAX_FACTS = 12, 6, 200
 # These leave an audit clean, but a paper's reader would take the opposite for granted.
-_OF_THE_METHOD = ("no-sealed-data", "no-weights")
+_OF_THE_METHOD = ("no-sealed-data", "no-weights", "ended-early")
 
 
 def methods(report: PlanReport, judged: Sequence[Judgement]) -> str:
@@ -28,6 +30,7 @@ def methods(report: PlanReport, judged: Sequence[Judgement]) -> str:
         [
             *_registration(results),
             *design,
+            *scoring(results.matrix.plan),
             *_runs(results),
             *_tests(results, judged),
             *_targets(results),
@@ -41,16 +44,32 @@ def citation(study: str, size: int, root: str) -> str:
     return f"The record is Seatledger study {study}, at the checkpoint of {size:,} entries with root {root}."
 
 
+def cited_size(page: str) -> int | None:
+    """The number of entries that the last `citation` on a page gives."""
+    sizes = re.findall(r"at the checkpoint of (\d[\d,]{0,20}) entries with root", page)
+    return int(sizes[-1].replace(",", "")) if sizes else None
+
+
 def _registration(results: Results) -> Iterator[str]:
     first, revisions = results.revisions[0], results.record.revisions
     yield (
         f"We registered the plan “{results.record.key}” in a signed, append-only ledger on {first.time[:10]} "
         f"(entry {first.index}), before any of its runs was recorded there."
     )
+    if not results.is_observed:
+        yield "Results that are reported by hand may come from runs that are older than the plan."
     if later := revisions[1:]:
-        informed = sum(bool(it.informed) for it in later)
-        seen = f"{informed or 'none'} after results could have been seen"
-        yield f"It had {count(len(later), 'revision')}, {seen}."
+        informed, corrections = (
+            sum(revision.informed for revision in later),
+            sum(revision.corrects for revision in later),
+        )
+        said = f"It had {count(len(later), 'revision')}, "
+        if corrections:
+            said += f"{corrections:,} to correct how numbers are read before a second run had ended, "
+            said += "and otherwise "
+        # Runs that nobody observed may have been seen before any revision.
+        when = "could have been seen" if results.is_observed else "had been recorded"
+        yield f"{said}{informed or 'none'} after results {when}."
     if results.stamp and (stamp := results.timestamp()):
         earlier = sum(row.receipt.index < results.stamp.index for row in results.rows if row.receipt)
         yield (
@@ -132,9 +151,11 @@ def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
     if fixed := [it for it in judged if not it.late]:
         correction = " with Holm's correction" * (len(fixed) > 1)
         yield (
-            f"It fixed {count(len(fixed), 'prediction')} in advance, judged by one-sided tests "
+            f"It fixed {count(len(fixed), 'prediction')} {when_fixed(results)}, judged by one-sided tests "
             f"paired by {by} at the {ALPHA:.0%} level{correction}: {tally(it.verdict for it in fixed)}."
         )
+        if unequal := sum(bool(judgement.proviso) for judgement in fixed):
+            yield f"In {unequal:,} of them, {UNEQUAL_CHOICE}."
         if results.matrix.plan.baseline is not None:
             yield "Tables against the baseline are apart from that, and their tests are two-sided."
     if late := len(judged) - len(fixed):

@@ -4,6 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from ...charter.plan import Match, alternatives
+from ...charter.results import Results
+from ...charter.values import spell
 from ..model import Column, Line, Mark, Span, Table
 from ..numbers import ABSENT
 
@@ -56,6 +59,17 @@ def quoted(names: Iterable[str]) -> str:
 def sentence(text: str) -> str:
     """With one full stop, whether or not a seat's text ended in one."""
     return text if text.rstrip().endswith((".", "?", "!")) else f"{text}."
+
+
+def where(match: Match) -> str:
+    """The cells that match, as the opening of a sentence."""
+    cells = (f"{name} is {' or '.join(map(spell, alternatives(wanted)))}" for name, wanted in match.items())
+    return f"Where {' and '.join(cells)}" if match else "In every cell"
+
+
+def when_fixed(results: Results) -> str:
+    """What the ledger shows of when a prediction was made, if it was not made late."""
+    return "in advance" if results.is_observed else "before the results were recorded"
 
 
 def moment(time: str) -> str:

@@ -63,7 +63,7 @@ def plan_pages(report: PlanReport, read: Read) -> PlanPages:
     told = disclosures(report, shared_caveats(found.judged))
     brief = Brief(
         plan.hypothesis,
-        summary(found.judged, report.verdict),
+        summary(results, found.judged, report.verdict),
         found.answers,
         belief(report),
         told,

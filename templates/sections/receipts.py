@@ -137,6 +137,9 @@ def _notes(results: Results, replays: Replays, row: Row, signed: Signed[Receipt]
         notes.append([f"attempt {receipt.attempt}"])
     if (step := receipt.evidence.first_nonfinite_step) is not None:
         notes.append([f"first nonfinite step {step:,}"])
+    if taken := receipt.taken:
+        best = "" if taken.best_step is None else f", the best at step {taken.best_step:,}"
+        notes.append([f"{count(taken.values, 'value')} up to step {taken.last_step:,}{best}"])
     if transfer and (origin := results.matrix.origin(row.cell)):
         notes.append(["weights from ", links.foreign_receipt(transfer.plan, origin.receipt)])
     if row.record.unseals:
@@ -144,6 +147,7 @@ def _notes(results: Results, replays: Replays, row: Row, signed: Signed[Receipt]
     for replay in results.replays.get(signed.index, []):
         found = replays.compare(receipt, replay.payload, replay.index)
         said = f"{'disagrees' if found.faults else 'agrees'}{', on other code' if found.other_code else ''}"
+        said += ", within the tolerance for a run that resumed" * (found.resumed and not found.faults)
         notes.append([f"replay #{replay.index} by {replay.seat} {said}"])
     if detail := receipt.detail.strip():
         # A traceback ends with its cause.

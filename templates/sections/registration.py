@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
-from ...charter.plan import Failure, Grid, Items, Override, Plan, Search, alternatives
+from ...charter.plan import Failure, Grid, Items, Override, Plan, Search
 from ...charter.results import Results
 from ...charter.search.validate import in_words
 from ...charter.values import describe, spell
 from ..model import Block, Bullets, Code, Column, Inline, Line, Paragraph, Section
 from ..numbers import amount
 from . import links
-from .phrases import moment, table
+from .phrases import moment, table, where
+from .scoring import scoring
 
 _MAX_VALUES = 40
 
@@ -70,6 +71,8 @@ def _revisions(results: Results) -> Iterator[Inline]:
         plan = it.payload.plan
         what = f"Revision {number} in" if number > 1 else "Registered in"
         restarts = f" It restarts {', '.join(plan.restarts)}." if plan.restarts else ""
+        if 1 < number <= results.record.drafts + 1:
+            restarts = " No run had been recorded, so it replaces the plan whole."
         restarts += " It keeps every finished run." if plan.keep else ""
         restarts += f" It changes {', '.join(changed)}." if (changed := it.payload.pins.changed) else ""
         reason = f" Reason: {plan.reason}" if plan.reason else ""
@@ -106,6 +109,7 @@ def _design(plan: Plan) -> Iterator[str]:
         ("Scorer, from the registered code", " ".join(plan.score_command)),
         ("Test command", " ".join(plan.test_command)),
         ("Numbers are read from", "; ".join(f"{it.source} {it.pattern}".strip() for it in plan.read)),
+        ("How a run is scored", " ".join(scoring(plan))),
         ("Pinned inputs", ", ".join(plan.inputs)),
         ("Sealed data", ", ".join(plan.sealed)),
         ("Items", _items(plan.items) if plan.items else ""),
@@ -118,16 +122,13 @@ def _design(plan: Plan) -> Iterator[str]:
 
 
 def _override(it: Override) -> tuple[str, str]:
-    cells = " and ".join(
-        f"{name} is {' or '.join(map(spell, alternatives(own)))}" for name, own in it.when.items()
-    )
     changes = {
         "settings": describe(it.settings),
         "grid": _options(it.grid),
         "metric": it.metric.name if it.metric else "",
     }
     said = "; ".join(f"{what} {own}" for what, own in changes.items() if own)
-    return f"Where {cells}" if cells else "In every cell", said
+    return where(it.when), said
 
 
 def _search(search: Search) -> list[tuple[str, str]]:

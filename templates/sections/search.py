@@ -19,6 +19,7 @@ from ..model import Block, Code, Column, Figure, Inline, Line, Listing, Mark, Pa
 from ..numbers import number, probability
 from .phrases import RECEIPTS, marked, table, tally
 from .receipts import Citations
+from .scoring import scoring
 
 Read = Callable[[str], bytes | None]
 _MOST_DIFF_LINES, _MOST_STEPS, _MOST_CANDIDATES = 120, 100, 2000
@@ -51,7 +52,11 @@ def search_answers(results: Results, found: Confirmed) -> Iterator[Inline]:
         f"and the start {number(start.mean)}; {metric.better} is better.",
     ]
     p = f" (one-sided p {probability(found.judgement.p, relation=True)}, paired by seed)"
-    why = p if found.verdict == "supported" else f": {found.reason.partition('. ')[0]}"
+    why = (
+        p + found.judgement.proviso
+        if found.verdict == "supported"
+        else f": {found.reason.partition('. ')[0]}"
+    )
     yield [*verdict, f"{why}."]
 
 
@@ -104,6 +109,8 @@ def _race(found: Standings) -> Iterator[Block]:
         f"{count(race.proposed, 'candidate')}{outcomes and f' ({outcomes})'}. "
         f"The noise, the standard deviation of one run's score, is {noise}."
     )
+    if rule := " ".join(scoring(found.matrix.plan)):
+        yield Paragraph(rule)
 
 
 def _confirmation(found: Confirmed, citations: Citations) -> list[Block]:

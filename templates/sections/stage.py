@@ -15,6 +15,7 @@ from ..model import Block, Bullets, Figure, Paragraph, Section, Table
 from ..sheet import Sheet
 from .phrases import tally
 from .receipts import Citations
+from .scoring import scoring
 from .tables import Tables
 
 _MAX_TASKS = 24
@@ -102,6 +103,7 @@ def _preamble(results: Results, stage: Stage, cells: list[Summary], families: li
     endings = [how for it in cells for how in it.endings]
     yield f"{count(len(endings), 'run')} on {count(len(stage.seeds), 'seed')}: {tally(endings)}."
     yield f"Scores are on {'the test split' if stage.test else 'validation data'}."
+    yield from scoring(results.matrix.plan, stage)
     yield from _of_items(cells)
     if stage.selects:
         where = " on the smallest size of each family, for all its sizes" if stage.smallest_only else ""
