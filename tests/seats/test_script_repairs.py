@@ -82,7 +82,7 @@ def test_the_advised_read_uses_the_kept_output_and_nothing_trains_twice(ada, hea
     assert ada.results("own").rows[0].receipt.payload.metrics == {"step": 2, "val_acc": 257 / 1024, "took": 2}
     assert started(tmp_path) == ["ab 1"]
     audit = ada.audit()
-    assert (audit.verdict, "read-again" in [it.check for it in audit.problems]) == ("qualified", True)
+    assert (audit.verdict, "corrected-read" in [it.check for it in audit.problems]) == ("clean", True)
 
 
 def test_a_test_step_with_no_metric_is_named_and_gets_a_read_of_its_own(ada, heard):

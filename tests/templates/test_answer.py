@@ -78,7 +78,7 @@ def test_grid_points_are_named_where_they_tell_runs_apart(bench):
 
 def test_a_large_report_is_short_and_draws_each_metric(documents):
     report = documents["plans/cross over/README.md"]
-    assert "Of 3 predictions fixed in advance: 3 not supported. The audit's verdict is **qual" in report[:400]
+    assert "were recorded: 3 not supported. The audit's verdict is **qual" in report[:400]
     assert len(report) < 15_000 and "## Stage select" not in report
     assert all(f"lead in {it}" in documents["plans/cross over/effects.svg"] for it in ("accuracy", "nll"))
 
