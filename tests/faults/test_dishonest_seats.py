@@ -187,6 +187,9 @@ class Study(RuleBasedStateMachine):
 
     @rule(how=st.sampled_from(["drop a cell", "reuse a seed"]))
     def bend_the_plan(self, how):
+        # Before the first claim it is no cheat.
+        if self.ada.ask(lambda state: state.is_draft("lab")):
+            return
         reused = [STAGES[0], {"name": "x2", "seeds": [1], "test": True}]
         change = {"axes": AXES | {"rule": ["bp"]}} if how == "drop a cell" else {"stages": reused}
         current = self.ada.results("lab").revisions[-1].payload

@@ -63,7 +63,7 @@ def test_a_script_that_breaks_half_way_fails_no_run(ada, code, tmp_path):
     assert "is blocked" in cli("retry", "own", "--reason", "Once more.", expect=2).stderr
     cli("run", "own")
     assert (statuses(ada), problems(ada)) == (["completed"] * 6, ["abandoned-attempts", "retried-runs"])
-    assert (table_row(ada, "a"), table_row(ada, "b")) == ([0, 0, 3, 0, 0, 3, 0], [0] * 7)
+    assert (table_row(ada, "a"), table_row(ada, "b")) == ([0, 0, 3, 0, 0, 3, 0, 0], [0] * 8)
 
 
 def test_only_a_blocked_run_can_be_failed_and_that_is_disclosed(ada, bob, code):
@@ -102,7 +102,7 @@ def test_a_run_stopped_twenty_times_finishes_from_its_checkpoint(ada, code, tmp_
     cli("run", "own")
     assert started(tmp_path) == [str(step) for step in range(1, 22)]
     assert (statuses(ada), ada.audit().verdict) == (["completed"], "clean")
-    assert table_row(ada, "a") == [20, 0, 0, 0, 0, 0, 0]
+    assert table_row(ada, "a") == [20, 0, 0, 0, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("how", ["deleted", "rolled back", "taken by another seat"])
@@ -115,7 +115,7 @@ def test_a_stop_that_loses_its_checkpoint_qualifies_the_verdict(ada, bob, code, 
     elif how == "rolled back":
         saved.write_text("0")
     (bob if how == "taken by another seat" else ada).run("own")
-    assert (problems(ada), table_row(ada, "a")) == (["started-over"], [1, 1, 0, 0, 0, 0, 0])
+    assert (problems(ada), table_row(ada, "a")) == (["started-over"], [1, 1, 0, 0, 0, 0, 0, 0])
 
 
 def test_a_stopped_run_is_its_own_seats_first_and_other_seats_last(ada, bob, code, tmp_path):

@@ -8,6 +8,7 @@ from cells import commit
 from msgspec.structs import replace
 
 from seatledger.charter.items import replay_faults
+from seatledger.charter.payloads import UNREAD
 from seatledger.seats import InputError, SeatError
 from seatledger.templates.analysis import verdicts
 from support import ROOT, plan, receipt
@@ -42,7 +43,7 @@ def questions(ada, tmp_path, monkeypatch):
 
 
 def crash(ada):
-    return json.loads(bytes(next(ada.log(kind="release")).body.payload))["reason"]
+    return json.loads(bytes(next(ada.log(kind="release")).body.payload))["reason"].removeprefix(f"{UNREAD}: ")
 
 
 def test_the_manuals_plan_gives_a_clean_replayed_study_that_publishes_no_item(ada, study, questions):

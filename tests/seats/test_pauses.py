@@ -1,14 +1,16 @@
 """A command that is paused: how its replay is judged, and what mends half a checkpoint."""
 
+import os
 import sys
 
 import pytest
+from mcp import Client, StdioServerParameters
 from older_rules import under_rules_2
 
 from scripts import script, statuses, stop_once_started
 from seatledger.charter.payloads import Evidence, Replay
 from seatledger.seats import Refused
-from support import CPU, PINNED, Lab, cli, commit_code, problems
+from support import CPU, PINNED, SEAT, Lab, cli, commit_code, problems
 
 # Its checkpoint lacks the random state, and is written in two halves.
 TRAIN = """
@@ -133,6 +135,14 @@ def test_it_holds_on_the_machine_that_has_the_checkpoint_when_another_signs_it(a
     assert "its earlier files stay with ada on" in cli(*retry, home=elsewhere).stderr
     assert "starts afresh; its earlier files stay in" in cli("run", "own").stderr
     assert statuses(ada) == ["completed"]
+
+
+async def test_an_agent_asks_for_it_through_mcp(ada, tmp_path):
+    block_on_half_a_checkpoint(ada, tmp_path)
+    server = StdioServerParameters(command=SEAT[0], args=[*SEAT[1:], "mcp"], env=dict(os.environ))
+    async with Client(server) as client:
+        await client.call_tool("retry", {"plan": "own", "reason": "Half a checkpoint.", "fresh": True})
+    assert ada.run("own").receipts == {"completed": 1}
 
 
 def test_under_rules_2_it_asks_for_the_upgrade(tmp_path):

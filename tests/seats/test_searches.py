@@ -233,6 +233,7 @@ def test_a_search_with_nothing_promoted_leaves_the_test_data_sealed(ada, hunt):
 
 def test_only_a_mend_can_be_revised(ada, hunt):
     ada.submit("prereg", search())
+    ada.run("hunt", max_cells=1)
     edit(hunt, 0.6)
     with pytest.raises(Refused, match="keeps its score_command"):
         ada.revise("hunt", "Kinder", document=search(score_command=["true"]))
