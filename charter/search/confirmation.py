@@ -28,6 +28,7 @@ def confirmation(results: Results) -> Results | None:
         predictions=[claim],
     )
     first = results.revisions[results.record.drafts]
+    only = replace(results.record.revisions[results.record.drafts], since={CONFIRM: 1})
     prereg = replace(first.payload, plan=plan)
     matrix = Matrix(prereg)
 
@@ -42,7 +43,7 @@ def confirmation(results: Results) -> Results | None:
     ]
     return replace(
         results,
-        record=replace(results.record, revisions=[results.record.revisions[results.record.drafts]], drafts=0),
+        record=replace(results.record, revisions=[only], drafts=0),
         matrix=matrix,
         revisions=[replace(first, payload=prereg)],
         rows=rows,
