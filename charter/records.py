@@ -80,10 +80,16 @@ class Refusal(Record, frozen=True):
 
 
 class Touch(Record, frozen=True):
-    """The last entry that could change a plan's results or checks. Keyed by plan, or "" for all plans.
+    """The last entry that could change a plan's results or checks, other than one about a run.
 
-    Preregs and rulings go under "PLAN/", since one under "PLAN" also says that its runs have begun.
+    It is keyed by plan, or by "" for all plans. It only says when to work those out again.
     """
+
+    index: int
+
+
+class RunActivity(Record, frozen=True):
+    """The last entry about one of a plan's runs, keyed by plan. A plan has one once its runs have begun."""
 
     index: int
 
@@ -96,6 +102,8 @@ class Revision(msgspec.Struct, frozen=True, array_like=True):
     informed: bool
     # Each seat that has approved it, and the entry.
     approvals: dict[str, int] = {}
+    # Runs had begun, but it is a free correction, as `corrections.py` explains. It is then not `informed`.
+    corrects: bool = False
 
 
 class Stamped(Record, frozen=True):
@@ -124,6 +132,8 @@ class PlanRecord(Record, frozen=True):
     version: int = 1
     # The entry that ended it.
     withdrawn: int | None = None
+    # How many of its first revisions were replaced whole. They have no runs, and bind no later revision.
+    drafts: int = 0
 
     @property
     def rules(self) -> Rules:
@@ -153,6 +163,8 @@ class Attempt(msgspec.Struct, frozen=True, array_like=True):
     started: bool = True
     # The latest that the ledger holds.
     progress: Progress | None = None
+    # Its command ended well, and it crashed only because its output gave no score.
+    unread: bool = False
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True):
@@ -182,6 +194,8 @@ class RunRecord(Record, frozen=True):
     # Each retry, and the attempts made before the last. These count no longer, but their checkpoint stays.
     retries: list[int] = []
     granted: int = 0
+    # Those of the retries after which it starts from nothing.
+    fresh_starts: list[int] = []
 
     @property
     def counted(self) -> Outcome | None:
@@ -189,6 +203,25 @@ class RunRecord(Record, frozen=True):
         test split comes before all, so that a late receipt cannot hide it."""
         standing = (outcome for outcome in self.outcomes if outcome.voided is None and not self.spent)
         return min(standing, key=lambda it: (not it.tested, it.attempt, it.by_proxy), default=None)
+
+    @property
+    def first_entry(self) -> int | None:
+        """Its first claim, unseal or receipt. A search also has records of runs that it has only drawn."""
+        claims = (attempt.claim for attempt in self.attempts)
+        return min([*claims, *self.unseals, *(outcome.receipt for outcome in self.outcomes)], default=None)
+
+    def has_ended(self, before: int) -> bool:
+        """Whether, before that entry, it had a result or an attempt that was not merely interrupted."""
+        ends = [attempt.ended for attempt in self.attempts if attempt.ended and attempt.cause != "stop"]
+        return any(index < before for index in [*ends, *(outcome.receipt for outcome in self.outcomes)])
+
+    def last_trained(self, number: int) -> int:
+        """The attempt in which a command last ran, up to this one. Any after it only read its output."""
+        while number > 1 and (before := self.attempts[number - 2]).unread:
+            if before.left != self.attempts[number - 1].found:
+                break
+            number -= 1
+        return number
 
     @property
     def settled(self) -> bool:

@@ -50,16 +50,22 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     # A stop spends no attempt, and a run with none left is blocked. Otherwise every claim spends one, and the
     # last ends in a receipt. `seat run` needs this.
     stops_are_free: bool
+    # An attempt that is live when its study is closed may still unseal and report.
+    attempts_outlast_closing: bool
     # An open blocking finding keeps seats from claiming a plan's runs.
     findings_hold_claims: bool
     # Each new revision of a plan goes to the auditors' inboxes.
     plans_are_reviewed: bool
     # An accelerator must be compared with the CPU before an engine cell runs on it.
     accelerators_are_checked: bool
+    # Until a plan's first claim, candidate or result, a revision may change anything.
+    drafts_may_change: bool
     # A revision pins the names of the files that it changes, and the folder that commands start in is code.
     revisions_track_code: bool
     # A new `test_command` restarts every stage, and not only those that run it.
     test_command_restarts_all: bool
+    # A revision that turns a 1 into true, or a 0 into false, has changed that value.
+    true_differs_from_one: bool
     # Data that a revision adds is also asked of the runs before that revision.
     added_data_binds_earlier_runs: bool
     # A receipt that says `completed` must have a finite score.
@@ -73,6 +79,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     # Several values for a run's score at one step are refused. Otherwise the last is taken and disclosed,
     # since the plan has no `combine` with which to settle it.
     conflicts_are_refused: bool
+    # A receipt says how many values its score was taken from, so one that is silent had a single value.
+    values_are_counted: bool
 
 
 # Seatledger 0.1.0.
@@ -96,17 +104,21 @@ RULES_1 = Rules(
         too_late=10,
     ),
     stops_are_free=False,
+    attempts_outlast_closing=False,
     findings_hold_claims=False,
     plans_are_reviewed=False,
     accelerators_are_checked=False,
+    drafts_may_change=False,
     revisions_track_code=False,
     test_command_restarts_all=True,
+    true_differs_from_one=False,
     added_data_binds_earlier_runs=True,
     completed_is_finite=False,
     default_tolerance=0.02,
     commands_may_round=False,
     other_code_excuses_replays=False,
     conflicts_are_refused=False,
+    values_are_counted=False,
 )
 # Seatledger 0.2.0.
 RULES_2 = replace(
@@ -125,7 +137,15 @@ RULES_2 = replace(
     other_code_excuses_replays=True,
 )
 # These are not released, and may still change.
-RULES_3 = replace(RULES_2, version=3, conflicts_are_refused=True)
+RULES_3 = replace(
+    RULES_2,
+    version=3,
+    attempts_outlast_closing=True,
+    drafts_may_change=True,
+    true_differs_from_one=True,
+    conflicts_are_refused=True,
+    values_are_counted=True,
+)
 
 VERSIONS = {rules.version: rules for rules in (RULES_1, RULES_2, RULES_3)}
 LATEST = RULES_3

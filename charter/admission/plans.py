@@ -5,49 +5,49 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from .. import InputError, Refused
+from ..affects import CODE, NOTHING, POLICY, READING, REVISION, TEST_CODE, TRAINING
+from ..diff import Diff
 from ..matrix import Leg, Matrix, Picks
 from ..payloads import Prereg, Selection, Signed, Withdraw
 from ..plan import Plan, Stage, network_key
 from ..records import Effect, PlanRecord, Revision, RunRecord, Seal, Touch
+from ..rules import Rules
 from ..state import State, is_picked, picks_of
 from ..validate import validate
-from ..values import describe, digest, identity, spell
-
-# Fields of a plan, other than its code, that results depend on or are judged by.
-_BINDING = (
-    "mode",
-    "method",
-    "baseline",
-    "device",
-    "attempts",
-    "failures",
-    "timeout",
-    "timeout_multiple",
-    "timeout_floor",
-    "deterministic",
-    "items",
-    "read",
-    "sealed",
-)
+from ..values import describe, identity, spell
 
 
-def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
+def register(state: State, entry: Signed[Prereg], draft: PlanRecord | None) -> PlanRecord:
+    """A new plan, or one that takes the place of a draft. It starts every leg."""
     plan = entry.payload.plan
     check_valid(state, entry.payload)
-    before = state.view.get(PlanRecord, plan.name)
-    matrix = Matrix(entry.payload, len(before.revisions) + 1 if before else 1)
+    earlier = draft.revisions if draft else []
+    matrix = Matrix(entry.payload, len(earlier) + 1)
     _check_pins(matrix)
-    total = {leg.name: matrix.total(leg.stage, leg.family) for leg in matrix.legs()}
-    informed = _seen_results(state, matrix)
-    if before is None:
-        if twin := next((it.key for it in state.plans() if it.key.lower() == plan.name.lower()), None):
-            raise Refused("valid-plan", f"name: {plan.name} differs from the plan {twin} only in letter case")
-        revision = Revision(entry.index, dict.fromkeys(total, 1), informed)
-        return [
-            PlanRecord(plan.name, [revision], total, dict.fromkeys(total, 0), version=state.rules.version)
-        ]
+    if draft:
+        check_not_withdrawn(draft)
+        check_reason(draft, plan)
+    elif twin := next((other.key for other in state.plans() if other.key.lower() == plan.name.lower()), None):
+        raise Refused("valid-plan", f"name: {plan.name} differs from the plan {twin} only in letter case")
+    total = _totals(matrix)
+    revision = Revision(entry.index, dict.fromkeys(total, matrix.revision), _is_unsealed(state, matrix))
+    return PlanRecord(
+        plan.name,
+        [*earlier, revision],
+        total,
+        dict.fromkeys(total, 0),
+        version=draft.version if draft else state.rules.version,
+        drafts=len(earlier),
+    )
 
+
+def revise(state: State, entry: Signed[Prereg], before: PlanRecord) -> PlanRecord:
+    """The plan after a revision that keeps its cells, and the results of the legs that it leaves alone."""
+    check_valid(state, entry.payload)
+    matrix = Matrix(entry.payload, len(before.revisions) + 1)
+    _check_pins(matrix)
     check_not_withdrawn(before)
+    total = _totals(matrix)
     carried = _check_revision(state, before, matrix)
     since = {name: before.revisions[-1].since[name] if name in carried else matrix.revision for name in total}
     # A selection stands only while its leg is exactly what it was made from.
@@ -56,18 +56,32 @@ def prereg(state: State, entry: Signed[Prereg]) -> list[Effect]:
     stand = {family: index for family, index in before.selections.items() if family in selecting}
     picks = picks_of(matrix, *(it.payload for it in state.all_signed(stand.values(), Selection).values()))
     settled = dict.fromkeys(total, 0) | count_settled(state, before, matrix, carried, picks)
-    return [
-        PlanRecord(
-            plan.name,
-            [*before.revisions, Revision(entry.index, since, informed)],
-            total,
-            settled,
-            stand,
-            before.former_selections + [it for it in before.selections.values() if it not in stand.values()],
-            before.receipts,
-            before.version,
-        )
-    ]
+    has_begun, is_unsealed = state.has_begun(before.key), _is_unsealed(state, matrix)
+    corrects = has_begun and not is_unsealed and _is_free_correction(state, before, matrix)
+    informed = (has_begun or is_unsealed) and not corrects
+    outdated = [index for index in before.selections.values() if index not in stand.values()]
+    return replace(
+        before,
+        revisions=[*before.revisions, Revision(entry.index, since, informed, corrects=corrects)],
+        total=total,
+        settled=settled,
+        selections=stand,
+        former_selections=before.former_selections + outdated,
+    )
+
+
+def _is_free_correction(state: State, before: PlanRecord, new: Matrix) -> bool:
+    """Whether a revision changes only how a command's output is read, while at most one run has ended."""
+    diff = Diff(before, state.matrix(before), new)
+    is_reading = bool(diff.names(READING)) and not diff.others(READING, REVISION, NOTHING)
+    if not (is_reading and new.plan.command) or before.revisions[-1].informed:
+        return False
+    records = state.view.scan(RunRecord, f"{before.key}/")
+    return len({record.run.place for record in records if record.has_ended(state.view.size)}) <= 1
+
+
+def _totals(matrix: Matrix) -> dict[str, int]:
+    return {leg.name: matrix.total(leg.stage, leg.family) for leg in matrix.legs()}
 
 
 def check_valid(state: State, payload: Prereg) -> None:
@@ -113,16 +127,9 @@ def repeated(state: State, seat: str, payload: Prereg) -> int | None:
     if plan is None:
         return None
     current = state.signed(plan.revisions[-1].index, Prereg)
-    is_same = current.seat == seat and _meaning(plan, current.payload) == _meaning(plan, payload)
-    return current.index if is_same and plan.withdrawn is None else None
-
-
-def _meaning(record: PlanRecord, prereg: Prereg) -> str:
-    """Another commit of the same files is the same source. The order of axes and grids does count."""
-    plan, pins = replace(prereg.plan, tolerance=record.tolerance(prereg.plan)), prereg.pins
-    order = [list(grid) for grid in (plan.axes, plan.grid, *(override.grid for override in plan.overrides))]
-    source = pins.source and pins.source.digest
-    return digest([plan, order, source, pins.data, pins.inputs, pins.networks, pins.origins])
+    # The same file may be sent again from another commit of the same code, or from another folder.
+    is_same = set(Diff(plan, current.payload, payload).others(NOTHING)) <= {"pins.source.folder"}
+    return current.index if current.seat == seat and is_same and plan.withdrawn is None else None
 
 
 def test_sets(matrix: Matrix) -> set[str]:
@@ -132,10 +139,9 @@ def test_sets(matrix: Matrix) -> set[str]:
     return {pin.test for name, pin in matrix.pins.data.items() if name in sealed or not plan.sealed} or {""}
 
 
-def _seen_results(state: State, matrix: Matrix) -> bool:
-    """A revision of a plan whose runs have begun, or any plan on test data that has been opened."""
-    begun = state.view.get(Touch, matrix.plan.name)
-    return bool(begun) or any(state.view.get(Seal, test) for test in test_sets(matrix))
+def _is_unsealed(state: State, matrix: Matrix) -> bool:
+    """Whether a run of this plan or of any other has met its test data."""
+    return any(state.view.get(Seal, test) for test in test_sets(matrix))
 
 
 def _check_pins(matrix: Matrix) -> None:
@@ -176,13 +182,13 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
     if [it.name for it in plan.stages if it.name in stages] != stages:
         raise Refused("keep-cells", f"a revision keeps the stages {', '.join(stages)}, in that order")
     if plan.apart or old.plan.apart:
-        _check_families(old, new, has_begun=_has_begun(state, before))
+        _check_families(old, new, has_begun=state.has_begun(before.key))
 
     changed = restarted_legs(state, before, new)
     for name in (it.name for it in new.legs() if it.name in changed and not _is_listed(new, it)):
         if plan.keep:
             problem = f"`keep` is for a change of code alone, and in stage {name} {changed[name]}"
-            if plan.command and (old.plan.read, old.plan.items) != (plan.read, plan.items):
+            if plan.command and Diff(before, old, new).names(READING):
                 problem += "; without `keep`, `seat run` reads every run's output again and trains none twice"
             raise Refused("keep-all", problem)
         raise Refused("restart-changed", f"stage {name} must be listed in `restarts`: {changed[name]}")
@@ -190,7 +196,7 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
 
     explored = {
         seed
-        for revision in range(1, new.revision)
+        for revision in range(before.drafts + 1, new.revision)
         for stage in state.matrix(before, revision).plan.stages
         if not stage.test
         for seed in stage.seeds
@@ -201,10 +207,6 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
                 "fresh-seeds", f"an earlier revision explored with seed {min(reused)}; it cannot confirm"
             )
     return carried
-
-
-def _has_begun(state: State, plan: PlanRecord) -> bool:
-    return bool(state.view.scan(RunRecord, f"{plan.key}/"))
 
 
 def _check_families(old: Matrix, new: Matrix, *, has_begun: bool) -> None:
@@ -235,49 +237,45 @@ def _is_listed(matrix: Matrix, leg: Leg) -> bool:
 def restarted_legs(state: State, before: PlanRecord, new: Matrix) -> dict[str, str]:
     """Why each leg that a revision cannot or does not carry over starts again."""
     old, changed = state.matrix(before), dict[str, str]()
-    for leg in (it for it in new.legs() if it.name in before.total):
+    diff = Diff(before, old, new)
+    for leg in (leg for leg in new.legs() if leg.name in before.total):
         earlier = (Leg(stage, leg.family).name for stage in new.earlier(leg.stage))
         if _is_listed(new, leg):
             change = "the revision says so"
-        elif after := [it for it in earlier if it in changed or it not in before.total]:
+        elif after := [name for name in earlier if name in changed or name not in before.total]:
             change = f"it comes after {after[0]}, which starts afresh"
-        elif before.tolerance(old.plan) != before.tolerance(new.plan):
-            change = "`tolerance` changed"
         else:
-            change = _code_change(state, old, new, leg.stage) or _change(old, new, leg)
+            change = "" if new.plan.keep else _code_change(state.rules, diff, leg.stage)
+            change = change or _change(state.rules, diff, old, new, leg)
         if change:
             changed[leg.name] = change
     return changed
 
 
-def _code_change(state: State, old: Matrix, new: Matrix, stage: Stage) -> str:
-    if new.plan.keep:
-        return ""
-    if old.plan.command != new.plan.command:
-        return "`command` changed"
-    if identity(old.plan.env) != identity(new.plan.env):
-        return "`env` changed"
-    if old.plan.inputs != new.plan.inputs:
-        return "`inputs` changed"
-    if old.plan.test_command != new.plan.test_command and (
-        stage.test or state.rules.test_command_restarts_all
-    ):
-        return "`test_command` changed"
-    if (old.pins.source and old.pins.source.digest) != (new.pins.source and new.pins.source.digest):
-        return "the source changed"
-    has_moved = old.code != new.code and state.rules.revisions_track_code
-    return "the folder that commands start in changed" if has_moved else ""
+def _code_change(rules: Rules, diff: Diff, stage: Stage) -> str:
+    marks = (CODE, TEST_CODE) if stage.test or rules.test_command_restarts_all else (CODE,)
+    if fields := diff.fields(*marks):
+        return f"`{fields[0]}` changed"
+    if diff.names(CODE) == ["pins.source.folder"]:
+        return "the folder that commands start in changed" if rules.revisions_track_code else ""
+    return "the source changed" if diff.names(CODE) else ""
 
 
-def _change(old: Matrix, new: Matrix, leg: Leg) -> str:
+def _change(rules: Rules, diff: Diff, old: Matrix, new: Matrix, leg: Leg) -> str:
     """Why results of the old leg would not be results of the new one, or "" if they would."""
+
+    def differ(first: object, second: object) -> bool:
+        return identity(first) != identity(second) if rules.true_differs_from_one else first != second
+
     was, now = old.stage(leg.stage.name), leg.stage
-    if (was.selects, was.smallest_only, was.test) != (now.selects, now.smallest_only, now.test):
+    if replace(was, seeds=now.seeds) != now:
         return "its kind changed"
     if not set(was.seeds) <= set(now.seeds):
         return "it drops a seed"
-    for field in _BINDING:
-        if getattr(old.plan, field) != getattr(new.plan, field):
+    if old.plan.mode != new.plan.mode:
+        return "`mode` changed"
+    for field in diff.fields(TRAINING, POLICY, READING):
+        if rules.true_differs_from_one or getattr(old.plan, field) != getattr(new.plan, field):
             return f"`{field}` changed"
     data, networks = _pins_used(old, leg.family)
     if any(
@@ -289,12 +287,11 @@ def _change(old: Matrix, new: Matrix, leg: Leg) -> str:
     if any(new.pins.networks.get(name) != old.pins.networks[name] for name in networks):
         return "a network changed"
     for cell in old.cells(was, leg.family):
-        if not new.has_position(cell.position) or (twin := new.cell(cell.position)).axes != cell.axes:
+        if not new.has_position(cell.position) or differ((twin := new.cell(cell.position)).axes, cell.axes):
             return "axis values moved; add new ones at the end"
-        if (twin.settings, list(twin.grid.items()), twin.metric) != (
-            cell.settings,
-            list(cell.grid.items()),
-            cell.metric,
+        if differ(
+            [twin.settings, list(twin.grid), twin.grid, twin.metric],
+            [cell.settings, list(cell.grid), cell.grid, cell.metric],
         ):
             return "its settings, grid or metric changed"
         if new.selector(twin).position != old.selector(cell).position or new.origin(twin) != old.origin(cell):

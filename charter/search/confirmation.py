@@ -27,7 +27,8 @@ def confirmation(results: Results) -> Results | None:
         stages=[stage],
         predictions=[claim],
     )
-    first = results.revisions[0]
+    first = results.revisions[results.record.drafts]
+    only = replace(results.record.revisions[results.record.drafts], since={CONFIRM: 1})
     prereg = replace(first.payload, plan=plan)
     matrix = Matrix(prereg)
 
@@ -42,7 +43,7 @@ def confirmation(results: Results) -> Results | None:
     ]
     return replace(
         results,
-        record=replace(results.record, revisions=results.record.revisions[:1]),
+        record=replace(results.record, revisions=[only], drafts=0),
         matrix=matrix,
         revisions=[replace(first, payload=prereg)],
         rows=rows,

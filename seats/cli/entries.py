@@ -129,8 +129,8 @@ def _show_checked(it: "CheckedPlan") -> None:
 def revise(plan: str, file: str | None, reason: str, keep: bool) -> None:
     """Pin the code as it is now.
 
-    Without --keep, the stages that changed start again. Give FILE if the plan itself has changed. The audit
-    discloses the revision.
+    Without --keep, the stages that changed start again. Give FILE if the plan itself has changed. Until the
+    plan's first claim, candidate or result, anything may change. After that, the audit discloses a revision.
     """
     seat = open_seat()
     entry = seat.revise(plan, reason, keep=keep, document=file)
@@ -143,6 +143,11 @@ def revise(plan: str, file: str | None, reason: str, keep: bool) -> None:
         f"revision {new.revision} of plan {plan}: {recorded(entry)}",
         *([f"changed: {', '.join(changed)}"] if changed else []),
         *([f"starts again: {', '.join(restarts)}"] if restarts else []),
+        *(
+            ["it only corrects how numbers are read, in time to qualify nothing"]
+            if now.revisions[-1].corrects
+            else []
+        ),
         f"{done:,} of {total:,} runs have a result",
         *_holds(seat, entry),
     )

@@ -2,6 +2,7 @@
 
 A prediction is fixed by the revision in force at its stage's first claim, unseal or receipt, and so are its
 seeds, cells, families, metric and `items`. No later revision can alter or remove it, even by a restart.
+Only a free correction of how the metric is read counts as part of the revision that it corrects.
 """
 
 import math
@@ -11,6 +12,7 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import replace
 
+from ...charter.corrections import carried_over
 from ...charter.goals import metric_of
 from ...charter.matrix import Cell, Leg, Matrix, Picks
 from ...charter.payloads import Run
@@ -46,16 +48,12 @@ class History(msgspec.Struct, frozen=True):
 
 
 def history(results: Results) -> History:
-    revisions = results.revisions
-    if not any(it.payload.plan.predictions for it in revisions):
+    current, matrices = results.matrix, list(results.matrices().values())
+    if not any(matrix.plan.predictions for matrix in matrices):
         return History([], 0)
-    current = results.matrix
-    matrices = [*(Matrix(it.payload, number) for number, it in enumerate(revisions[:-1], 1)), current]
     begun = _first_entries(results.runs)
     fixing = {
-        stage.name: sum(it.index < begun[stage.name] for it in revisions)
-        if stage.name in begun
-        else current.revision
+        stage.name: _fixing(results, begun[stage.name]) if stage.name in begun else current.revision
         for stage in current.plan.stages
     }
     listed = set(map(_meaning, current.plan.predictions))
@@ -77,17 +75,21 @@ def history(results: Results) -> History:
     return History([*found, *late.values()], len(beside - fixed.keys() - late.keys()))
 
 
+def _fixing(results: Results, first_entry: int) -> int:
+    """The revision in force at that entry, as the free corrections that follow it have left it."""
+    revisions = results.record.revisions
+    number = sum(revision.index < first_entry for revision in revisions)
+    while number < len(revisions) and revisions[number].corrects:
+        number += 1
+    return number
+
+
 def _first_entries(runs: list[RunRecord]) -> dict[str, int]:
     first: dict[str, int] = {}
     for run in runs:
-        if (index := _first_entry(run)) is not None:
+        if (index := run.first_entry) is not None:
             first[run.run.stage] = min(index, first.get(run.run.stage, index))
     return first
-
-
-def _first_entry(run: RunRecord) -> int | None:
-    entries = [*(it.claim for it in run.attempts), *run.unseals, *(it.receipt for it in run.outcomes)]
-    return min(entries, default=None)
 
 
 def _meaning(prediction: Prediction) -> str:
@@ -183,7 +185,8 @@ def earlier_starts(results: Results, stage: str) -> Iterator[tuple[list[str], Re
     A family that it left alone is taken with all its runs, so that the earlier verdict is a whole one.
     """
     legs = results.matrix.legs(results.matrix.stage(stage))
-    for number, (before, after) in enumerate(pairwise(results.record.revisions), 1):
+    drafts, carried = results.record.drafts, carried_over(results)
+    for number, (before, after) in enumerate(pairwise(results.record.revisions[drafts:]), drafts + 1):
         old = (it for it in legs if it.name in before.since)
         if families := [it.family for it in old if after.since[it.name] != before.since[it.name]]:
             then = _as_of(results, number, families)
@@ -191,6 +194,7 @@ def earlier_starts(results: Results, stage: str) -> Iterator[tuple[list[str], Re
                 then.matrix.leg_of(row.run).family
                 for row in then.rows
                 if row.stage.name == stage and row.status == "completed"
+                if row.receipt and row.receipt.index not in carried
             }
             if replaced := [it for it in families if it in done]:
                 yield replaced, then
@@ -211,7 +215,7 @@ def informed_changes(results: Results, stage: str) -> Iterator[tuple[int, list[s
         frozen = [it.family for it in legs if revision.since.get(it.name) == number]
         seen = [it.family for it in legs if firsts.get(it.family, math.inf) < revision.index]
         changed = [it for it in frozen if it not in results.matrix.plan.ladders]
-        if changed and (others := [it for it in seen if it not in frozen]):
+        if revision.informed and changed and (others := [it for it in seen if it not in frozen]):
             yield number, changed, others
 
 
@@ -243,7 +247,7 @@ def _as_of(results: Results, revision: int, families: list[str]) -> Results:
     receipts |= {it.receipt.index: it.receipt for it in results.displaced}
     # A former selection is not among the results, but the runs that followed it show what it chose.
     picks: Picks = dict.fromkeys((cell.position for cell in matrix.cells()), 0)
-    for record in sorted(records, key=lambda it: _first_entry(it) or 0):
+    for record in sorted(records, key=lambda it: it.first_entry or 0):
         if matrix.follows_selection(matrix.stage(record.run.stage)):
             picks[matrix.selector(matrix.cell(record.run.cell)).position] = record.run.point
     filed = {(it.run.stage, it.run.cell, it.run.point, it.run.seed): it for it in records}
