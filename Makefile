@@ -36,6 +36,7 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/clones.py
 	$(BIN)/python benchmarks/cells.py --dvc .venv-peers/bin/dvc $(if $(CIFAR10),"$(CIFAR10)")
 	$(BIN)/python benchmarks/disk.py
+	$(BIN)/python benchmarks/reading.py
 	for part in race time; do $(BIN)/python benchmarks/search.py $$part; done
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/calibration.py
