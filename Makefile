@@ -52,6 +52,6 @@ gpu: .venv-peers/ready
 # biotorch needs torchvision, which brings a torch of its own; both sides of those contests run on it.
 .venv-peers/ready:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 mlflow==3.19.0 dvc==3.68.0 --editable .
+	.venv-peers/bin/pip install --quiet torch==2.14.1 torchvision==0.29.1 mlflow==3.19.0 dvc==3.68.0 --editable ".[engine]"
 	.venv-peers/bin/pip install --quiet --no-deps biotorch==0.0.16
 	touch $@

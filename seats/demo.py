@@ -8,6 +8,7 @@ import msgspec
 
 from ..charter.payloads import Verdict
 from ..engine.devices import usable_cores
+from ..engine.extra import DIGITS, TRAINER, require_engine
 from ..ledger.errors import InputError
 from ..templates.analysis import grid_edges
 from .inputs.prereg import shipped_plan
@@ -27,6 +28,7 @@ class Demo(msgspec.Struct):
 
 
 def demo(folder: Path | None, listener: Listener) -> Demo:
+    require_engine("the demo", TRAINER + DIGITS)
     if folder is None:
         names = (
             Path("seatledger-demo" + (f"-{number}" if number > 1 else "")) for number in itertools.count(1)

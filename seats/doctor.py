@@ -3,7 +3,6 @@
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +10,7 @@ import msgspec
 
 from ..charter.audit.problem import count
 from ..charter.state import State
-from ..engine import devices
+from ..engine import devices, extra
 from ..engine.command import sandbox
 from ..ledger.disk import disk_errors
 from ..ledger.errors import InputError, SeatError
@@ -22,7 +21,13 @@ from .seat import Seat
 # "limited" works, with less assurance or fewer features. "broken" stops some command.
 Health = Literal["ok", "limited", "broken"]
 Found = tuple[Health, str]
-_EXTRAS = {"mcp": "mcp", "optuna": "optuna", "ray": "ray", "s3": "s3fs"}
+_EXTRAS = {
+    "engine": extra.TRAINER + extra.DIGITS,
+    "mcp": ("mcp",),
+    "optuna": ("optuna",),
+    "ray": ("ray",),
+    "s3": ("s3fs",),
+}
 
 
 class Part(msgspec.Struct):
@@ -81,7 +86,7 @@ def _sandbox() -> Found:
 
 def _devices() -> Found:
     gpus, cores = devices.visible_gpus(), count(devices.usable_cores(), "core")
-    usable = devices.usable_by_torch(gpus)
+    usable = devices.usable_by_torch(gpus) if extra.is_installed() else gpus
     if unusable := [it.model for it in gpus if it not in usable]:
         return "limited", (
             f"{cores}; the engine cannot use {', '.join(unusable)}, though scripts may. Install a build of "
@@ -91,7 +96,7 @@ def _devices() -> Found:
 
 
 def _extras() -> Found:
-    if missing := ",".join(extra for extra, module in _EXTRAS.items() if not find_spec(module)):
+    if missing := ",".join(name for name, modules in _EXTRAS.items() if not extra.is_installed(modules)):
         return (
             "ok",
             f'for those not installed, run `pip install ".[{missing}]"` in the source',

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...charter import InputError, Unavailable
 from ...charter.values import nearest
+from .. import extra
 from .credits import DIGITS, PYDOC
 from .files import sha256
 from .formats import prepare
@@ -39,6 +40,7 @@ DOWNLOADS = {
 
 
 def _digits(store: Path) -> Prepared:
+    extra.require_engine("the data set digits", extra.DIGITS)
     from sklearn.datasets import load_digits
 
     digits = load_digits()

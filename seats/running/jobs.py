@@ -19,6 +19,7 @@ from ...charter.search.records import START
 from ...engine import spares
 from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
+from ...engine.extra import require_engine
 from ...engine.job import Job
 from ...ledger.errors import InputError, Refused
 from ..store.fetching import Fetcher
@@ -49,6 +50,8 @@ class Jobs:
             raise Refused(
                 "plan-mode", f"plan {matrix.plan.name} runs elsewhere; report it with `seat submit receipt`"
             )
+        if matrix.plan.engine:
+            require_engine(f"plan {matrix.plan.name}")
         self.matrix, self._study = matrix, study
         self.artifacts = Artifacts(study.folder)
         self.shortened = Shortener(study, matrix.plan.name).shortened
