@@ -14,6 +14,7 @@ from ...charter.plan import Plan
 from ...engine.devices import label
 from ...engine.events import Advanced, Event, Finished
 from ...engine.executors import Executor, Slot
+from ...engine.extra import require_engine
 from ...engine.measured import Measured
 from ...ledger.errors import Refused, SeatError, Unavailable
 from ..writing.writer import Writer
@@ -32,6 +33,7 @@ class X0(msgspec.Struct):
 
 def run_x0(plans: list[Plan]) -> tuple[X0, list[Check]]:
     """Checks every built-in rule and those that the plans add. Gives a payload for each distinct source."""
+    require_engine("checking the learning rules")
     import torch
 
     from ...adapters.catalog import RULES
