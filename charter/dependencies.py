@@ -7,6 +7,9 @@ A keyed one is `~KEY:DIGEST`, and says nothing of the value to anyone who lacks 
 import re
 from collections.abc import Mapping
 
+from .payloads import Receipt, Signed
+from .state import State
+
 Dependencies = dict[str, str]
 
 # Begins the name of a package that is an installed copy of the repository's code, and not of the pinned code.
@@ -14,6 +17,10 @@ STALE = "stale copy of "
 # Between the marks that one name had in different attempts or phases of a run.
 _OR = "|"
 _KEYED = re.compile(r"~(\w+):")
+# Every release compares a program's mark only among the runs that have its name. So a count of threads stands
+# in the name, where `audit.threads` alone judges it.
+LIBRARY_THREADS = "program with {}={}"
+_LIBRARY_THREADS = re.compile(LIBRARY_THREADS.format("([A-Z]+_NUM_THREADS)", "([0-9]{1,4})"))
 
 
 def keyed(key: str, digest: str) -> str:
@@ -54,3 +61,29 @@ def difference(whole: Mapping[str, str], base: Mapping[str, str]) -> Dependencie
 
 def completed(said: Mapping[str, str], base: Mapping[str, str]) -> Dependencies:
     return {name: mark for name, mark in {**base, **said}.items() if mark}
+
+
+def library_threads(whole: Mapping[str, str]) -> dict[str, int]:
+    """By its variable, each library that had another count of threads than the run."""
+    matches = filter(None, map(_LIBRARY_THREADS.fullmatch, whole))
+    return dict(sorted((match[1], int(match[2])) for match in matches))
+
+
+class Recorded:
+    """Gives all of a receipt's dependencies, though it may list only those that differ from another's."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._bases: dict[int, Dependencies] = {0: {}}
+        self._wholes: dict[tuple[int, tuple[tuple[str, str], ...]], Dependencies] = {}
+
+    def of(self, receipt: Signed[Receipt]) -> Dependencies:
+        """Receipts that say the same get the very same object."""
+        evidence = receipt.payload.evidence
+        like = evidence.otherwise_like if evidence.otherwise_like < receipt.index else 0
+        if like not in self._bases:
+            base = self._state.admitted(like)
+            self._bases[like] = base.evidence.dependencies if isinstance(base, Receipt) else {}
+        if (said := (like, tuple(evidence.dependencies.items()))) not in self._wholes:
+            self._wholes[said] = completed(evidence.dependencies, self._bases[like])
+        return self._wholes[said]

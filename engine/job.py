@@ -32,6 +32,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     pins: Pins
     device: Device
     threads: int
+    # By its variable, each library that is to have another count than `threads`.
+    library_threads: dict[str, int] = {}
     # This run's own folder. It lasts across attempts, so a checkpoint left there is resumed.
     folder: str
     # Where each pinned data set is on this machine.

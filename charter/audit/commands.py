@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..dependencies import STALE, Dependencies, completed, counts_if_absent, key_of, parts
+from ..dependencies import STALE, Dependencies, Recorded, counts_if_absent, key_of, parts
 from ..payloads import Receipt, Signed
 from ..results import Results
 from ..state import State
@@ -13,6 +13,8 @@ from .problem import Problem, by_method, count
 
 _MOST_NAMED = 12
 _CODE_DIGEST = re.compile(r" [0-9a-f]{16}")
+# Some dependencies, and the receipts that say the same of them.
+_Alike = tuple[Dependencies, list[Signed[Receipt]]]
 
 
 def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
@@ -32,18 +34,15 @@ def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
 
 def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
     """The runs of one stage are compared with one another, so they should depend on the same things."""
-    stages: dict[str, _Alike] = defaultdict(lambda: defaultdict(list))
-    bases: dict[int, Dependencies] = {0: {}}
-    for it in counted_receipts(results):
-        evidence = it.payload.evidence
-        if evidence.isolation:
-            if (like := evidence.otherwise_like) not in bases:
-                base = state.admitted(like) if like < it.index else None
-                bases[like] = base.evidence.dependencies if isinstance(base, Receipt) else {}
-            stages[it.payload.run.stage][like, tuple(evidence.dependencies.items())].append(it)
+    stages: dict[str, dict[int, _Alike]] = defaultdict(dict)
+    recorded = Recorded(state)
+    for receipt in counted_receipts(results):
+        if receipt.payload.evidence.isolation:
+            marks = recorded.of(receipt)
+            stages[receipt.payload.run.stage].setdefault(id(marks), (marks, []))[1].append(receipt)
     outside = set()
     for stage, alike in stages.items():
-        groups = [(completed(dict(said), bases[like]), runs) for (like, said), runs in alike.items()]
+        groups = list(alike.values())
         names = sorted({name for marks, _ in groups for name in marks})
         outside |= {name for name in names if name.startswith("file ")}
         for name in (name for name in names if name.startswith(STALE)):
@@ -73,11 +72,7 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
         )
 
 
-# Receipts that say the same of their dependencies.
-_Alike = dict[tuple[int, tuple[tuple[str, str], ...]], list[Signed[Receipt]]]
-
-
-def _odd_ones(name: str, groups: list[tuple[Dependencies, list[Signed[Receipt]]]]) -> list[Signed[Receipt]]:
+def _odd_ones(name: str, groups: list[_Alike]) -> list[Signed[Receipt]]:
     """Those that lack the commonest mark. Marks under different keys differ by nature."""
     first_under: dict[str, str] = {}
     by_mark: dict[str, list[Signed[Receipt]]] = defaultdict(list)

@@ -15,7 +15,7 @@ from fnmatch import translate
 from itertools import islice
 from pathlib import Path
 
-from ...charter.dependencies import STALE, Dependencies, keyed
+from ...charter.dependencies import LIBRARY_THREADS, STALE, Dependencies, keyed
 from ...charter.values import digest
 from ..environment import Software, find_program
 from ..job import Job
@@ -58,6 +58,7 @@ def observe(job: Job, variables: Mapping[str, str], view: View, software: Softwa
         for name, value in variables.items()
         if name not in job.env and not _IS_BY_NATURE.match(name)
     }
+    found |= {LIBRARY_THREADS.format(*pair): "yes" for pair in job.library_threads.items()}
     found |= _packages(view, software)
     for name, path in _paths(job, variables, view):
         with suppress(OSError):

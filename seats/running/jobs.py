@@ -9,14 +9,16 @@ from typing import Any, Literal
 
 import platformdirs
 
+from ...charter.dependencies import Recorded, library_threads
 from ...charter.goals import wanted_numbers
 from ...charter.items import rows_are_due
 from ...charter.matrix import Matrix
-from ...charter.payloads import Charter, Run
+from ...charter.payloads import Charter, Receipt, Run, Signed
 from ...charter.plan import Plan
 from ...charter.search.matrix import SearchMatrix, is_raced
 from ...charter.search.records import START
-from ...engine import spares
+from ...charter.values import Values
+from ...engine import spares, threads
 from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
 from ...engine.extra import require_engine
@@ -62,6 +64,10 @@ class Jobs:
         # Before the data, which may be large and far away.
         repository = "" if matrix.plan.engine else find_source(study, matrix)
         self._notice = (listener or Listener()).notice
+        self._asked_threads = threads.counts_in(os.environ)
+        for name in threads.VARIABLES:
+            if os.environ.get(name) and name not in self._asked_threads:
+                self._notice(f"{name} is not a positive whole number, so it is not passed on to cells")
         fetcher = Fetcher(study, self._notice)
         self.store = fetcher.store
         self._data = {
@@ -162,6 +168,7 @@ class Jobs:
         files = matrix.files(run) if isinstance(matrix, SearchMatrix) else {}
         cell, values = matrix.cell(run.cell), matrix.values(run)
         origin = matrix.origin(cell)
+        count, by_library = self._threads(values | {"seed": run.seed, "stage": run.stage}, slot)
         return Job(
             stage=run.stage,
             seed=run.seed,
@@ -169,7 +176,8 @@ class Jobs:
             metric=cell.metric,
             pins=matrix.pins,
             device=slot.device,
-            threads=slot.threads,
+            threads=count,
+            library_threads=by_library,
             folder=str(folder),
             data={
                 name: path
@@ -187,6 +195,18 @@ class Jobs:
             deterministic=matrix.plan.deterministic,
             **self._command,
         )
+
+    def _threads(self, values: Values, slot: Slot) -> tuple[int, dict[str, int]]:
+        asked, env = self._asked_threads, self.matrix.plan.env
+        if registered := {name: env[name] for name in threads.VARIABLES if name in env}:
+            from ...engine.command.arguments import fill_variables
+
+            asked = asked | threads.counts_in(fill_variables(registered, values))
+        return threads.settle(asked, slot.threads)
+
+    def library_threads_of(self, receipt: Signed[Receipt]) -> dict[str, int]:
+        """A replay repeats these, whatever its own user has set."""
+        return self._study.read(lambda state: library_threads(Recorded(state).of(receipt)))
 
 
 def _owed(plan: Plan, stage: str) -> Literal["rows", "metric", "nothing"]:

@@ -1,4 +1,4 @@
-"""Without the extra `engine`, an engine's study can be read, and a command that trains says what to install."""
+"""Without the extra `engine`, an engine's study can be read, and training says what to install."""
 
 import tomllib
 

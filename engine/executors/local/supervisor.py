@@ -16,11 +16,10 @@ from ...errors import SetupError, reason, writing
 from ...events import Crashed, Ended, Finished, Interrupted
 from ...inputs import check_inputs
 from ...job import ENVIRONMENT, Job, Result
+from ...threads import as_variables
 from .engine_cell import run_engine
 from .messages import Spawned, Start
 from .watch import Stopped, Watch
-
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def supervise(channel: Connection, start: Start, trainer: str, software: Software | None) -> None:
@@ -28,7 +27,7 @@ def supervise(channel: Connection, start: Start, trainer: str, software: Softwar
     job, watch = start.job, Watch(channel, start)
     watch.tell(Spawned(os.getpid()))
     os.environ["CUDA_VISIBLE_DEVICES"] = job.device.uuid
-    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(job.threads)))
+    os.environ.update(as_variables(job.threads, job.library_threads))
     try:
         ended = _run(job, watch, trainer, software)
         if not isinstance(ended, Finished):
