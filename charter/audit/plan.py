@@ -10,7 +10,7 @@ from ..results import Results
 from ..search.confirmation import without_the_race
 from ..selection import finite
 from ..state import State, runs_left, seconds_between
-from . import commands, devices, disclosures, held_out, reading, searches
+from . import commands, devices, disclosures, held_out, reading, searches, threads
 from .items import item_sets
 from .problem import Problem, count
 from .receipts import RECEIPT_CHECKS
@@ -164,6 +164,7 @@ PLAN_CHECKS: list[PlanCheck] = [
     reading.read_again,
     commands.without_sandbox,
     commands.differing_dependencies,
+    threads.mixed_threads,
     held_out.validation_as_test,
     held_out.unsealed_data,
     held_out.without_weights,
@@ -193,6 +194,7 @@ SEARCH_CHECKS: list[PlanCheck] = [
             disclosures.stops_by_hand,
             commands.without_sandbox,
             commands.differing_dependencies,
+            threads.mixed_threads,
             held_out.validation_as_test,
             held_out.unsealed_data,
             held_out.without_weights,

@@ -43,6 +43,7 @@ MEANINGS = (
         "missing-metric": "A run did not report the number that it is judged by",
         "missing-replays": "Fewer results have been run again than the study's rules ask",
         "missing-runs": "The plan is not finished",
+        "mixed-threads": "The runs did not all have the same number of threads, which changes their speed",
         "no-sandbox": "Nothing stopped the runs from reading other files on their machine",
         "no-sealed-data": "Nothing but the script itself kept the test data from training and tuning",
         "no-weights": "The test step had no trained weights to load, so it may have trained again",
