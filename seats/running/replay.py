@@ -83,6 +83,7 @@ def replay(
         job = replace(
             jobs.job(receipt.run, slot, Path(folder), None),
             threads=min(first.threads or slot.threads, 256),
+            library_threads=jobs.library_threads_of(signed),
             stop_after=first.steps if receipt.status == "timeout" else None,
         )
         listener.started(slot.number, label)
