@@ -3,7 +3,7 @@
 import os
 import tempfile
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -74,6 +74,10 @@ class Jobs:
             name: str(fetcher.data(matrix.plan, name, it.digest)) for name, it in matrix.pins.data.items()
         }
         self._command = {} if matrix.plan.engine else self._for_commands(study, repository)
+        if any_engine and matrix.pins.origins:
+            # `seat clean` spares these weights only while their plan is unfinished, and a replay comes later.
+            weakref.finalize(self, (stack := ExitStack()).close)
+            stack.enter_context(self.artifacts.in_use())
         for origin in matrix.pins.origins:
             if not fetcher.file(origin.weights, f"the weights of receipt {origin.receipt[:12]}"):
                 raise InputError(
@@ -129,8 +133,9 @@ class Jobs:
 
     def take_up(self, seat: str, run: Run, job: Job) -> None:
         """Give a claimed run the output that it has under an earlier `read` or on another machine, if any."""
-        take_up(self._study, seat, self.matrix, run, job)
-        take_over(self._study, seat, self.matrix, run, job, self._notice)
+        with self.artifacts.in_use():
+            take_up(self._study, seat, self.matrix, run, job, self._notice)
+            take_over(self._study, seat, self.matrix, run, job, self._notice)
 
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
         """For runs that fill no cell. Like any run's folder, it is hidden from other cells."""

@@ -18,7 +18,7 @@ from ..study.study import Study
 from . import contents
 from .backends import Backend, NotStored
 from .contents import Altered
-from .sending import file_parcel, store_of
+from .sending import file_parcel, moving, store_of
 
 # No write is still filling a draft that has not changed for this long.
 _DRAFT_SECONDS = 24 * 3600
@@ -27,6 +27,7 @@ _PRIVATE = "the only copy of output, which its plan does not send to the store"
 _UNNAMED = "named by no receipt yet"
 _NEEDED = "weights that an unfinished plan starts from"
 _ALTERED = "altered on this machine; see `seat audit`"
+_IN_USE = "another command is using the study's files; clean again when it has ended"
 _UNREACHED = "not known to be in the store"
 
 
@@ -56,19 +57,21 @@ def clean(study: Study, notice: Callable[[str], None], *, dry_run: bool) -> Clea
         # It may be finished meanwhile, or be another user's.
         with suppress(FileNotFoundError, PermissionError):
             if time.time() - (status := draft.stat()).st_ctime > _DRAFT_SECONDS:
-                _remove(draft, status.st_size, cleaned, dry_run)
-    files = artifacts.files(mirrored=False)
+                if not dry_run:
+                    draft.unlink()
+                cleaned.files.add(status.st_size)
+    files = list(sizes := artifacts.sizes())
     for file, found in zip(files, study.read(lambda state: _standing(state, files)), strict=True):
-        size, why = file.stat().st_size, found if isinstance(found, str) else _UNREACHED
+        why = found if isinstance(found, str) else _UNREACHED
         if store and isinstance(found, Artifact) and not cleaned.problem:
             try:
-                why = "" if dry_run else _make_safe(study, store, file, found, notice)
+                why = "" if dry_run else _remove_if_stored(study, store, file, found, notice)
+            except FileNotFoundError:
+                # Another `seat clean` has removed it.
+                continue
             except Unavailable as error:
                 cleaned.problem = str(error)
-        if why:
-            cleaned.kept.setdefault(why, Amount()).add(size)
-        else:
-            _remove(file, size, cleaned, dry_run)
+        (cleaned.kept.setdefault(why, Amount()) if why else cleaned.files).add(sizes[file])
     return cleaned
 
 
@@ -112,10 +115,14 @@ def _make_safe(
     return ""
 
 
-def _remove(file: Path, size: int, cleaned: Cleaned, dry_run: bool) -> None:
-    if not dry_run:
-        file.unlink(missing_ok=True)
-    cleaned.files.add(size)
+def _remove_if_stored(
+    study: Study, store: Backend, file: Path, artifact: Artifact, notice: Callable[[str], None]
+) -> str:
+    """Why a file stays, or "" if it has gone. No upload of it is under way meanwhile."""
+    with moving(study, file.name, wait=True):
+        if why := _make_safe(study, store, file, artifact, notice):
+            return why
+        return "" if Artifacts(study.folder).remove(file) else _IN_USE
 
 
 def _run_folders(study: Study, cleaned: Cleaned, dry_run: bool) -> None:

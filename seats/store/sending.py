@@ -88,7 +88,7 @@ def file_parcel(study: Study, artifact: Artifact) -> Parcel:
 def unsent(study: Study, store: Backend, plan: str | None) -> list[Parcel]:
     """Of one plan, or of all."""
     held, artifacts = store.sizes(), Artifacts(study.folder)
-    here = {it.name: it.stat().st_size for it in artifacts.files(mirrored=False)}
+    here = {file.name: size for file, size in artifacts.sizes().items()}
 
     def look(state: State) -> tuple[list[Artifact], list[Matrix]]:
         plans = [state.plan(plan)] if plan else state.plans()

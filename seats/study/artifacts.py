@@ -1,10 +1,12 @@
 """Files named by their SHA-256. Those in `artifacts/` are mirrored; those in `artifacts/local/` never are."""
 
+import fcntl
 import hashlib
 import os
 import re
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ...charter.payloads import Artifact
@@ -12,6 +14,8 @@ from ...ledger import disk
 
 _FOLDERS = {True: "artifacts", False: "artifacts/local"}
 _NAME = re.compile(r"[0-9a-f]{64}")
+# Commands that read the local files share a lock on this one, and `seat clean` needs that lock to itself.
+_IN_USE = "artifacts/local/.in-use"
 _MAX_READ = 16 << 20
 
 
@@ -59,6 +63,43 @@ class Artifacts:
         folders = (folder for kind, folder in _FOLDERS.items() if mirrored in (None, kind))
         found = (path for folder in folders for path in (self._study / folder).glob("*"))
         return [path for path in found if _NAME.fullmatch(path.name) and path.is_file()]
+
+    def sizes(self) -> dict[Path, int]:
+        """The bytes in each local file. One that is removed while they are listed is left out."""
+        sizes = {}
+        for file in self.files(mirrored=False):
+            with suppress(FileNotFoundError):
+                sizes[file] = file.stat().st_size
+        return sizes
+
+    def in_use(self) -> AbstractContextManager[None]:
+        """Within this block, no file that is found or fetched is removed by `seat clean`."""
+        return self._locked(fcntl.LOCK_SH)
+
+    def remove(self, file: Path) -> bool:
+        """False if the file stays, because some command is within `in_use`."""
+        with suppress(BlockingIOError), self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            file.unlink(missing_ok=True)
+            return True
+        return False
+
+    @contextmanager
+    def _locked(self, how: int) -> Iterator[None]:
+        """The block runs without the lock in a study that is read-only, or on a disk that has no locks."""
+        path = self._study / _IN_USE
+        with ExitStack() as stack:
+            try:
+                disk.make_folder(path.parent)
+                # NFS locks a file exclusively only if it is open for writing.
+                may_write = os.access(path if path.exists() else path.parent, os.W_OK)
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT if may_write else os.O_RDONLY, 0o666)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, how)
+            except BlockingIOError:
+                raise
+            except OSError:
+                pass
+            yield
 
     def drafts(self) -> list[Path]:
         """Files that are being written, or whose writer was killed."""

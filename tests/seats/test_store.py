@@ -79,7 +79,7 @@ def held(store):
 
 
 def local(seat):
-    return {it.name for it in seat.study.folder.glob("artifacts/local/*")}
+    return {it.name for it in seat.study.folder.glob("artifacts/local/[!.]*")}
 
 
 @pytest.fixture
