@@ -3,8 +3,7 @@
 Such a revision restarts its stages, so the new `read` is applied to every run and not to a choice of them.
 """
 
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,7 +22,9 @@ from ..study.artifacts import Artifacts, file_digest
 from ..study.study import Study
 
 
-def take_up(study: Study, seat: str, matrix: Matrix, run: Run, job: Job) -> None:
+def take_up(
+    study: Study, seat: str, matrix: Matrix, run: Run, job: Job, notice: Callable[[str], None]
+) -> None:
     """Fill a run's empty folder from the latest earlier revision whose output of that run is here."""
     if matrix.revision == 1 or not matrix.plan.command or any(Path(job.folder).iterdir()):
         return
@@ -33,9 +34,14 @@ def take_up(study: Study, seat: str, matrix: Matrix, run: Run, job: Job) -> None
     for record, receipt in study.read(lambda state: list(_earlier(state, matrix, run))):
         workspace, claim = Workspace(study.own_folder, seat, record), record.attempts[-1].claim
         if receipt:
-            for it in of_receipt(matrix.plan, receipt.artifacts) if matrix.plan.store_output else ():
-                with suppress(Unavailable):
-                    Fetcher(study).file(it.digest, "earlier output", it.size)
+            # `seat clean` may have left the weights to the store. They are of use only with the rest.
+            stored = of_receipt(matrix.plan, receipt.artifacts)
+            if all(kept in stored or artifacts.find(kept.digest) for kept in receipt.artifacts.values()):
+                try:
+                    for kept in stored:
+                        Fetcher(study).file(kept.digest, "its earlier output", kept.size)
+                except Unavailable as error:
+                    notice(f"{matrix.label(run)} cannot be read again, so it runs again: {error}")
             found = ((role, it.digest, artifacts.find(it.digest)) for role, it in receipt.artifacts.items())
             files = {role: file for role, name, file in found if file and file_digest(file) == name}
             claim = receipt.evidence.output_of or record.attempts[receipt.attempt - 1].claim

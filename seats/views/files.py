@@ -68,6 +68,7 @@ def _receipt(
     study: Study, index: int, receipt: Receipt, plan: Plan, target: Path, notice: Callable[[str], None]
 ) -> Unpacked:
     with (
+        Artifacts(study.folder).in_use(),
         _filling(target) as scratch,
         tempfile.TemporaryDirectory(dir=target.parent, prefix=".fetching-") as apart,
     ):
