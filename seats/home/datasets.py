@@ -1,6 +1,7 @@
 """Where each named data set is on this machine."""
 
 import re
+import shlex
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,26 +14,15 @@ from ...charter.values import NAME, nearest
 from ...engine import data
 from ...ledger.disk import disk_errors
 from ...ledger.errors import InputError
+from .data_names import DataNames, Dataset, Scope
 from .paths import Home
 
 _RAW = "files for command plans, taken as they are"
 
 
-class Dataset(msgspec.Struct, frozen=True):
-    name: str
-    summary: str
-    # As the user has it, which is what a command is given.
-    path: str
-    # Decoded for the engine; "" if the engine cannot read it.
-    prepared: str = ""
-    digest: str = ""
-    # Its classes and splits, what was skipped, and what was done to it.
-    found: data.Findings = data.Findings()
-
-
 class Datasets:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, home: Home, scope: Scope | None = None) -> None:
+        self._home, self._scope, self._names = home, scope, DataNames(home, scope)
         self._store = home.folder / "data" / "store"
         self._fetched = home.folder / "data" / "fetched"
 
@@ -68,41 +58,62 @@ class Datasets:
 
     def _keep(self, dataset: Dataset) -> Dataset:
         with disk_errors():
-            self._home.save(f"data/{dataset.name}.json", dataset)
+            self._names.give(dataset)
         return dataset
 
     def all(self) -> list[Dataset]:
-        names = sorted(path.name for path in (self._home.folder / "data").glob("*.json"))
-        return [found for name in names if (found := self._home.load(f"data/{name}", Dataset))]
+        return self._names.all()
 
     def locate(self, plan: Plan, names: list[str]) -> dict[str, Path]:
-        known, found = {it.name: it for it in self.all()}, {}
-        for name in names:
-            if name not in known:
-                how = f"`seat data fetch {name}` or " if name in data.FETCHABLE else ""
-                hint = f" ({nearest(name, known)})" if known else ""
-                raise InputError(
-                    f"data: {name!r} is not on this machine{hint}; run {how}`seat data add {name} PATH`"
+        """The data that a new plan or revision is to pin. A name that could mean two things is refused."""
+        found = {name: _place(plan, self._known(name)) for name in names}
+        for name, path in found.items():
+            own = self._known(name)
+            if rival := self._names.rival(name):
+                raise self._which(name, f"is {own.path} in this study, but was since added as {rival.path}")
+            pinned = self._names.pinned_before(name)
+            if pinned and own.digest not in pinned and pin_of(plan, path).digest not in pinned:
+                raise self._which(
+                    name, f"is now {own.path}, but this study's plans pinned other data by that name"
                 )
-            if plan.engine and not known[name].prepared:
-                raise InputError(f"data: {name!r} is not images or text that the engine can read")
-            found[name] = Path(known[name].prepared if plan.engine else known[name].path)
         return found
 
+    def _known(self, name: str) -> Dataset:
+        if re.match(NAME, name) and (dataset := self._names.meaning(name)):
+            return dataset
+        how = f"`seat data fetch {name}` or " if name in data.FETCHABLE else ""
+        hint = f" ({nearest(name, known)})" if (known := [other.name for other in self.all()]) else ""
+        raise InputError(f"data: {name!r} is not on this machine{hint}; run {how}`seat data add {name} PATH`")
+
+    def _which(self, name: str, doubt: str) -> InputError:
+        assert self._scope
+        command = f"seat data add {name} PATH --study {shlex.quote(str(self._scope.folder))}"
+        return InputError(f"data: {name!r} {doubt}; say which this study is to use, with `{command}`")
+
     def pinned(self, plan: Plan, name: str, digest: str) -> Path:
-        """Where pinned data is. Other data under the same name is refused before anything is claimed."""
-        try:
-            path = self.locate(plan, [name])[name]
-            if (found := pin_of(plan, path).digest) != digest:
-                raise InputError(
-                    f"data {name!r} here has digest {found[:12]}, and plan {plan.name} pinned "
-                    f"{digest[:12]}; add the pinned data, or revise the plan"
-                )
-        except InputError:
-            if fetched := self.fetched(plan, digest):
-                return fetched
-            raise
-        return path
+        """Where pinned data is, whatever its name has come to mean. Other data is refused."""
+        meanings = self._names.ever_meant(name) if re.match(NAME, name) else []
+        places = [each.prepared if plan.engine else each.path for each in meanings]
+        # Those that had this digest when they were added come first, since reading the wrong data takes time.
+        likely = [place for place, each in zip(places, meanings, strict=True) if each.digest == digest]
+        found: dict[str, str | InputError] = {}
+        for place in filter(None, dict.fromkeys([*likely, *places])):
+            try:
+                found[place] = pin_of(plan, Path(place)).digest
+            except InputError as error:
+                found[place] = error
+            if found[place] == digest:
+                return Path(place)
+        if fetched := self.fetched(plan, digest):
+            return fetched
+        # This refuses a name that is unknown, or that means nothing which the plan could read.
+        _place(plan, self._known(name))
+        if isinstance(present := found[places[0]], InputError):
+            raise present
+        raise InputError(
+            f"data {name!r} here has digest {present[:12]}, and plan {plan.name} pinned "
+            f"{digest[:12]}; add the pinned data, or revise the plan"
+        )
 
     def fetched(self, plan: Plan, digest: str) -> Path | None:
         """Data that came from a store, if it is still as it came."""
@@ -119,12 +130,18 @@ class Datasets:
             shutil.rmtree(place, ignore_errors=True)
             folder.rename(place)
         (path,) = place.iterdir()
-        if re.match(NAME, name) and all(it.name != name for it in self.all()):
+        if re.match(NAME, name) and not self._names.meaning(name):
             if plan.engine:
                 self._keep_prepared(name, str(path), data.prepared(path))
             else:
                 self._keep(Dataset(name, _RAW, str(path), "", digest))
         return path
+
+
+def _place(plan: Plan, dataset: Dataset) -> Path:
+    if plan.engine and not dataset.prepared:
+        raise InputError(f"data: {dataset.name!r} is not images or text that the engine can read")
+    return Path(dataset.prepared if plan.engine else dataset.path)
 
 
 def pin_of(plan: Plan, path: Path) -> DataPin:

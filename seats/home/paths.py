@@ -73,12 +73,15 @@ class Home:
     def set_place(self, study: Path, study_id: str, name: str = "") -> None:
         self.save(f"places/{tag(study)}.json", Choice(study_id, name))
 
+    def chosen_study(self, given: str | os.PathLike[str] | None) -> str | os.PathLike[str] | None:
+        """The study that the user has named or is working in, and not the default."""
+        if named := given or os.environ.get("SEAT_STUDY"):
+            return named
+        here = Path.cwd()
+        return next(filter(is_study, (here, *here.parents)), None)
+
     def find_study(self, given: str | os.PathLike[str] | None) -> Path:
-        named = given or os.environ.get("SEAT_STUDY")
-        if not named:
-            here = Path.cwd()
-            named = next(filter(is_study, (here, *here.parents)), None) or self.default().study
-        if not named:
+        if not (named := self.chosen_study(given) or self.default().study):
             raise InputError("no study here; give --study DIR, or start one with `seat init DIR --as NAME`")
         folder = Path(named).expanduser().resolve()
         # A known study whose ledger has gone is a damaged study, not a wrong path.

@@ -49,9 +49,9 @@ class Fetcher:
 
     def data(self, plan: Plan, name: str, digest: str) -> Path:
         """Where a pinned data set is on this machine, once it has been fetched if need be."""
-        from ..home.datasets import Datasets
+        from ..study.data import datasets_of
 
-        datasets, stored = Datasets(self._study.home), contents.data_name(digest)
+        datasets, stored = datasets_of(self._study), contents.data_name(digest)
         try:
             return datasets.pinned(plan, name, digest)
         except InputError as error:

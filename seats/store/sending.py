@@ -124,10 +124,10 @@ def unsent(study: Study, store: Backend, plan: str | None) -> list[Parcel]:
 def _data(study: Study, matrix: Matrix, held: dict[str, int]) -> Iterator[Parcel]:
     for name, pin in matrix.pins.data.items():
         if matrix.plan.mode != "reported" and contents.data_name(pin.digest) not in held:
-            from ..home.datasets import Datasets
+            from ..study.data import datasets_of
 
             try:
-                path = Datasets(study.home).pinned(matrix.plan, name, pin.digest)
+                path = datasets_of(study).pinned(matrix.plan, name, pin.digest)
                 content = partial(_archive, matrix.plan, path, pin.digest)
             except InputError as error:
                 # Data that is not here is another seat's to send. Data that cannot be read is reported.
