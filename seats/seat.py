@@ -476,9 +476,9 @@ class Seat:
 
     @property
     def data(self) -> Datasets:
-        from .home.datasets import Datasets
+        from .study.data import datasets_of
 
-        return Datasets(self.home)
+        return datasets_of(self.study)
 
     def _work(self, plan: str, stage: str | None, only: Only | None) -> Work:
         from .running.work import Work

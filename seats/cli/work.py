@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 
 
 def _datasets() -> "Datasets":
-    from ..home.datasets import Datasets
+    from ..study.data import datasets_here
 
-    return Datasets(Home())
+    return datasets_here(Home(), given("study"))
 
 
 @click.group(epilog="\b\nExample:\n  seat data add cifar10 cifar-10-python.tar.gz")

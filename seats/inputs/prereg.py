@@ -46,9 +46,10 @@ def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pre
         check_reads(plan)
     if plan.mode == "reported" and not plan.data:
         return Prereg(plan=plan)
-    from ..home.datasets import Datasets, pin_of
+    from ..home.datasets import pin_of
+    from ..study.data import datasets_of
 
-    datasets = Datasets(study.home)
+    datasets = datasets_of(study)
     if plan.engine:
         from ...engine import pins as engine
 
@@ -76,10 +77,14 @@ def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pre
 def check_engine_settings(study: Study, plan: Plan, pins: Pins, settings: Values) -> None:
     """A candidate's must be ones that the engine takes, and must leave the pinned network as it is."""
     from ...engine import pins as engine
-    from ..home.datasets import Datasets
+    from ..study.data import datasets_of
 
     plan = replace(plan, settings=plan.settings | settings)
-    if engine.pin(plan, Datasets(study.home).locate(plan, engine.data_names(plan))).networks != pins.networks:
+    datasets, data = datasets_of(study), {}
+    for name in engine.data_names(plan):
+        pin = pins.data.get(name)
+        data[name] = datasets.pinned(plan, name, pin.digest) if pin else datasets.locate(plan, [name])[name]
+    if engine.pin(plan, data).networks != pins.networks:
         raise InputError(f"{describe(settings)} would change the network, which the plan pins")
 
 
