@@ -20,6 +20,15 @@ ENDED = {"train": "train.ended", "score": "score.ended", "test": "test.ended"}
 Phase = Literal["train", "score", "test", "device"]
 
 
+class Copies(msgspec.Struct, frozen=True):
+    """Where else a sealed data set's content is, among the things that a plan pins."""
+
+    # Files of the pinned tree or of `inputs`, by their paths in the repository.
+    paths: list[str] = []
+    # By the name of each unsealed data set, files and folders within it.
+    in_data: dict[str, list[str]] = {}
+
+
 class Job(msgspec.Struct, frozen=True, kw_only=True):
     # "score", a search's scorer, and "test", after the unseal, evaluate what "train" left in `folder`.
     # "device" compares a few steps of each of `cells` on the device with the same on the CPU.
@@ -75,6 +84,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     inputs_root: str = ""
     # Those of `data` that only a test command which names them may see, and where the seat has them.
     sealed: dict[str, str] = {}
+    copies: dict[str, Copies] = {}
     # Folders that a command may not see, and those that it may not write.
     hidden: list[str] = []
     read_only: list[str] = []

@@ -10,10 +10,9 @@ import os
 import shutil
 import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 from git import Git, GitCommandError
 
@@ -77,14 +76,35 @@ def check_source(repository: Path | str, source: Source) -> tree.Manifest:
 
 def export_source(repository: Path | str, source: Source, file: Path) -> None:
     """Write the pinned tree alone as a tar archive, which can stand in for the repository."""
-    seen = _Seen()
-    _require(tree.manifest(seen.noting(_read(Path(repository), source))), source)
     try:
-        tree.write_archive(
-            chain(_read(Path(repository), source), _large_entries(Path(repository), seen.pointers)), file
-        )
+        tree.write_archive(exported(Path(repository), source), file)
     except OSError as error:
         raise Unavailable(f"cannot write {file}: {error.strerror}") from None
+
+
+def exported(repository: Path, source: Source) -> Iterator[tree.Entry]:
+    """The entries of an export: the pinned tree, and then the content of its Git LFS files."""
+    seen = _Seen()
+    _require(tree.manifest(seen.noting(_read(repository, source))), source)
+    return chain(_read(repository, source), _large_entries(repository, seen.pointers))
+
+
+class Content(NamedTuple):
+    """A pinned file's content as a command finds it, and the entry of an export that holds that content."""
+
+    digest: str
+    entry: str
+    kind: tree.Kind
+
+
+def tree_contents(repository: Path, source: Source) -> dict[str, Content]:
+    """Links are left out."""
+    seen = _Seen()
+    _require(files := tree.manifest(seen.noting(_read(repository, source))), source)
+    plain = {path: Content(digest, path, kind) for path, (kind, digest) in files.items() if kind != "link"}
+    return plain | {
+        path: Content(digest, lfs.EXPORTED + digest, "file") for path, (digest, _) in seen.pointers.items()
+    }
 
 
 def changed_files(repository: Path | str, old: Source, new_repository: Path | str, new: Source) -> list[str]:
@@ -112,13 +132,6 @@ def check_out(repository: Path, source: Source, root: Path, spares: str = "") ->
     marked = copy.files.keys() if root.with_name(beside.BESIDE).exists() else written
     if spares and marked:
         note_copy(spares, root, source.digest, copy, marked)
-    if repository.is_dir():
-        # For scripts that ask git which commit they are. Nothing else depends on it.
-        with suppress(GitCommandError):
-            Git().clone("--shared", "--bare", "--template=", "--", repository, root / ".git")
-            Git(root).config("core.bare", "false")
-            Git(root).update_ref("--no-deref", "HEAD", source.commit)
-            Git(root).read_tree("HEAD")
     return copy.files
 
 

@@ -7,7 +7,6 @@ import os
 import shutil
 import stat
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from ...charter import InputError
@@ -18,7 +17,7 @@ from .. import beside, tree
 from ..errors import SetupError, needing, writing
 from ..inputs import SOURCE_IS_GONE
 from ..job import Job
-from . import working_tree
+from . import history, working_tree
 from .arguments import names_in
 from .candidate import lay_over
 from .sandbox import PRIVATE_FOLDER, Sandbox, obstacle
@@ -70,6 +69,18 @@ class View:
         sealed = (it for name in withheld for it in (job.data[name], job.sealed[name]))
         # A smoke's test command names sealed data, but is given other data under that name.
         self._sealed = [Path(it).resolve() for it in (*sealed, *(job.sealed.values() if job.smoke else ()))]
+        # A smoke's test command sees none of them either.
+        seen = [] if job.smoke else [name for name in job.copies if name not in withheld]
+        unseen = [copies for name, copies in job.copies.items() if name not in seen]
+        self._sealed += [
+            Path(job.data[name]).resolve() / inner
+            for copies in unseen
+            for name, inners in copies.in_data.items()
+            for inner in inners
+        ]
+        # The paths in the repository at which the command finds nothing, since they hold sealed data.
+        self._left_out = {path for copies in unseen for path in copies.paths}
+        self._left_out -= {path for name in seen for path in job.copies[name].paths}
         self._stand_ins: dict[Path, tuple[Path, int]] = {}
 
         with needing(SOURCE_IS_GONE):
@@ -78,6 +89,15 @@ class View:
         self.source, self.changes = tree.digest(self.files), ""
         if job.files:
             self._become_candidate()
+        tracked = [
+            path.relative_to(root).as_posix()
+            for path in self._sealed
+            for root in self.working_trees
+            if root in path.parents
+        ]
+        self._left_out |= (
+            {path for path in self.files if working_tree.is_under(path, tracked)} if tracked else set()
+        )
         with needing("the command's folder is not inside its source"):
             start = tree.inside(self.copy, source.folder) if source.folder else self.copy
             if not start.resolve().is_relative_to(self.copy):
@@ -146,6 +166,11 @@ class View:
     def outside(self, path: Path) -> Path | None:
         """Where the file is that the command finds at this path. None if it is hidden."""
         path = Path(os.path.normpath(self.cwd / path))
+        if any(
+            path.is_relative_to(place) and str(path.relative_to(place)) in self._left_out
+            for place in self._places
+        ):
+            return None
         if not self.sandbox:
             return path
         # A link elsewhere may lead to the repository.
@@ -210,7 +235,9 @@ class View:
             path
             for paths in self._job.inputs.values()
             for path in paths
-            if not self._is_sealed(root / path) and not working_tree.is_under(path, lent)
+            if path not in self._left_out
+            and not self._is_sealed(root / path)
+            and not working_tree.is_under(path, lent)
         }
         # The largest are mounted, and any others copied.
         for at, path in enumerate(sorted(paths, key=lambda it: (-(root / it).stat().st_size, it))):
@@ -223,15 +250,20 @@ class View:
 
     def _lend_history(self) -> None:
         """The copy's `.git` borrows the repository's objects, which the copy is about to cover."""
-        alternates = self.copy / ".git/objects/info/alternates"
-        if not (self.sandbox and alternates.exists()):
+        if not (repository := Path(self._job.repository).resolve()).is_dir():
             return
-        if any(it.is_relative_to(root) for it in self._sealed for root in self.working_trees):
-            # They might hold the sealed data.
-            shutil.rmtree(self.copy / ".git")
-            return
-        self._lend(Path(alternates.read_text().splitlines()[0]).resolve(), ".git/borrowed")
-        alternates.write_text("../borrowed\n")
+        if self._sealed:
+            kept = Path(self._job.spares or self._folder / beside.STAND_INS)
+            history.lend_without(repository, self._source.commit, self.copy, self._left_out, kept)
+            # It lies outside every working tree if the repository is bare, or is a submodule.
+            store = working_tree.git_folder(repository)
+            if self.sandbox and self.sandbox.outside(store) == store:
+                self.sandbox.hide(store)
+        else:
+            history.lend(repository, self._source.commit, self.copy)
+        if self.sandbox and (alternates := self.copy / history.ALTERNATES).exists():
+            self._lend(Path(alternates.read_text().splitlines()[0]).resolve(), ".git/borrowed")
+            alternates.write_text("../borrowed\n")
 
     def _lend_data(self, given: Path) -> Path:
         """Where the command is told that it is. A folder gets a stand-in, which can take a cache."""
@@ -240,8 +272,20 @@ class View:
             self._mount(path, path)
         if path.is_dir() and path not in self._stand_ins and (files := _few_files(path)) is not None:
             sealed = list(map(str, self._sealed))
+            # A copy within the data may be a link, and is then known by its own place.
+            inside = [
+                f"{form}{it.relative_to(path)}"
+                for it in self._sealed
+                if path in it.parents
+                for form in ("", "./")
+            ]
             self._stand_in(
-                path, {at: it for at, it in files.items() if not working_tree.is_under(it, sealed)}
+                path,
+                {
+                    inner: real
+                    for inner, real in files.items()
+                    if not (working_tree.is_under(real, sealed) or working_tree.is_under(inner, inside))
+                },
             )
         if path in self._stand_ins and not self.sandbox:
             return self._stand_ins[path][0]
@@ -267,19 +311,16 @@ class View:
             self._mount(top, path, writable=True)
             if not is_small:
                 self._mount(path, original)
-                for sealed in (it for it in self._sealed if it.is_relative_to(path)):
+                for sealed in (it for it in self._sealed if it.is_relative_to(path) and it == it.resolve()):
                     self.sandbox.hide(original / sealed.relative_to(path), like=sealed)
 
     def _is_sealed(self, file: Path) -> bool:
         return any(file.resolve().is_relative_to(it) for it in self._sealed)
 
     def _seal(self) -> None:
+        for inner in self._left_out & self.files.keys():
+            (self.copy / inner).unlink()
         for path in self._sealed:
-            # Git may track it, and then the copy has it too.
-            for root in (it for it in self.working_trees if it in path.parents):
-                shutil.rmtree(self.copy / path.relative_to(root), ignore_errors=True)
-                with suppress(FileNotFoundError):
-                    (self.copy / path.relative_to(root)).unlink()
             # A stand-in has simply left it out.
             if self.sandbox and not any(it in path.parents for it in self._stand_ins):
-                self.sandbox.hide(path)
+                self.sandbox.hide(path.resolve())

@@ -43,6 +43,11 @@ def environments(root: Path) -> list[str]:
     return []
 
 
+def git_folder(root: Path) -> Path:
+    """The folder that holds the objects of a working tree's repository."""
+    return (root / str(Git(root).rev_parse("--git-common-dir"))).resolve()
+
+
 def is_under(path: str, folders: Iterable[str]) -> bool:
     return any(f"{path}/".startswith(f"{each}/") for each in folders)
 

@@ -22,7 +22,7 @@ from ...engine import spares, threads
 from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
 from ...engine.extra import require_engine
-from ...engine.job import Job
+from ...engine.job import Copies, Job
 from ...ledger.errors import InputError, Refused
 from ..store.fetching import Fetcher
 from ..study.artifacts import Artifacts
@@ -37,6 +37,7 @@ from .phases import Phases
 from .rereading import take_up
 
 ExecutorName = Literal["local", "ray", "slurm"]
+_MOST_NAMED = 5
 
 
 class Jobs:
@@ -61,8 +62,6 @@ class Jobs:
         self._scratch = study.home.cache()
         if matrix.plan.engine and not any_engine:
             check_engine(matrix)
-        # Before the data, which may be large and far away.
-        repository = "" if matrix.plan.engine else find_source(study, matrix)
         self._notice = (listener or Listener()).notice
         self._asked_threads = threads.counts_in(os.environ)
         for name in threads.VARIABLES:
@@ -70,6 +69,8 @@ class Jobs:
                 self._notice(f"{name} is not a positive whole number, so it is not passed on to cells")
         fetcher = Fetcher(study, self._notice)
         self.store = fetcher.store
+        # Before the data, which may be large and far away.
+        repository = "" if matrix.plan.engine else find_source(study, matrix, fetcher.data)
         self._data = {
             name: str(fetcher.data(matrix.plan, name, it.digest)) for name, it in matrix.pins.data.items()
         }
@@ -95,6 +96,9 @@ class Jobs:
         # The usual home too, which may hold other seats' keys.
         homes = [study.home.folder, platformdirs.user_data_path("seatledger")]
         stored = self.store.to_hide() if self.store else []
+        hidden = [*homes, *stored, self._scratch, study.folder / "artifacts/local"]
+        # An earlier release may have published the sealed data with the source.
+        hidden += [study.folder / "source"] if plan.sealed else []
         return {
             "command": plan.command,
             "env": plan.env,
@@ -107,11 +111,35 @@ class Jobs:
             "inputs": inputs,
             "inputs_root": str(inputs_root),
             "sealed": {name: self._data[name] for name in plan.sealed},
-            "hidden": [str(it) for it in (*homes, *stored, self._scratch, study.folder / "artifacts/local")],
+            "copies": self._copies(repository, inputs_root, inputs) if plan.sealed else {},
+            "hidden": list(map(str, hidden)),
             "read_only": [str(study.folder)],
             "secret": _secret(study),
             "contained": bool(plan.score_command),
         }
+
+    def _copies(self, repository: str, inputs_root: Path, inputs: dict[str, list[str]]) -> dict[str, Copies]:
+        """They lie among pinned things, so they are found once for all runs."""
+        from ...engine.command.sealed import find_copies
+        from ...engine.command.source import tree_contents
+
+        assert self.matrix.pins.source
+        files = tree_contents(Path(repository), self.matrix.pins.source)
+        found = find_copies(
+            {name: Path(path) for name, path in self._data.items()},
+            self.matrix.plan.sealed,
+            {path: file.digest for path, file in files.items()},
+            {path: inputs_root / path for paths in inputs.values() for path in paths},
+        )
+        for name, copies in found.items():
+            inside = (
+                f"{path} in the data {other!r}" for other, paths in copies.in_data.items() for path in paths
+            )
+            if places := [*copies.paths, *inside]:
+                self._notice(
+                    f"only a command that names the sealed data {name!r} sees its copies: {_some(places)}"
+                )
+        return found
 
     def _spares(self, parent: Path) -> str:
         """Beside the runs' folders, so that a copy moves between them in one step. It goes when this does."""
@@ -212,6 +240,11 @@ class Jobs:
     def library_threads_of(self, receipt: Signed[Receipt]) -> dict[str, int]:
         """A replay repeats these, whatever its own user has set."""
         return self._study.read(lambda state: library_threads(Recorded(state).of(receipt)))
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _owed(plan: Plan, stage: str) -> Literal["rows", "metric", "nothing"]:

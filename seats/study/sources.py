@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...charter.matrix import Matrix
 from ...charter.plan import Source
@@ -17,18 +18,30 @@ from .artifacts import Artifacts
 from .candidate_code import changes_of
 from .study import Study
 
+if TYPE_CHECKING:
+    from .published import Locate
+
 
 def note_repository(study: Study, source: Source, root: Path) -> None:
     study.home.save(f"sources/{source.digest}.json", str(root))
 
 
-def find_source(study: Study, matrix: Matrix) -> str:
-    """The repository or archive that holds a command plan's pinned tree."""
+def find_source(study: Study, matrix: Matrix, locate: "Locate | None" = None) -> str:
+    """The repository or archive that holds a command plan's pinned tree.
+
+    `locate` finds the sealed data that a published archive may need to be made whole.
+    """
     from ...engine import command
+    from . import published
 
     pinned = matrix.pins.source
     assert pinned
-    for place in (it for it in (_around(), _remembered(study, pinned), _published(study, pinned)) if it):
+
+    def places() -> Iterator[Path]:
+        yield from filter(None, (_around(), _remembered(study, pinned)))
+        yield published.whole(study, pinned, locate)
+
+    for place in places():
         with suppress(InputError):
             if place.exists():
                 command.check_source(place, pinned)
@@ -128,19 +141,25 @@ def changed_files(study: Study, old: Matrix, new: Matrix) -> list[str]:
 
 
 def export_sources(study: Study) -> list[str]:
-    """Put the pinned code of each revision of each plan into the study. Says what could not be found."""
-    from ...engine import command
+    """Put the pinned code of each revision of each plan into the study. Says what was left out."""
+    from . import published
 
-    def matrices(state: State) -> list[Matrix]:
-        return [state.matrix(plan, at + 1) for plan in state.plans() for at in range(len(plan.revisions))]
-
-    missing = []
-    for matrix in study.read(matrices):
-        if not (source := matrix.pins.source) or _published(study, source).exists():
+    matrices = study.read(published.revisions)
+    publisher, done, missing = published.Publisher(study, matrices), set[str](), list[str]()
+    for matrix in matrices:
+        if not (source := matrix.pins.source) or source.digest in done:
             continue
-        if place := keep_engine(study, matrix) if matrix.plan.engine else find_source(study, matrix):
-            with disk.replacing(_published(study, source)) as draft:
-                command.export_source(place, source, draft)
+        done.add(source.digest)
+        if published.path_of(study, source).exists() and (matrix.plan.engine or not publisher.seals_data):
+            continue
+        try:
+            place = keep_engine(study, matrix) if matrix.plan.engine else Path(find_source(study, matrix))
+        except InputError:
+            if published.path_of(study, source).exists():
+                continue
+            raise
+        if place:
+            missing += filter(None, [publisher.publish(place, source)])
         else:
             missing.append(
                 f"the engine code of plan {matrix.plan.name}, revision {matrix.revision} "
@@ -166,7 +185,3 @@ def _differing(old: Source, new: Source) -> list[str]:
     """Seatledger 0.1.0 listed no files, so nothing can be said of what it pinned."""
     paths = old.files.keys() | new.files.keys() if old.files else ()
     return sorted(path for path in paths if old.files.get(path) != new.files.get(path))
-
-
-def _published(study: Study, source: Source) -> Path:
-    return study.folder / "source" / f"{source.digest}.tar"

@@ -12,6 +12,7 @@ from seatledger.engine.command import (
     check_placeholders,
     check_source,
     export_source,
+    history,
     pin_source,
 )
 from seatledger.engine.command.arguments import fill
@@ -96,6 +97,7 @@ def test_a_repository_a_bundle_and_an_export_give_the_same_tree(code, tmp_path):
             *(".gitattributes", ".gitignore", "lib/café.py", "link", "train.py")
         }
         assert (root / "link").read_bytes() == b"print(1)\n"
+    history.lend(code, source.commit, tmp_path / "0")
     assert git(tmp_path / "0", "rev-parse", "HEAD") == source.commit
 
 
