@@ -59,8 +59,6 @@ def unpack(
     )
     with _filling(target) as scratch:
         paths = lay_over(scratch, check_out(repository, matrix.pins.source, scratch), changes)
-        # It would say that the tree is the registered commit.
-        shutil.rmtree(scratch / ".git", ignore_errors=True)
     return Unpacked(index, str(target), _readable(paths), {})
 
 
