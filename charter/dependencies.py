@@ -17,8 +17,24 @@ STALE = "stale copy of "
 # Between the marks that one name had in different attempts or phases of a run.
 _OR = "|"
 _KEYED = re.compile(r"~(\w+):")
-# Every release compares a program's mark only among the runs that have its name. So a count of threads stands
-# in the name, where `audit.threads` alone judges it.
+
+# Every release compares the mark of a file or a program only among the runs that have its name. The names
+# below begin with those words, so a run of an earlier release does not differ from the rest by lacking them.
+
+# These are for a folder's content, a model's weights in it, and the fact that it is a cache or an output.
+FOLDER, WEIGHTS, WRITTEN = "file {}/*", "file {}/* (weights)", "file {}/* (written)"
+# These are for a model's commit on the Hugging Face hub, and the code of another working tree.
+HUB, BESIDE_SCRIPT = "file {} (hub)", "file {} (code beside)"
+_IN_WORDS = {
+    FOLDER: "folder {}",
+    WEIGHTS: "the weights in folder {}",
+    WRITTEN: "folder {} (a cache or an output, so not compared)",
+    HUB: "{} from the hub",
+    BESIDE_SCRIPT: "code beside {}",
+}
+# The mark of a folder whose files were replaced while the command ran, perhaps by the command itself.
+REWRITTEN = "rewritten"
+# A count of threads stands in the name, so that `audit.threads` alone judges it.
 LIBRARY_THREADS = "program with {}={}"
 _LIBRARY_THREADS = re.compile(LIBRARY_THREADS.format("([A-Z]+_NUM_THREADS)", "([0-9]{1,4})"))
 
@@ -37,20 +53,33 @@ def parts(mark: str) -> list[str]:
 
 
 def merged(first: Mapping[str, str], second: Mapping[str, str]) -> Dependencies:
-    """Of a run that had both. A package or variable that one of them lacked has the empty mark as well."""
+    """The marks of a run that had both. A package or variable that one lacked has the empty mark as well."""
     # A run that an earlier release trained has none.
     if not (first and second):
         return {**first, **second}
     found = {}
     for name in sorted(first.keys() | second.keys()):
         marks = [it.get(name, "") for it in (first, second) if name in it or counts_if_absent(name)]
-        found[name] = _OR.join(sorted({part for mark in marks for part in parts(mark)}))
+        had = {part for mark in marks for part in parts(mark)}
+        # A later phase only finds in a folder what the earlier one wrote there.
+        found[name] = REWRITTEN if REWRITTEN in had else _OR.join(sorted(had))
     return found
 
 
 def counts_if_absent(name: str) -> bool:
     """Not so a file or a program, since the plan itself says which runs name it."""
     return not name.startswith(("file ", "program "))
+
+
+def subject(form: str, name: str) -> str | None:
+    """What a name of this form, such as `FOLDER`, is about. None if it has another form."""
+    start, _, end = form.partition("{}")
+    return name[len(start) : -len(end)] if name.startswith(start) and name.endswith(end) else None
+
+
+def in_words(name: str) -> str:
+    said = (words.format(about) for form, words in _IN_WORDS.items() if (about := subject(form, name)))
+    return next(said, name)
 
 
 def difference(whole: Mapping[str, str], base: Mapping[str, str]) -> Dependencies:

@@ -79,6 +79,10 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     refuses_conflicts: bool = True
     # Other working trees of the repository, which the pinned tree is to cover as well.
     working_trees: list[str] = []
+    # Its further working trees. The pinned tree covers those too, but for what the command names in them.
+    other_trees: list[str] = []
+    # A hidden folder in which this plan's cells note what they have learnt of the folders that they name.
+    folder_notes: str = ""
     # For each of the plan's `inputs`, its files under `inputs_root`.
     inputs: dict[str, list[str]] = {}
     inputs_root: str = ""

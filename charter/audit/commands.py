@@ -4,7 +4,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..dependencies import STALE, Dependencies, Recorded, counts_if_absent, key_of, parts
+from ..dependencies import (
+    FOLDER,
+    HUB,
+    STALE,
+    WEIGHTS,
+    WRITTEN,
+    Dependencies,
+    Recorded,
+    counts_if_absent,
+    in_words,
+    key_of,
+    parts,
+    subject,
+)
 from ..payloads import Receipt, Signed
 from ..results import Results
 from ..state import State
@@ -44,7 +57,13 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
     for stage, alike in stages.items():
         groups = list(alike.values())
         names = sorted({name for marks, _ in groups for name in marks})
-        outside |= {name for name in names if name.startswith("file ")}
+        # A run may have marked a folder before any run on its machine had written there.
+        written = {FOLDER.format(folder) for name in names if (folder := subject(WRITTEN, name))}
+        names = [name for name in names if name not in written]
+        # The weights are part of a folder that is named anyway.
+        outside |= {
+            in_words(name) for name in names if name.startswith("file ") and not subject(WEIGHTS, name)
+        }
         for name in (name for name in names if name.startswith(STALE)):
             using = [it for marks, runs in groups if name in marks for it in runs]
             message = (
@@ -53,8 +72,9 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             )
             yield Problem("unpinned-code", "qualified", message, sorted(it.index for it in using))
         if odd := {name: runs for name in names if (runs := _odd_ones(name, groups))}:
+            observed = [marks for marks, _ in groups]
             said = [
-                f"{name} ({_how(name, [marks for marks, _ in groups])}{runs_by_method(results, runs)})"
+                f"{in_words(name)} ({_how(name, observed)}{runs_by_method(results, runs)})"
                 for name, runs in list(odd.items())[:_MOST_NAMED]
             ]
             more = f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else ""
@@ -88,7 +108,10 @@ def _odd_ones(name: str, groups: list[_Alike]) -> list[Signed[Receipt]]:
 
 
 def _how(name: str, observed: list[Dependencies]) -> str:
-    """Only the marks of software begin with something that a reader can use: a version."""
+    """Only some marks say something that a reader can use: a version, or a commit on the hub."""
+    if subject(HUB, name):
+        commits = sorted({part[:12] for own in observed if name in own for part in parts(own[name])})
+        return f"commit {' or '.join(commits[:_MOST_NAMED])}; "
     if name != "python" and not name.startswith("package "):
         return ""
     marks = (it for own in observed for it in parts(own.get(name, "")))

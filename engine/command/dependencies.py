@@ -15,11 +15,12 @@ from fnmatch import translate
 from itertools import islice
 from pathlib import Path
 
-from ...charter.dependencies import LIBRARY_THREADS, STALE, Dependencies, keyed
+from ...charter.dependencies import BESIDE_SCRIPT, LIBRARY_THREADS, STALE, Dependencies, keyed
 from ...charter.values import digest
 from ..environment import Software, find_program
 from ..job import Job
-from .arguments import fill, fill_variables, places
+from .folder_digest import MOST_IN_FOLDER
+from .named import Named
 from .view import View
 from .working_tree import is_environment
 
@@ -41,29 +42,26 @@ _BY_NATURE = """
     GOOGLE_APPLICATION_CREDENTIALS *_MCA_plm_slurm_args HYDRA_BOOTSTRAP HYDRA_LAUNCHER_EXTRA_ARGS
     I_MPI_HYDRA_BOOTSTRAP* ZE_AFFINITY_MASK
 """
-_IS_BY_NATURE = re.compile("|".join(map(translate, _BY_NATURE.split())))
-# Where a path may begin and end within an argument, as in --config=/a/b or in a line for a shell.
-_BETWEEN_PATHS = re.compile(r"""[\s=,:;'"<>|&()\[\]]+""")
-# Stands for the paths that `seat run` itself fills in.
-_OURS = "\0"
+is_by_nature = re.compile("|".join(map(translate, _BY_NATURE.split()))).match
 # A file this small may be a secret that can be guessed from its plain digest.
-_GUESSABLE_BYTES = 1024
-_MOST_IN_FOLDER = 20_000
+GUESSABLE_BYTES = 1024
 _CODE = (".py", ".so")
 
 
 def observe(job: Job, variables: Mapping[str, str], view: View, software: Software) -> Dependencies:
     found = {
-        f"variable {name}": _keyed(job, os.fsencode(f"{name}={value}"))
+        f"variable {name}": keyed_digest(job, os.fsencode(f"{name}={value}"))
         for name, value in variables.items()
-        if name not in job.env and not _IS_BY_NATURE.match(name)
+        if name not in job.env and not is_by_nature(name)
     }
     found |= {LIBRARY_THREADS.format(*pair): "yes" for pair in job.library_threads.items()}
     found |= _packages(view, software)
-    for name, path in _paths(job, variables, view):
+    for name, path in _paths(view.named, variables, view):
         with suppress(OSError):
-            if mark := _mark(job, view, path, takes_folder=name.endswith("/")):
+            if mark := _mark(job, view, path):
                 found[name] = mark
+    scripts = (exposed for exposed in view.exposed if exposed.script)
+    found |= {BESIDE_SCRIPT.format(exposed.script[:160]): _code_digest(exposed.tree) for exposed in scripts}
     # A name need not be valid text.
     return {os.fsencode(name).decode(errors="replace")[:200]: mark for name, mark in sorted(found.items())}
 
@@ -75,8 +73,8 @@ def _packages(view: View, software: Software) -> Dependencies:
         found |= {f"package {name}": version for name, version in python.packages.items()}
         # The version of an editable install says nothing of its code, nor does PYTHONPATH.
         for name, folder in python.unversioned.items():
-            if (real := view.outside(Path(folder))) and not _is_pinned(view, real):
-                mark = _folder_digest(real, only_code=True)
+            if (real := view.outside(Path(folder))) and not _is_source(view, real):
+                mark = _code_digest(real)
                 found[name] = f"{found[name]} {mark}" if name in found else mark
         for name, (origin, metadata) in python.copies.items():
             code = _installed_code(view.outside(Path(metadata)))
@@ -114,56 +112,55 @@ def _is_stale(view: View, code: Mapping[str, str]) -> bool:
     return any(path in pinned and content not in pinned[path] for path, content in code.items())
 
 
-def _paths(job: Job, variables: Mapping[str, str], view: View) -> Iterator[tuple[str, Path | None]]:
+def _paths(named: Named, variables: Mapping[str, str], view: View) -> Iterator[tuple[str, Path | None]]:
     """What the command names, and what the pinned tree links to; each with its place outside the sandbox."""
-    values = places(_OURS, _OURS, dict.fromkeys(job.data, _OURS)) | job.values
-    values |= {"seed": job.seed, "stage": job.stage}
-    program, *arguments = fill(job.command, values)
-    if _OURS not in program:
-        yield f"program {program}", find_program(program, view.cwd, variables, view.outside)
-    for text in (*arguments, *fill_variables(job.env, values).values()):
-        for part in dict.fromkeys([text, *_BETWEEN_PATHS.split(text)]):
-            if part and _OURS not in part:
-                yield f"file {part.rstrip('/')}", view.outside(Path(part))
+    if named.program:
+        yield f"program {named.program}", find_program(named.program, view.cwd, variables, view.outside)
+    for text in dict.fromkeys(word.text for word in named.words):
+        yield f"file {text.rstrip('/')}", view.outside(Path(text))
+    yield from ((f"file {path}", target) for path, target in links(view))
+
+
+def links(view: View) -> Iterator[tuple[str, Path | None]]:
+    """Each link of the pinned tree, and the place outside the sandbox that it leads to."""
     for path in (path for path, (kind, _) in view.files.items() if kind == "link"):
         with suppress(OSError):
-            target = view.outside((view.root / path).parent / (view.copy / path).readlink())
-            yield f"file {path}{'/' if target and target.is_dir() else ''}", target
+            yield path, view.outside((view.root / path).parent / (view.copy / path).readlink())
 
 
-def _mark(job: Job, view: View, path: Path | None, *, takes_folder: bool) -> str:
-    if path is None or _is_pinned(view, path) or path.parts[1:2] in (("dev",), ("proc",), ("sys",)):
+def _mark(job: Job, view: View, path: Path | None) -> str:
+    if path is None or path.parts[1:2] in (("dev",), ("proc",), ("sys",)) or is_pinned(job, view, path):
         return ""
-    real, inputs = path.resolve(), (it for paths in job.inputs.values() for it in paths)
-    if any(real.is_relative_to(Path(it).resolve()) for it in job.data.values()):
-        return ""
-    if real.is_relative_to(job.inputs_root) and real.relative_to(job.inputs_root).as_posix() in inputs:
-        return ""
-    if takes_folder:
-        return _folder_digest(path, only_code=False)
     # An interpreter or an environment's own script differs with where it is, and shows in the packages.
     is_installed = is_environment(path.parent.parent) or re.fullmatch(r"(python|pypy)[\d.]*t?", path.name)
     if is_installed or not path.is_file():
         return ""
-    if path.stat().st_size < _GUESSABLE_BYTES:
-        return _keyed(job, path.read_bytes())
+    if path.stat().st_size < GUESSABLE_BYTES:
+        return keyed_digest(job, path.read_bytes())
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _is_pinned(view: View, path: Path) -> bool:
+def is_pinned(job: Job, view: View, path: Path) -> bool:
+    """Whether a place outside the sandbox is part of the plan's source, data or inputs."""
+    real, inputs = path.resolve(), (inner for paths in job.inputs.values() for inner in paths)
+    return (
+        _is_source(view, path)
+        or any(real.is_relative_to(Path(data).resolve()) for data in job.data.values())
+        or (real.is_relative_to(job.inputs_root) and real.relative_to(job.inputs_root).as_posix() in inputs)
+    )
+
+
+def _is_source(view: View, path: Path) -> bool:
     return path.is_relative_to(view.copy) and path.resolve().is_relative_to(view.copy)
 
 
-def _folder_digest(root: Path, *, only_code: bool) -> str:
-    """Of its code by content, and of any other files by name and size."""
+def _code_digest(root: Path) -> str:
     hasher = hashlib.sha256()
-    for file in islice(_walk(root), _MOST_IN_FOLDER):
+    for file in islice(_walk(root), MOST_IN_FOLDER):
         with suppress(OSError):
             if file.suffix in _CODE and file.is_file():
                 hasher.update(b"%s\0%s" % (bytes(file.relative_to(root)), file.read_bytes()))
-            elif not only_code:
-                hasher.update(b"%s\0%d" % (bytes(file.relative_to(root)), file.stat().st_size))
     return hasher.hexdigest()[:16]
 
 
@@ -174,6 +171,6 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names))
 
 
-def _keyed(job: Job, content: bytes) -> str:
+def keyed_digest(job: Job, content: bytes) -> str:
     name = hashlib.sha256(job.secret).hexdigest()[:6]
     return keyed(name, hmac.new(job.secret, content, "sha256").hexdigest()[:12])

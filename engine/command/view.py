@@ -17,9 +17,10 @@ from .. import beside, tree
 from ..errors import SetupError, needing, writing
 from ..inputs import SOURCE_IS_GONE
 from ..job import Job
-from . import history, working_tree
+from . import history, other_trees, working_tree
 from .arguments import names_in
 from .candidate import lay_over
+from .named import named_by
 from .sandbox import PRIVATE_FOLDER, Sandbox, obstacle
 from .source import check_out
 
@@ -58,29 +59,13 @@ class View:
         self.sandbox = None if obstacle() else Sandbox(read_only=job.contained)
         # The working trees of this repository that are on this machine.
         known = (Path(it).resolve() for it in (job.repository, *job.working_trees))
-        self.working_trees = [it for it in dict.fromkeys(known) if (it / ".git").exists()]
-        self._places = (self.working_trees if self.sandbox else []) or [self.copy]
-        self.root = self._places[0]
+        own = [it for it in dict.fromkeys(known) if (it / ".git").exists()]
+        self.root = own[0] if own and self.sandbox else self.copy
+        self.named = named_by(job)
         # Paths within the copy that hold something other than pinned files.
         self._lent = {".git"}
         named = names_in(job.command) if job.phase != "train" else set()
         withheld = [name for name in job.sealed if f"data.{name}" not in named]
-        # Under Ray, the seat's own copy may be on this machine too.
-        sealed = (it for name in withheld for it in (job.data[name], job.sealed[name]))
-        # A smoke's test command names sealed data, but is given other data under that name.
-        self._sealed = [Path(it).resolve() for it in (*sealed, *(job.sealed.values() if job.smoke else ()))]
-        # A smoke's test command sees none of them either.
-        seen = [] if job.smoke else [name for name in job.copies if name not in withheld]
-        unseen = [copies for name, copies in job.copies.items() if name not in seen]
-        self._sealed += [
-            Path(job.data[name]).resolve() / inner
-            for copies in unseen
-            for name, inners in copies.in_data.items()
-            for inner in inners
-        ]
-        # The paths in the repository at which the command finds nothing, since they hold sealed data.
-        self._left_out = {path for copies in unseen for path in copies.paths}
-        self._left_out -= {path for name in seen for path in job.copies[name].paths}
         self._stand_ins: dict[Path, tuple[Path, int]] = {}
 
         with needing(SOURCE_IS_GONE):
@@ -89,15 +74,18 @@ class View:
         self.source, self.changes = tree.digest(self.files), ""
         if job.files:
             self._become_candidate()
-        tracked = [
-            path.relative_to(root).as_posix()
-            for path in self._sealed
-            for root in self.working_trees
-            if root in path.parents
-        ]
-        self._left_out |= (
-            {path for path in self.files if working_tree.is_under(path, tracked)} if tracked else set()
-        )
+        others = [root for root in map(Path, job.other_trees) if own and (root / ".git").exists()]
+        self.exposed = other_trees.exposed(self.named, self.root / source.folder, others, own, self.files)
+        # One that lies within the command's own tree is covered with that.
+        apart = (root for root in others if not any(map(root.is_relative_to, own)))
+        covered = [root for root in apart if not self._is_exposed(root)]
+        self.working_trees = [*own, *covered]
+        self._places = (self.working_trees if self.sandbox else []) or [self.copy]
+        # With no sandbox, these are the ones that the command is taken to reach.
+        self._within_reach = own
+        if covered and not self.sandbox:
+            self._within_reach = [*own, *other_trees.mentioned(own[0], source.commit, covered)]
+        self._sealed, self._left_out = self._find_sealed(withheld)
         with needing("the command's folder is not inside its source"):
             start = tree.inside(self.copy, source.folder) if source.folder else self.copy
             if not start.resolve().is_relative_to(self.copy):
@@ -111,11 +99,34 @@ class View:
             }
             for place in self._places if self.sandbox else ():
                 self._mount(self.copy, place, writable=True)
+            self._expose()
             self.environments = self._lend_environments()
             self._lend_inputs()
             self._lend_history()
             self._seal()
         self._times = None if self.sandbox else self._change_times()
+
+    def _find_sealed(self, withheld: list[str]) -> tuple[list[Path], set[str]]:
+        """What the command may not see: places on the machine, and paths in the repository."""
+        job = self._job
+        # A smoke's test command names sealed data, but is given other data under that name.
+        unseen = list(job.sealed) if job.smoke else withheld
+        # Under Ray, the seat's own copy may be on this machine too.
+        given = [*(job.data[name] for name in withheld), *(job.sealed[name] for name in unseen)]
+        places = [Path(path).resolve() for path in given]
+        tracked = [
+            place.relative_to(root).as_posix()
+            for place in places
+            for root in self.working_trees
+            if root in place.parents
+        ]
+        paths = {path for path in (self.files if tracked else ()) if working_tree.is_under(path, tracked)}
+        allowed = {path for name, copies in job.copies.items() if name not in unseen for path in copies.paths}
+        for copies in (copies for name, copies in job.copies.items() if name in unseen):
+            paths |= set(copies.paths) - allowed
+            for name, inners in copies.in_data.items():
+                places += [Path(job.data[name]).resolve() / inner for inner in inners]
+        return places, paths
 
     def _become_candidate(self) -> None:
         try:
@@ -187,9 +198,9 @@ class View:
         return sum(max(0, it) for it in counts)
 
     def _change_times(self) -> list[list[int | None]] | None:
-        if any(working_tree.differs(it, self._source) for it in self.working_trees):
+        if any(working_tree.differs(it, self._source) for it in self._within_reach):
             return None
-        return [working_tree.change_times(it, self.files) for it in self.working_trees]
+        return [working_tree.change_times(it, self.files) for it in self._within_reach]
 
     def _mount(self, source: Path, at: Path, *, writable: bool = False) -> None:
         assert self.sandbox
@@ -200,17 +211,37 @@ class View:
             return
         for path in (Path(it).resolve() for it in self._job.read_only):
             # One inside the repository is covered by the copy.
-            if path.exists() and not any(path.is_relative_to(it) for it in self._places):
+            is_covered = any(map(path.is_relative_to, self._places)) and not self._is_exposed(path)
+            if path.exists() and not is_covered:
                 self._mount(path, path)
         for name in self._job.hidden:
             self.sandbox.hide(Path(name).resolve())
         # Not SEAT_OUTPUT alone, which could then not be removed and made again.
         self._mount(self._folder, self._folder, writable=True)
 
+    def _is_exposed(self, path: Path) -> bool:
+        # The command's own tree may lie within an exposed one, and is then still covered.
+        return not path.is_relative_to(self.root) and any(
+            path.is_relative_to(exposed.place) for exposed in self.exposed
+        )
+
+    def _expose(self) -> None:
+        if not self.sandbox:
+            return
+        for place, root, _ in self.exposed:
+            # What is hidden, sealed or pinned as data stays so.
+            now = self.sandbox.outside(place)
+            if now and now.is_relative_to(self.copy) and not self._is_sealed(place):
+                is_protected = any(place.is_relative_to(Path(path).resolve()) for path in self._job.read_only)
+                self._mount(place, place, writable=not (self._job.contained or is_protected))
+            for inner in (*self._left_out, *([".git"] if self._sealed else [])):
+                if (root / inner).is_relative_to(place):
+                    self.sandbox.hide(root / inner)
+
     def _lend(self, source: Path, inner: str, *, writable: bool = False) -> None:
         self._lent.add(inner)
         if self.sandbox and not source.is_symlink():
-            for place in self._places:
+            for place in (place for place in self._places if not self._is_exposed(place / inner)):
                 self._mount(source, place / inner, writable=writable)
         else:
             (self.copy / inner).parent.mkdir(parents=True, exist_ok=True)
@@ -241,7 +272,8 @@ class View:
         }
         # The largest are mounted, and any others copied.
         for at, path in enumerate(sorted(paths, key=lambda it: (-(root / it).stat().st_size, it))):
-            if at < _MOST_MOUNTED:
+            # Each takes a mount in every working tree.
+            if at < 2 * _MOST_MOUNTED // max(2, len(self._places)):
                 self._lend((root / path).resolve(), path)
             else:
                 self._lent.add(path)

@@ -17,7 +17,7 @@ from ...charter.payloads import Charter, Receipt, Run, Signed
 from ...charter.plan import Plan
 from ...charter.search.matrix import SearchMatrix, is_raced
 from ...charter.search.records import START
-from ...charter.values import Values
+from ...charter.values import Values, digest
 from ...engine import spares, threads
 from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
@@ -88,6 +88,8 @@ class Jobs:
 
     def _for_commands(self, study: Study, repository: str) -> dict[str, Any]:
         """The fields that are the same in all of a command plan's jobs."""
+        from ...engine.command import other_trees
+
         matrix, plan = self.matrix, self.matrix.plan
         inputs_root, inputs = matching_inputs(study, matrix, repository)
         # It can be hidden only if it is there. An outsider's study may be read-only.
@@ -96,6 +98,8 @@ class Jobs:
         # The usual home too, which may hold other seats' keys.
         homes = [study.home.folder, platformdirs.user_data_path("seatledger")]
         stored = self.store.to_hide() if self.store else []
+        own = [tree.resolve() for tree in working_trees(study, matrix, repository)]
+        others = sorted({tree for root in own for tree in other_trees.listed(root)}.difference(own))
         hidden = [*homes, *stored, self._scratch, study.folder / "artifacts/local"]
         # An earlier release may have published the sealed data with the source.
         hidden += [study.folder / "source"] if plan.sealed else []
@@ -107,7 +111,9 @@ class Jobs:
             "refuses_conflicts": study.read(lambda state: state.rules_of(matrix)).conflicts_are_refused,
             "repository": repository,
             "spares": self._spares(study.own_folder / "spares"),
-            "working_trees": [str(it) for it in working_trees(study, matrix, repository)],
+            "working_trees": list(map(str, own)),
+            "other_trees": list(map(str, others)),
+            "folder_notes": str(study.own_folder / "folders" / digest(plan.name)[:24]),
             "inputs": inputs,
             "inputs_root": str(inputs_root),
             "sealed": {name: self._data[name] for name in plan.sealed},
@@ -157,6 +163,11 @@ class Jobs:
                 listener.notice(
                     f"{why}, so commands run in a private copy: {sealed}any change to the working tree "
                     "meanwhile qualifies the verdict"
+                )
+            elif others := self._command["other_trees"]:
+                listener.notice(
+                    f"commands find the pinned commit in the repository's other working trees too "
+                    f"({_some(others)}), except at a path that the plan names"
                 )
 
     def take_up(self, seat: str, run: Run, job: Job) -> None:

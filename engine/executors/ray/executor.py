@@ -14,6 +14,7 @@ from typing import cast
 from msgspec.structs import replace
 from ray.exceptions import RayError, RayTaskError
 
+from ....charter.values import digest
 from ... import beside, tree
 from ...command import export_source
 from ...errors import SetupError, needing, reason
@@ -65,11 +66,11 @@ class _Inputs:
                 files = tree.read_files(path.parent, [path.name, *inner], follow=True)
                 self._manifests[path, only] = tree.manifest(files)
         manifest = self._manifests[path, only]
-        digest = tree.digest(manifest)
-        root = f"{worker.cache}/{digest}"
-        if digest not in worker.inputs:
+        content = tree.digest(manifest)
+        root = f"{worker.cache}/{content}"
+        if content not in worker.inputs:
             copy(endpoint, str(path.parent), cast(Endpoint, worker.proxy), root, manifest, follow=True)
-            worker.inputs.add(digest)
+            worker.inputs.add(content)
         return f"{root}/{path.name}"
 
 
@@ -124,6 +125,7 @@ class _JobThread(threading.Thread):
             job,
             folder=worker.folder,
             spares="",
+            folder_notes=job.folder_notes and f"{worker.cache}/folders-{digest(job.folder_notes)[:24]}",
             data={name: send(path) for name, path in job.data.items()},
             origin_file=send(job.origin_file),
             repository=send(self._inputs.export(job)) if job.command else "",
