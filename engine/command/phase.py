@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ...charter.dependencies import merged
 from ...charter.payloads import Evidence
 from ...charter.values import Number, digest, encode
 from .. import beside
@@ -20,6 +21,8 @@ from ..reading.numbers import Numbers
 from .advice import numbers_seen, rows_seen, wanted_files
 from .arguments import data_variable, fill, fill_variables, places
 from .dependencies import observe
+from .folders import Folders
+from .hub import hub_commits
 from .items import UnusableRows
 from .kept import Kept
 from .metrics import Reader
@@ -97,6 +100,7 @@ class CommandPhase:
         )
         with writing():
             self._evidence = kept.observed(observed, resumes=resumes)
+        self._folders = Folders(job, view.named.words, self._variables, view)
         if not view.sandbox:
             self._import_from_copy()
 
@@ -164,6 +168,11 @@ class CommandPhase:
             with self.log.open("rb") as log, self._kept.written.printed.open("wb") as printed:
                 log.seek(self.offset)
                 shutil.copyfileobj(log, printed)
+            early = self._evidence.dependencies
+            late = self._folders.marks() | hub_commits(self._view.named.words, self._variables, self._view)
+            self._evidence = self._kept.observed(
+                replace(self._evidence, dependencies=merged(early, early | late)), resumes=False
+            )
             beside.move_out(self._folder, self._job.spares)
             if self._view.may_have_run_other_code():
                 self._evidence = self._kept.observed(
