@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from world import Scenario, git, kept
 
 from seatledger.charter.payloads import Charter
+from seatledger.charter.rules import RULES_1
 from seatledger.charter.versions import encoded
 from seatledger.engine import data
 from seatledger.seats import Seat
@@ -57,7 +58,7 @@ def moved(world):
 
 def under_rules_1(world):
     """As the first release founded it."""
-    with patch.object(create, "encode", lambda charter: encoded(charter, 1)):
+    with patch.object(create, "encode", lambda charter: encoded(charter, RULES_1)):
         create.found(Home(), world.study, "ada", Charter(rules=1), None)
     world.seat("submit", "note", "--text", "acknowledged long ago")
 
