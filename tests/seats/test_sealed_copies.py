@@ -95,6 +95,12 @@ def test_a_whole_copy_within_unsealed_data(ada, lab, test, others):
     assert seen_by(ada)[0] == sorted(f"train:{name}" for name in own)
 
 
+def test_a_smokes_test_command_sees_no_copy(ada, lab):
+    check = "import os; assert not os.path.exists('test.csv')\n"
+    lab({"test.csv": ROWS, "train.py": check + TRAIN}, test=ROWS, train="other")
+    assert ada.smoke("own").failures == []
+
+
 def test_among_inputs_and_in_an_earlier_commit(ada, lab, tmp_path):
     commit(tmp_path / "code", {"test.csv": ROWS + "3,a row that was dropped later\n"})
     (tmp_path / "code/test.csv").unlink()
