@@ -5,7 +5,7 @@ from contextlib import closing
 
 from ...charter.state import State
 from ...ledger.disk import disk_errors
-from ...ledger.errors import SeatError
+from ...ledger.errors import InputError, SeatError
 from ..home.data_names import Scope
 from ..home.datasets import Datasets
 from ..home.paths import Home
@@ -28,7 +28,13 @@ def datasets_here(home: Home, given: str | None) -> Datasets:
     """The study is found as for any command. Data can also be named before there is one."""
     is_chosen = bool(home.chosen_study(given))
     try:
-        with closing(Study(home.find_study(given), home)) as study:
+        folder = home.find_study(given)
+    except InputError:
+        if given:
+            raise
+        return Datasets(home)
+    try:
+        with closing(Study(folder, home)) as study:
             return datasets_of(study, is_chosen=is_chosen)
     except SeatError:
         if is_chosen:

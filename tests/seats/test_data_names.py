@@ -120,3 +120,9 @@ def test_a_user_with_one_study_is_never_asked(ada, tmp_path):
     as_released(ada, tmp_path / "3.txt")
     register(ada, "third")
     assert [score(ada, name) for name in ("first", "second", "third")] == [1, 2, 3]
+
+
+def test_data_can_be_named_before_its_study_is_founded(study):
+    add(2, env={"SEAT_STUDY": str(study)})
+    register(seat := Seat.init(study, "ada"), "own")
+    assert score(seat, "own") == 2
