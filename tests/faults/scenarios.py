@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from world import Scenario, git, kept
 
 from seatledger.charter.payloads import Charter
-from seatledger.charter.rules import RULES_1
+from seatledger.charter.rules import LATEST, RULES_1
 from seatledger.charter.versions import encoded
 from seatledger.engine import data
 from seatledger.seats import Seat
@@ -480,7 +480,7 @@ SCENARIOS = {
     "approve": Scenario(
         awaiting_approval, ["approve", "p", "--as", "eve"], signed_once('"kind":"approve"'), cut_ledger
     ),
-    "upgrade": Scenario(under_rules_1, ["upgrade"], signed_once('"rules":2'), cut_ledger),
+    "upgrade": Scenario(under_rules_1, ["upgrade"], signed_once(f'"rules":{LATEST.version}'), cut_ledger),
     "stamp": Scenario(with_authority, ["stamp", "{url}"], stamp_holds, cut_ledger),
     "admit": Scenario(
         proposed_to_a_team,
