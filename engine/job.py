@@ -22,6 +22,15 @@ ORIGINS = {phase: f"{phase}.origins" for phase in ENDED}
 Phase = Literal["train", "score", "test", "device"]
 
 
+class Copies(msgspec.Struct, frozen=True):
+    """Where else a sealed data set's content is, among the things that a plan pins."""
+
+    # Files of the pinned tree or of `inputs`, by their paths in the repository.
+    paths: list[str] = []
+    # By the name of each unsealed data set, files and folders within it.
+    in_data: dict[str, list[str]] = {}
+
+
 class Job(msgspec.Struct, frozen=True, kw_only=True):
     # "score", a search's scorer, and "test", after the unseal, evaluate what "train" left in `folder`.
     # "device" compares a few steps of each of `cells` on the device with the same on the CPU.
@@ -34,6 +43,8 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     pins: Pins
     device: Device
     threads: int
+    # By its variable, each library that is to have another count than `threads`.
+    library_threads: dict[str, int] = {}
     # This run's own folder. It lasts across attempts, so a checkpoint left there is resumed.
     folder: str
     # Where each pinned data set is on this machine.
@@ -70,11 +81,16 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     refuses_conflicts: bool = True
     # Other working trees of the repository, which the pinned tree is to cover as well.
     working_trees: list[str] = []
+    # Its further working trees. The pinned tree covers those too, but for what the command names in them.
+    other_trees: list[str] = []
+    # A hidden folder in which this plan's cells note what they have learnt of the folders that they name.
+    folder_notes: str = ""
     # For each of the plan's `inputs`, its files under `inputs_root`.
     inputs: dict[str, list[str]] = {}
     inputs_root: str = ""
     # Those of `data` that only a test command which names them may see, and where the seat has them.
     sealed: dict[str, str] = {}
+    copies: dict[str, Copies] = {}
     # Folders that a command may not see, and those that it may not write.
     hidden: list[str] = []
     read_only: list[str] = []

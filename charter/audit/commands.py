@@ -4,7 +4,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..dependencies import STALE, Dependencies, completed, counts_if_absent, key_of, parts
+from ..dependencies import (
+    FOLDER,
+    HUB,
+    STALE,
+    WEIGHTS,
+    WRITTEN,
+    Dependencies,
+    Recorded,
+    counts_if_absent,
+    in_words,
+    key_of,
+    parts,
+    subject,
+)
 from ..payloads import Receipt, Signed
 from ..results import Results
 from ..state import State
@@ -13,6 +26,8 @@ from .problem import Problem, by_method, count
 
 _MOST_NAMED = 12
 _CODE_DIGEST = re.compile(r" [0-9a-f]{16}")
+# Some dependencies, and the receipts that say the same of them.
+_Alike = tuple[Dependencies, list[Signed[Receipt]]]
 
 
 def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
@@ -32,20 +47,23 @@ def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
 
 def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
     """The runs of one stage are compared with one another, so they should depend on the same things."""
-    stages: dict[str, _Alike] = defaultdict(lambda: defaultdict(list))
-    bases: dict[int, Dependencies] = {0: {}}
-    for it in counted_receipts(results):
-        evidence = it.payload.evidence
-        if evidence.isolation:
-            if (like := evidence.otherwise_like) not in bases:
-                base = state.admitted(like) if like < it.index else None
-                bases[like] = base.evidence.dependencies if isinstance(base, Receipt) else {}
-            stages[it.payload.run.stage][like, tuple(evidence.dependencies.items())].append(it)
+    stages: dict[str, dict[int, _Alike]] = defaultdict(dict)
+    recorded = Recorded(state)
+    for receipt in counted_receipts(results):
+        if receipt.payload.evidence.isolation:
+            marks = recorded.of(receipt)
+            stages[receipt.payload.run.stage].setdefault(id(marks), (marks, []))[1].append(receipt)
     outside = set()
     for stage, alike in stages.items():
-        groups = [(completed(dict(said), bases[like]), runs) for (like, said), runs in alike.items()]
+        groups = list(alike.values())
         names = sorted({name for marks, _ in groups for name in marks})
-        outside |= {name for name in names if name.startswith("file ")}
+        # A run may have marked a folder before any run on its machine had written there.
+        written = {FOLDER.format(folder) for name in names if (folder := subject(WRITTEN, name))}
+        names = [name for name in names if name not in written]
+        # The weights are part of a folder that is named anyway.
+        outside |= {
+            in_words(name) for name in names if name.startswith("file ") and not subject(WEIGHTS, name)
+        }
         for name in (name for name in names if name.startswith(STALE)):
             using = [it for marks, runs in groups if name in marks for it in runs]
             message = (
@@ -54,8 +72,9 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             )
             yield Problem("unpinned-code", "qualified", message, sorted(it.index for it in using))
         if odd := {name: runs for name in names if (runs := _odd_ones(name, groups))}:
+            observed = [marks for marks, _ in groups]
             said = [
-                f"{name} ({_how(name, [marks for marks, _ in groups])}{runs_by_method(results, runs)})"
+                f"{in_words(name)} ({_how(name, observed)}{runs_by_method(results, runs)})"
                 for name, runs in list(odd.items())[:_MOST_NAMED]
             ]
             more = f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else ""
@@ -73,11 +92,7 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
         )
 
 
-# Receipts that say the same of their dependencies.
-_Alike = dict[tuple[int, tuple[tuple[str, str], ...]], list[Signed[Receipt]]]
-
-
-def _odd_ones(name: str, groups: list[tuple[Dependencies, list[Signed[Receipt]]]]) -> list[Signed[Receipt]]:
+def _odd_ones(name: str, groups: list[_Alike]) -> list[Signed[Receipt]]:
     """Those that lack the commonest mark. Marks under different keys differ by nature."""
     first_under: dict[str, str] = {}
     by_mark: dict[str, list[Signed[Receipt]]] = defaultdict(list)
@@ -93,7 +108,10 @@ def _odd_ones(name: str, groups: list[tuple[Dependencies, list[Signed[Receipt]]]
 
 
 def _how(name: str, observed: list[Dependencies]) -> str:
-    """Only the marks of software begin with something that a reader can use: a version."""
+    """Only some marks say something that a reader can use: a version, or a commit on the hub."""
+    if subject(HUB, name):
+        commits = sorted({part[:12] for own in observed if name in own for part in parts(own[name])})
+        return f"commit {' or '.join(commits[:_MOST_NAMED])}; "
     if name != "python" and not name.startswith("package "):
         return ""
     marks = (it for own in observed for it in parts(own.get(name, "")))

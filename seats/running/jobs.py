@@ -3,23 +3,26 @@
 import os
 import tempfile
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 import platformdirs
 
+from ...charter.dependencies import Recorded, library_threads
 from ...charter.goals import wanted_numbers
 from ...charter.items import rows_are_due
 from ...charter.matrix import Matrix
-from ...charter.payloads import Charter, Run
+from ...charter.payloads import Charter, Receipt, Run, Signed
 from ...charter.plan import Plan
 from ...charter.search.matrix import SearchMatrix, is_raced
 from ...charter.search.records import START
-from ...engine import spares
+from ...charter.values import Values, digest
+from ...engine import spares, threads
 from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
-from ...engine.job import Job
+from ...engine.extra import require_engine
+from ...engine.job import Copies, Job
 from ...ledger.errors import InputError, Refused
 from ..store.fetching import Fetcher
 from ..study.artifacts import Artifacts
@@ -34,6 +37,7 @@ from .phases import Phases
 from .rereading import take_up
 
 ExecutorName = Literal["local", "ray", "slurm"]
+_MOST_NAMED = 5
 
 
 class Jobs:
@@ -49,6 +53,8 @@ class Jobs:
             raise Refused(
                 "plan-mode", f"plan {matrix.plan.name} runs elsewhere; report it with `seat submit receipt`"
             )
+        if matrix.plan.engine:
+            require_engine(f"plan {matrix.plan.name}")
         self.matrix, self._study = matrix, study
         self.artifacts = Artifacts(study.folder)
         self.shortened = Shortener(study, matrix.plan.name).shortened
@@ -56,15 +62,23 @@ class Jobs:
         self._scratch = study.home.cache()
         if matrix.plan.engine and not any_engine:
             check_engine(matrix)
-        # Before the data, which may be large and far away.
-        repository = "" if matrix.plan.engine else find_source(study, matrix)
         self._notice = (listener or Listener()).notice
+        self._asked_threads = threads.counts_in(os.environ)
+        for name in threads.VARIABLES:
+            if os.environ.get(name) and name not in self._asked_threads:
+                self._notice(f"{name} is not a positive whole number, so it is not passed on to cells")
         fetcher = Fetcher(study, self._notice)
         self.store = fetcher.store
+        # Before the data, which may be large and far away.
+        repository = "" if matrix.plan.engine else find_source(study, matrix, fetcher.data)
         self._data = {
             name: str(fetcher.data(matrix.plan, name, it.digest)) for name, it in matrix.pins.data.items()
         }
         self._command = {} if matrix.plan.engine else self._for_commands(study, repository)
+        if any_engine and matrix.pins.origins:
+            # `seat clean` spares these weights only while their plan is unfinished, and a replay comes later.
+            weakref.finalize(self, (stack := ExitStack()).close)
+            stack.enter_context(self.artifacts.in_use())
         for origin in matrix.pins.origins:
             if not fetcher.file(origin.weights, f"the weights of receipt {origin.receipt[:12]}"):
                 raise InputError(
@@ -74,6 +88,8 @@ class Jobs:
 
     def _for_commands(self, study: Study, repository: str) -> dict[str, Any]:
         """The fields that are the same in all of a command plan's jobs."""
+        from ...engine.command import other_trees
+
         matrix, plan = self.matrix, self.matrix.plan
         inputs_root, inputs = matching_inputs(study, matrix, repository)
         # It can be hidden only if it is there. An outsider's study may be read-only.
@@ -82,6 +98,11 @@ class Jobs:
         # The usual home too, which may hold other seats' keys.
         homes = [study.home.folder, platformdirs.user_data_path("seatledger")]
         stored = self.store.to_hide() if self.store else []
+        own = [tree.resolve() for tree in working_trees(study, matrix, repository)]
+        others = sorted({tree for root in own for tree in other_trees.listed(root)}.difference(own))
+        hidden = [*homes, *stored, self._scratch, study.folder / "artifacts/local"]
+        # An earlier release may have published the sealed data with the source.
+        hidden += [study.folder / "source"] if plan.sealed else []
         return {
             "command": plan.command,
             "env": plan.env,
@@ -90,15 +111,41 @@ class Jobs:
             "refuses_conflicts": study.read(lambda state: state.rules_of(matrix)).conflicts_are_refused,
             "repository": repository,
             "spares": self._spares(study.own_folder / "spares"),
-            "working_trees": [str(it) for it in working_trees(study, matrix, repository)],
+            "working_trees": list(map(str, own)),
+            "other_trees": list(map(str, others)),
+            "folder_notes": str(study.own_folder / "folders" / digest(plan.name)[:24]),
             "inputs": inputs,
             "inputs_root": str(inputs_root),
             "sealed": {name: self._data[name] for name in plan.sealed},
-            "hidden": [str(it) for it in (*homes, *stored, self._scratch, study.folder / "artifacts/local")],
+            "copies": self._copies(repository, inputs_root, inputs) if plan.sealed else {},
+            "hidden": list(map(str, hidden)),
             "read_only": [str(study.folder)],
             "secret": _secret(study),
             "contained": bool(plan.score_command),
         }
+
+    def _copies(self, repository: str, inputs_root: Path, inputs: dict[str, list[str]]) -> dict[str, Copies]:
+        """They lie among pinned things, so they are found once for all runs."""
+        from ...engine.command.sealed import find_copies
+        from ...engine.command.source import tree_contents
+
+        assert self.matrix.pins.source
+        files = tree_contents(Path(repository), self.matrix.pins.source)
+        found = find_copies(
+            {name: Path(path) for name, path in self._data.items()},
+            self.matrix.plan.sealed,
+            {path: file.digest for path, file in files.items()},
+            {path: inputs_root / path for paths in inputs.values() for path in paths},
+        )
+        for name, copies in found.items():
+            inside = (
+                f"{path} in the data {other!r}" for other, paths in copies.in_data.items() for path in paths
+            )
+            if places := [*copies.paths, *inside]:
+                self._notice(
+                    f"only a command that names the sealed data {name!r} sees its copies: {_some(places)}"
+                )
+        return found
 
     def _spares(self, parent: Path) -> str:
         """Beside the runs' folders, so that a copy moves between them in one step. It goes when this does."""
@@ -117,11 +164,17 @@ class Jobs:
                     f"{why}, so commands run in a private copy: {sealed}any change to the working tree "
                     "meanwhile qualifies the verdict"
                 )
+            elif others := self._command["other_trees"]:
+                listener.notice(
+                    f"commands find the pinned commit in the repository's other working trees too "
+                    f"({_some(others)}), except at a path that the plan names"
+                )
 
     def take_up(self, seat: str, run: Run, job: Job) -> None:
         """Give a claimed run the output that it has under an earlier `read` or on another machine, if any."""
-        take_up(self._study, seat, self.matrix, run, job)
-        take_over(self._study, seat, self.matrix, run, job, self._notice)
+        with self.artifacts.in_use():
+            take_up(self._study, seat, self.matrix, run, job, self._notice)
+            take_over(self._study, seat, self.matrix, run, job, self._notice)
 
     def scratch(self) -> tempfile.TemporaryDirectory[str]:
         """For runs that fill no cell. Like any run's folder, it is hidden from other cells."""
@@ -159,6 +212,7 @@ class Jobs:
         files = matrix.files(run) if isinstance(matrix, SearchMatrix) else {}
         cell, values = matrix.cell(run.cell), matrix.values(run)
         origin = matrix.origin(cell)
+        count, by_library = self._threads(values | {"seed": run.seed, "stage": run.stage}, slot)
         return Job(
             stage=run.stage,
             seed=run.seed,
@@ -166,7 +220,8 @@ class Jobs:
             metric=cell.metric,
             pins=matrix.pins,
             device=slot.device,
-            threads=slot.threads,
+            threads=count,
+            library_threads=by_library,
             folder=str(folder),
             data={
                 name: path
@@ -184,6 +239,23 @@ class Jobs:
             deterministic=matrix.plan.deterministic,
             **self._command,
         )
+
+    def _threads(self, values: Values, slot: Slot) -> tuple[int, dict[str, int]]:
+        asked, env = self._asked_threads, self.matrix.plan.env
+        if registered := {name: env[name] for name in threads.VARIABLES if name in env}:
+            from ...engine.command.arguments import fill_variables
+
+            asked = asked | threads.counts_in(fill_variables(registered, values))
+        return threads.settle(asked, slot.threads)
+
+    def library_threads_of(self, receipt: Signed[Receipt]) -> dict[str, int]:
+        """A replay repeats these, whatever its own user has set."""
+        return self._study.read(lambda state: library_threads(Recorded(state).of(receipt)))
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def _owed(plan: Plan, stage: str) -> Literal["rows", "metric", "nothing"]:

@@ -88,7 +88,7 @@ def file_parcel(study: Study, artifact: Artifact) -> Parcel:
 def unsent(study: Study, store: Backend, plan: str | None) -> list[Parcel]:
     """Of one plan, or of all."""
     held, artifacts = store.sizes(), Artifacts(study.folder)
-    here = {it.name: it.stat().st_size for it in artifacts.files(mirrored=False)}
+    here = {file.name: size for file, size in artifacts.sizes().items()}
 
     def look(state: State) -> tuple[list[Artifact], list[Matrix]]:
         plans = [state.plan(plan)] if plan else state.plans()
@@ -124,10 +124,10 @@ def unsent(study: Study, store: Backend, plan: str | None) -> list[Parcel]:
 def _data(study: Study, matrix: Matrix, held: dict[str, int]) -> Iterator[Parcel]:
     for name, pin in matrix.pins.data.items():
         if matrix.plan.mode != "reported" and contents.data_name(pin.digest) not in held:
-            from ..home.datasets import Datasets
+            from ..study.data import datasets_of
 
             try:
-                path = Datasets(study.home).pinned(matrix.plan, name, pin.digest)
+                path = datasets_of(study).pinned(matrix.plan, name, pin.digest)
                 content = partial(_archive, matrix.plan, path, pin.digest)
             except InputError as error:
                 # Data that is not here is another seat's to send. Data that cannot be read is reported.
