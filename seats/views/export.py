@@ -60,4 +60,5 @@ def export(
             notice(said)
         return chain(first, found)
 
-    return study.read(rows)
+    with artifacts.in_use():
+        return study.read(rows)

@@ -11,6 +11,7 @@ from seatledger.seats import Seat
 from seatledger.seats.study.artifacts import Artifacts
 from seatledger.seats.views.items import rows_of
 from seatledger.seats.views.text import folded
+from seatledger.templates.export import NoRows
 from support import cli, plan, receipt
 
 
@@ -51,8 +52,8 @@ def test_items_are_exported_from_their_files_and_groups_from_the_ledger(ada, stu
 
     ada.submit("receipt", receipt("big") | {"metrics": {}, "items": [*answers, answers[0] | {"seed": [7]}]})
     rows = ada.export("tiny", what="items")
-    assert [{name: it[name] for name in answers[0]} for it in rows] == answers * 2
-    assert (rows[4]["seed"], rows[4]["item_seed"]) == (1, "[7]")
+    assert [{name: it[name] for name in answers[0]} for it in rows] == [*answers, *answers[1:], answers[0]]
+    assert (rows[7]["seed"], rows[7]["item_seed"]) == (1, "[7]")
 
     signed = [it.receipt.payload for it in ada.results("tiny").rows if it.receipt]
     first, second = (study / "artifacts/local" / it.artifacts["reported-items"].digest for it in signed)
@@ -60,7 +61,8 @@ def test_items_are_exported_from_their_files_and_groups_from_the_ledger(ada, stu
     done = cli("export", "--what", "items")
     problems = [it["problem"] for it in csv.DictReader(done.stdout.splitlines())]
     assert problems == ["its files are not on this machine", *[""] * 4] and "1 of 2 runs" in done.stderr
-    assert "sums" in rows_of(Artifacts(study), ada.results("tiny").matrix, replace(signed[1], items=None))
+    with pytest.raises(NoRows, match="sums"):
+        next(rows_of(Artifacts(study), ada.results("tiny").matrix, replace(signed[1], items=None)))
     second.write_bytes(second.read_bytes().replace(b'"b"', b'"c"'))
     with pytest.raises(InputError, match=r"2 of 2 runs.*`groups` needs only the ledger"):
         ada.export(what="items")
