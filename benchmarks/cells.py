@@ -19,7 +19,7 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from seatledger.charter.state import seconds_between
+from seatledger.charter.state.state import seconds_between
 from seatledger.engine.command.phase import CommandPhase
 from seatledger.engine.executors import Slot
 from seatledger.seats import Seat

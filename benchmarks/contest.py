@@ -13,9 +13,9 @@ from unittest import mock
 import expert
 import ordinary
 
-from seatledger.charter.payloads import Device
-from seatledger.charter.plan import Metric, Pins
-from seatledger.engine import trainer
+from seatledger.charter.entries.payloads import Device
+from seatledger.charter.plans.plan import Metric, Pins
+from seatledger.engine.builtin import trainer
 from seatledger.engine.data import prepare
 from seatledger.engine.executors.local.launcher import ENGINE_VARIABLES
 from seatledger.engine.job import Job

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 from contest import IMAGES, contest, ours, stored
 
-from seatledger.engine import trainer
+from seatledger.engine.builtin import trainer
 
 # Three turns of a side make one epoch of minicnn.
 TURN = 45_000 // IMAGES["batch_size"] // 3

@@ -12,9 +12,9 @@ import msgspec
 import torch
 from contest import STORE, heading, job, row
 
-from seatledger.charter.matrix import Matrix
-from seatledger.charter.payloads import Prereg
-from seatledger.charter.plan import Plan
+from seatledger.charter.entries.payloads import Prereg
+from seatledger.charter.plans.matrix import Matrix
+from seatledger.charter.plans.plan import Plan
 from seatledger.engine.training.setup import Setup
 from seatledger.engine.training.step import GraphStepper, Stepper
 from seatledger.engine.x0.agreement import compare_with_cpu

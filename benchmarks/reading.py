@@ -21,11 +21,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from seatledger.charter.payloads import Device
-from seatledger.charter.plan import Items, Metric, Pins, Read
-from seatledger.engine.command.metrics import read_numbers
-from seatledger.engine.command.origins import Origins
-from seatledger.engine.command.written import RunFiles, Written
+from seatledger.charter.entries.payloads import Device
+from seatledger.charter.plans.plan import Items, Metric, Pins, Read
+from seatledger.engine.command.output.metrics import read_numbers
+from seatledger.engine.command.output.origins import Origins
+from seatledger.engine.command.output.written import RunFiles, Written
 from seatledger.engine.job import Job
 
 PATTERN = r"step (?P<step>\d+): loss (?P<loss>\S+) acc (?P<acc>\S+)"

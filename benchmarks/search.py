@@ -18,12 +18,12 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from seatledger.charter.payloads import Candidate, Claim, Device, Evidence, Payload, Receipt
-from seatledger.charter.rules import LATEST
+from seatledger.charter.entries.payloads import Candidate, Claim, Device, Evidence, Payload, Receipt
+from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.entries.values import digest
 from seatledger.charter.search.race import Race
 from seatledger.charter.search.records import START, CandidateRecord, RaceRecord
-from seatledger.charter.state import State
-from seatledger.charter.values import digest
+from seatledger.charter.state.state import State
 from seatledger.seats import Seat
 from seatledger.seats.writing.writer import Draft
 from seatledger.templates.analysis.statistics import ALPHA, paired

@@ -14,11 +14,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from seatledger.charter.payloads import Device
-from seatledger.charter.plan import Metric, Pins
+from seatledger.charter.entries.payloads import Device
+from seatledger.charter.plans.plan import Metric, Pins
+from seatledger.engine.builtin.trainer import run, warm_up
 from seatledger.engine.data import prepare
 from seatledger.engine.job import Job
-from seatledger.engine.trainer import run, warm_up
 
 STEPS = 150
 IMAGES = {"data": "images", "batch_size": 64, "validation_size": 1000, "normalization": "cifar10"}

@@ -28,7 +28,7 @@ from pathlib import Path
 
 import psutil
 
-from seatledger.charter.records import Cadence
+from seatledger.charter.state.records import Cadence
 from seatledger.seats import Seat
 
 ESCAPES = re.compile(r"\x1b\[[0-9;?<>=$ ]*[A-Za-z]")

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import msgspec
 
-from ..charter.values import Number
+from ..charter.entries.values import Number
 from .job import Result
 
 

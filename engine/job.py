@@ -6,11 +6,11 @@ from typing import Literal
 
 import msgspec
 
-from ..charter.dependencies import merged
-from ..charter.payloads import Device, Evidence, ItemSums, Status, Taken
-from ..charter.plan import Items, Metric, Origin, Pins, Read
-from ..charter.values import Number, Scalar, Values
-from . import beside, tree
+from ..charter.entries.payloads import Device, Evidence, ItemSums, Status, Taken
+from ..charter.entries.values import Number, Scalar, Values
+from ..charter.plans.plan import Items, Metric, Origin, Pins, Read
+from ..charter.results.dependencies import merged
+from .files import beside, tree
 
 # In a run's folder: an engine cell's checkpoint and weights, a command's SEAT_OUTPUT, and the log of either.
 CHECKPOINT, WEIGHTS, OUTPUT, LOG = "checkpoint.safetensors", "weights.safetensors", "output", "output.log"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from ..charter.payloads import Verdict
-from ..engine.devices import usable_cores
-from ..engine.extra import DIGITS, TRAINER, require_engine
+from ..charter.entries.payloads import Verdict
+from ..engine.builtin.extra import DIGITS, TRAINER, require_engine
+from ..engine.host.devices import usable_cores
 from ..ledger.errors import InputError
 from ..templates.analysis import grid_edges
 from .inputs.prereg import shipped_plan

@@ -9,9 +9,10 @@ from typing import Literal
 import msgspec
 
 from ..charter.audit.problem import count
-from ..charter.state import State
-from ..engine import devices, extra
+from ..charter.state.state import State
+from ..engine.builtin import extra
 from ..engine.command import sandbox
+from ..engine.host import devices
 from ..ledger.disk import disk_errors
 from ..ledger.errors import InputError, SeatError
 from .home.paths import Home

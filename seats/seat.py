@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
-from ..charter.payloads import Charter, Payload, Prereg, Release, Renew, Role
-from ..charter.records import Lease
-from ..charter.rules import LATEST
-from ..charter.state import State
+from ..charter.entries.payloads import Charter, Payload, Prereg, Release, Renew, Role
+from ..charter.entries.rules import LATEST
+from ..charter.state.records import Lease
+from ..charter.state.state import State
 from ..ledger.disk import disk_errors, is_writable
 from ..ledger.entry import Entry
 from ..ledger.errors import InputError, SeatError, Unavailable
@@ -42,7 +42,7 @@ from .writing.writer import Draft, Writer
 
 if TYPE_CHECKING:
     from ..charter.audit import Audit
-    from ..charter.payloads import Check
+    from ..charter.entries.payloads import Check
     from ..charter.results import Results
     from .home.datasets import Datasets
     from .home.runners import Runner

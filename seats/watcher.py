@@ -9,12 +9,12 @@ import msgspec
 
 from ..charter.admission.review import is_filed
 from ..charter.audit import Audit
-from ..charter.limits import time_limit
-from ..charter.payloads import Finding, Receipt, Round, Severity, Verdict
-from ..charter.records import Case, Lease
-from ..charter.selection import finite
-from ..charter.state import State, seconds_between
-from ..engine import devices
+from ..charter.entries.payloads import Finding, Receipt, Round, Severity, Verdict
+from ..charter.plans.limits import time_limit
+from ..charter.state.records import Case, Lease
+from ..charter.state.selection import finite
+from ..charter.state.state import State, seconds_between
+from ..engine.host import devices
 from ..ledger.disk import disk_errors
 from ..ledger.entry import Entry, now
 from ..ledger.errors import IntegrityError, SeatError, Unavailable

@@ -7,8 +7,8 @@ import msgspec
 from markupsafe import Markup
 from msgspec.structs import replace
 
-from ..charter.overview import Overview, PlanReport, Setting
-from ..charter.records import RoundRecord
+from ..charter.results.overview import Overview, PlanReport, Setting
+from ..charter.state.records import RoundRecord
 from . import export
 from .latex import latex_table
 from .model import Figure, Link, Table

@@ -11,10 +11,10 @@ from functools import partial
 from itertools import chain, islice, zip_longest
 from typing import Literal, TypeVar, cast
 
-from ..charter.payloads import Receipt
+from ..charter.entries.payloads import Receipt
+from ..charter.entries.values import Value, encode, plain, spell
 from ..charter.results import Results, Row
-from ..charter.selection import finite
-from ..charter.values import Value, encode, plain, spell
+from ..charter.state.selection import finite
 from .analysis.curves import read_columns
 from .escaping import spreadsheet
 

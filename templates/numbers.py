@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from ..charter.selection import finite
-from ..charter.values import plain
+from ..charter.entries.values import plain
+from ..charter.state.selection import finite
 
 ABSENT = "–"
 _MAX_EXTRA = 8

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..charter.overview import PlanReport
+from ..charter.results.overview import PlanReport
 from .escaping import key, visible
 from .latex import latex_table
 from .model import Figure, Table

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..charter.audit.problem import count
-from ..charter.matrix import Matrix, Position
-from ..charter.payloads import Receipt
-from ..charter.plan import Stage
+from ..charter.entries.payloads import Receipt
+from ..charter.plans.matrix import Matrix, Position
+from ..charter.plans.plan import Stage
 from .analysis.cells import Summary, Task
 from .analysis.contended import contended_runs
 from .analysis.effects import in_words

@@ -13,12 +13,12 @@ import psutil
 import pynvml
 import pytest
 
-from seatledger.charter.plan import Metric, Pins
+from seatledger.charter.plans.plan import Metric, Pins
 from seatledger.engine.command import pin_source
 from seatledger.engine.command.sandbox import obstacle
-from seatledger.engine.devices import cpu
 from seatledger.engine.events import Advanced
 from seatledger.engine.executors.choice import DeviceRequest
+from seatledger.engine.host.devices import cpu
 from seatledger.engine.job import Job
 
 STAND_INS = Path(__file__).with_name("stand_ins")

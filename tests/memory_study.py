@@ -10,16 +10,17 @@ from pathlib import Path
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from seatledger.charter import overview, payloads, records
 from seatledger.charter.admission import admit
 from seatledger.charter.admission.runs import waiting_for
 from seatledger.charter.audit import audit, check_plan
-from seatledger.charter.plan import Pins, Plan
-from seatledger.charter.results import results
-from seatledger.charter.rules import LATEST
-from seatledger.charter.selection import select, selections_due
-from seatledger.charter.state import State
-from seatledger.charter.values import encode
+from seatledger.charter.entries import payloads
+from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.entries.values import encode
+from seatledger.charter.plans.plan import Pins, Plan
+from seatledger.charter.results import overview, results
+from seatledger.charter.state import records
+from seatledger.charter.state.selection import select, selections_due
+from seatledger.charter.state.state import State
 from seatledger.ledger.entry import sign
 from seatledger.ledger.keys import Signer
 from seatledger.ledger.merkle import Tree

@@ -1,6 +1,6 @@
 """A study that follows the released rules 2, for the present code to work in."""
 
-from seatledger.charter.payloads import Charter
+from seatledger.charter.entries.payloads import Charter
 from seatledger.seats import Seat
 from seatledger.seats.home.paths import Home
 from seatledger.seats.study.create import found

@@ -3,11 +3,11 @@
 import msgspec
 from cells import job
 
-from seatledger.charter.plan import Items, Metric, Read
-from seatledger.engine.command.advice import numbers_seen
-from seatledger.engine.command.metrics import read_numbers
-from seatledger.engine.command.origins import Origins
-from seatledger.engine.command.written import RunFiles, Written
+from seatledger.charter.plans.plan import Items, Metric, Read
+from seatledger.engine.command.output.advice import numbers_seen
+from seatledger.engine.command.output.metrics import read_numbers
+from seatledger.engine.command.output.origins import Origins
+from seatledger.engine.command.output.written import RunFiles, Written
 
 
 class Output:

@@ -2,7 +2,7 @@
 
 import itertools
 
-from seatledger.charter.rules import LATEST
+from seatledger.charter.entries.rules import LATEST
 from seatledger.charter.search.race import Race
 from seatledger.charter.search.records import RaceRecord
 from support import git

@@ -10,9 +10,18 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from seatledger.charter.payloads import Artifact, Check, Claim, Device, Evidence, Prereg, Receipt, Unseal
-from seatledger.charter.plan import DataPin, NetworkPin, Pins, Plan, Source
-from seatledger.charter.values import digest, encode
+from seatledger.charter.entries.payloads import (
+    Artifact,
+    Check,
+    Claim,
+    Device,
+    Evidence,
+    Prereg,
+    Receipt,
+    Unseal,
+)
+from seatledger.charter.entries.values import digest, encode
+from seatledger.charter.plans.plan import DataPin, NetworkPin, Pins, Plan, Source
 from seatledger.ledger import entry as entries
 from seatledger.ledger.merkle import Tree, leaf_hash
 

@@ -12,8 +12,8 @@ import pytest
 
 from seatledger.charter import admission
 from seatledger.charter.audit.receipts import RECEIPT_CHECKS
-from seatledger.charter.payloads import KINDS, Charter
-from seatledger.charter.plan import Plan
+from seatledger.charter.entries.payloads import KINDS, Charter
+from seatledger.charter.plans.plan import Plan
 from seatledger.seats import Seat
 from seatledger.seats.cli import seat as group
 from support import ROOT, shell

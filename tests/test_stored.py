@@ -6,7 +6,7 @@ import shutil
 import msgspec
 import pytest
 
-from seatledger.charter.versions import payload_types
+from seatledger.charter.entries.versions import payload_types
 from seatledger.seats import Seat
 from support import ROOT
 
@@ -62,7 +62,7 @@ def test_a_study_with_every_kind_of_entry_of_rules_2(study):
 
 @pytest.mark.parametrize("rules", [1, 2])
 def test_the_payloads_of_released_rules_never_change(rules):
-    """If this fails, mark the new field or kind with its version, as charter/versions.py says."""
+    """If this fails, mark the new field or kind with its version, as charter/entries/versions.py says."""
     kinds = payload_types(rules)
     schemas, types = msgspec.json.schema_components(kinds.values())
     for each in types.values():

@@ -13,7 +13,7 @@ import tomllib
 import pytest
 
 from scripts import COUNTER, EVALUATE, TRAIN, script, started, statuses, stop_once_started
-from seatledger.charter.payloads import Charter
+from seatledger.charter.entries.payloads import Charter
 from seatledger.seats import InputError, Refused, Seat
 from support import ROOT, cli, commit_code, force, git, plan, problems, receipt, shell, signer_of
 
@@ -150,7 +150,7 @@ def test_an_index_does_not_outlive_the_rules_code(ada, tmp_path):
         shutil.copytree(ROOT / package, tmp_path / "copy/seatledger" / package)
     copy = {"env": {"PYTHONPATH": str(tmp_path / "copy")}}
     assert len(cli("status", "--json", **copy).json["plans"]) == 1
-    rules = tmp_path / "copy/seatledger/charter/rules.py"
+    rules = tmp_path / "copy/seatledger/charter/entries/rules.py"
     rules.write_text(rules.read_text().replace("axes=16", "axes=1"))
     assert cli("status", "--json", **copy).json["plans"] == []
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from seatledger.charter.payloads import Device
-from seatledger.charter.plan import Metric, Pins
-from seatledger.engine import pins, trainer
+from seatledger.charter.entries.payloads import Device
+from seatledger.charter.plans.plan import Metric, Pins
+from seatledger.engine.builtin import pins, trainer
 from seatledger.engine.data.images import from_parts, save_images
 from seatledger.engine.data.text import save_text
 from seatledger.engine.job import Job

@@ -28,7 +28,7 @@ from msgspec import Raw
 
 from ...ledger.entry import MAX_BYTES, Entry, NewerFormat, too_large
 from .. import Refused
-from ..payloads import (
+from ..entries.payloads import (
     Approve,
     Candidate,
     Charter,
@@ -42,12 +42,12 @@ from ..payloads import (
     Unseal,
     Withdraw,
 )
-from ..records import Activity, Effect, Founding, PlanRecord, Refusal, Touch, ordinal
-from ..rules import HOW_TO_UPGRADE, LATEST
+from ..entries.rules import HOW_TO_UPGRADE, LATEST
+from ..entries.values import encode
+from ..entries.versions import decoder
 from ..search.records import RaceRecord
-from ..state import State, as_signed
-from ..values import encode
-from ..versions import decoder
+from ..state.records import Activity, Effect, Founding, PlanRecord, Refusal, Touch, ordinal
+from ..state.state import State, as_signed
 from . import gates, governance, messages, plans, requests, review, runs, samples, searches, stamps
 from .concerns import touches
 

@@ -1,8 +1,8 @@
 """How many attempts a run has left, and what it takes to give it more."""
 
-from ..matrix import Matrix
-from ..records import RunRecord
-from ..state import State
+from ..plans.matrix import Matrix
+from ..state.records import RunRecord
+from ..state.state import State
 
 
 def attempts_left(state: State, matrix: Matrix, record: RunRecord) -> int:

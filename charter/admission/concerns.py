@@ -5,10 +5,10 @@ A change of seats affects none: a check asks only whether a seat had been revoke
 
 from collections.abc import Iterator
 
-from ..payloads import Charter, Payload, Prereg, Recover, Ruling, Signed
-from ..plan import Plan
-from ..records import Case, PlanRecord, Touch, ordinal
-from ..state import State
+from ..entries.payloads import Charter, Payload, Prereg, Recover, Ruling, Signed
+from ..plans.plan import Plan
+from ..state.records import Case, PlanRecord, Touch, ordinal
+from ..state.state import State
 from .messages import locate
 
 

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from .. import Refused
-from ..payloads import Approve, Check, Device, Prereg, Signed
-from ..records import Attempt, DeviceCheck, DeviceChecks, Effect, Gate, Hold, PlanRecord, Touch, Usage
-from ..state import State, seconds_between
-from ..values import digest
+from ..entries.payloads import Approve, Check, Device, Prereg, Signed
+from ..entries.values import digest
+from ..state.records import Attempt, DeviceCheck, DeviceChecks, Effect, Gate, Hold, PlanRecord, Touch, Usage
+from ..state.state import State, seconds_between
 from .plans import check_not_withdrawn
 
 

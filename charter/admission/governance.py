@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from ...ledger.keys import key_bytes
 from .. import Refused
-from ..payloads import ROLES, Charter, Recover, SeatChange, Signed
-from ..records import Effect, Founding, Member
-from ..state import State
-from ..values import SEAT_NAME
+from ..entries.payloads import ROLES, Charter, Recover, SeatChange, Signed
+from ..entries.values import SEAT_NAME
+from ..state.records import Effect, Founding, Member
+from ..state.state import State
 from .stamps import check_authority
 
 # In these URLs what stands before an "@" is the name of a user or a container. In others it may be a token.

@@ -1,9 +1,9 @@
 """Notes, and what all entries that speak to a seat or of another entry share."""
 
 from .. import Refused
-from ..payloads import Note, Signed
-from ..records import Effect, Mailbox
-from ..state import State
+from ..entries.payloads import Note, Signed
+from ..state.records import Effect, Mailbox
+from ..state.state import State
 
 MAILBOX_SIZE = 10
 

@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from .. import InputError, Refused
-from ..affects import CODE, NOTHING, POLICY, READING, REVISION, TEST_CODE, TRAINING
-from ..diff import Diff
-from ..matrix import Leg, Matrix, Picks
-from ..payloads import Prereg, Selection, Signed, Withdraw
-from ..plan import Plan, Stage, network_key
-from ..records import Effect, PlanRecord, Revision, RunRecord, Seal, Touch
-from ..rules import Rules
-from ..state import State, is_picked, picks_of
-from ..validate import validate
-from ..values import describe, identity, spell
+from ..entries.payloads import Prereg, Selection, Signed, Withdraw
+from ..entries.rules import Rules
+from ..entries.values import describe, identity, spell
+from ..plans.affects import CODE, NOTHING, POLICY, READING, REVISION, TEST_CODE, TRAINING
+from ..plans.diff import Diff
+from ..plans.matrix import Leg, Matrix, Picks
+from ..plans.plan import Plan, Stage, network_key
+from ..plans.validate import validate
+from ..state.records import Effect, PlanRecord, Revision, RunRecord, Seal, Touch
+from ..state.state import State, is_picked, picks_of
 
 
 def register(state: State, entry: Signed[Prereg], draft: PlanRecord | None) -> PlanRecord:

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from .. import Refused
-from ..payloads import ROLES, Request, Response, Signed, Take
-from ..records import Drop, Effect, Member, OpenRequest, ordinal
-from ..state import State
+from ..entries.payloads import ROLES, Request, Response, Signed, Take
+from ..state.records import Drop, Effect, Member, OpenRequest, ordinal
+from ..state.state import State
 from .messages import delivered, locate
 
 

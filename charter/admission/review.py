@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from .. import Refused
-from ..payloads import (
+from ..entries.payloads import (
     Approve,
     Candidate,
     Check,
@@ -23,7 +23,9 @@ from ..payloads import (
     Signed,
     Withdraw,
 )
-from ..records import (
+from ..entries.values import digest
+from ..search.matrix import is_raced
+from ..state.records import (
     Activity,
     Cadence,
     Case,
@@ -40,9 +42,7 @@ from ..records import (
     Touch,
     ordinal,
 )
-from ..search.matrix import is_raced
-from ..state import State, seconds_between
-from ..values import digest
+from ..state.state import State, seconds_between
 from . import requests
 from .messages import locate
 from .runs import reopened, without_receipt, without_selection

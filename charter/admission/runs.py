@@ -3,9 +3,24 @@
 from msgspec.structs import replace
 
 from .. import Refused
-from ..matrix import Leg, Matrix
-from ..payloads import Claim, Receipt, Release, Renew, Retry, Run, RunPayload, Selection, Signed, Stop, Unseal
-from ..records import (
+from ..entries.payloads import (
+    Claim,
+    Receipt,
+    Release,
+    Renew,
+    Retry,
+    Run,
+    RunPayload,
+    Selection,
+    Signed,
+    Stop,
+    Unseal,
+)
+from ..entries.rules import HOW_TO_UPGRADE
+from ..entries.values import digest, nearest
+from ..plans.matrix import Leg, Matrix
+from ..search.matrix import is_raced
+from ..state.records import (
     Attempt,
     Blocked,
     Drop,
@@ -20,11 +35,8 @@ from ..records import (
     Stored,
     Touch,
 )
-from ..rules import HOW_TO_UPGRADE
-from ..search.matrix import is_raced
-from ..selection import select
-from ..state import State, is_picked, picks_of, runs_left
-from ..values import digest, nearest
+from ..state.selection import select
+from ..state.state import State, is_picked, picks_of, runs_left
 from . import gates
 from .attempts import attempts_left, is_blocked, ran_out_under_rules_1
 from .plans import check_not_withdrawn, count_settled, test_sets

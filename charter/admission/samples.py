@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from .. import Refused
-from ..payloads import Sample, Signed
-from ..records import Drawn, Effect, PlanRecord, Replayed, Touch, ordinal
-from ..state import State
+from ..entries.payloads import Sample, Signed
+from ..state.records import Drawn, Effect, PlanRecord, Replayed, Touch, ordinal
+from ..state.state import State
 
 
 def sample(state: State, entry: Signed[Sample]) -> list[Effect]:

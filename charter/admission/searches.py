@@ -10,18 +10,18 @@ from typing import Any
 from msgspec.structs import replace
 
 from .. import InputError, Refused
-from ..diff import Diff
-from ..payloads import Candidate, Claim, Conclude, Prereg, Receipt, Ruling, Share, Signed
-from ..records import Case, Drop, Effect, Filed, PlanRecord, Revision, RunRecord, Stored, Touch
-from ..rules import HOW_TO_UPGRADE
+from ..entries.payloads import Candidate, Claim, Conclude, Prereg, Receipt, Ruling, Share, Signed
+from ..entries.rules import HOW_TO_UPGRADE
+from ..entries.values import digest, identity
+from ..plans.diff import Diff
 from ..search.changes import is_editable
 from ..search.matrix import CONFIRM, RACE, SearchMatrix, is_raced
 from ..search.race import Race
 from ..search.records import START, CandidateRecord, Draw, RaceRecord, TeamKey, candidate_key
 from ..search.validate import broken_limit, check_settings
-from ..selection import finite
-from ..state import State
-from ..values import digest, identity
+from ..state.records import Case, Drop, Effect, Filed, PlanRecord, Revision, RunRecord, Stored, Touch
+from ..state.selection import finite
+from ..state.state import State
 from . import gates, plans, review, runs
 
 MOST_PENDING = 100

@@ -3,9 +3,9 @@
 from urllib.parse import urlsplit
 
 from .. import Refused
-from ..payloads import Signed, Stamp
-from ..records import Effect, FirstStamp, Stamped, Touch, ordinal
-from ..state import State
+from ..entries.payloads import Signed, Stamp
+from ..state.records import Effect, FirstStamp, Stamped, Touch, ordinal
+from ..state.state import State
 from .messages import locate
 
 

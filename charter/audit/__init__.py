@@ -9,10 +9,10 @@ from collections.abc import Iterable, Mapping
 import msgspec
 from msgspec.structs import replace
 
-from ..payloads import Verdict
-from ..records import Stored
+from ..entries.payloads import Verdict
 from ..results import Results
-from ..state import State
+from ..state.records import Stored
+from ..state.state import State
 from . import study
 from .plan import PLAN_CHECKS, SEARCH_CHECKS
 from .problem import LEVELS, Problem, verdict

@@ -4,7 +4,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..dependencies import (
+from ..entries.payloads import Receipt, Signed
+from ..entries.values import spell
+from ..results import Results
+from ..results.dependencies import (
     FOLDER,
     HUB,
     STALE,
@@ -18,10 +21,7 @@ from ..dependencies import (
     parts,
     subject,
 )
-from ..payloads import Receipt, Signed
-from ..results import Results
-from ..state import State
-from ..values import spell
+from ..state.state import State
 from .problem import Problem, by_method, count
 
 _MOST_NAMED = 12

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from ..admission.gates import device_checks
-from ..contention import is_contended
-from ..records import DeviceChecks
 from ..results import Results
-from ..state import State
+from ..results.contention import is_contended
+from ..state.records import DeviceChecks
+from ..state.state import State
 from .problem import Problem, count
 
 

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..admission.plans import test_sets
-from ..attempts import Setback, incidents
-from ..code_versions import code_versions
-from ..corrections import carried_over
-from ..payloads import Stop
+from ..entries.payloads import Stop
 from ..results import Results
-from ..state import State
+from ..results.attempts import Setback, incidents
+from ..results.code_versions import code_versions
+from ..results.corrections import carried_over
+from ..state.state import State
 from .problem import Problem, by_method, count
 
 _SETBACKS: dict[Setback, tuple[str, str, str]] = {

@@ -4,10 +4,10 @@ import hashlib
 import tarfile
 from collections.abc import Iterator
 
-from ..payloads import Receipt, Signed
+from ..entries.payloads import Receipt, Signed
 from ..results import Results, Row
-from ..selection import finite
-from ..state import State
+from ..state.selection import finite
+from ..state.state import State
 from .problem import Problem, count
 
 # Weights are an archive of all that training wrote, and an archive of nothing is one record of zeros.

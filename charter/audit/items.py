@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..items import mismatch, rows_are_due, same_items
-from ..matrix import Matrix
-from ..payloads import Receipt, Signed
+from ..entries.payloads import Receipt, Signed
+from ..plans.matrix import Matrix
 from ..results import Results, Row
-from ..state import State
+from ..results.items import mismatch, rows_are_due, same_items
+from ..state.state import State
 from .problem import Problem, count
 
 

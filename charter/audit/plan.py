@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 
 from ..admission.samples import awaiting_replay, replays_owed
-from ..payloads import Receipt, Signed
-from ..replays import RESUMED, Replays
+from ..entries.payloads import Receipt, Signed
 from ..results import Results
+from ..results.replays import RESUMED, Replays
 from ..search.confirmation import without_the_race
-from ..selection import finite
-from ..state import State, runs_left, seconds_between
+from ..state.selection import finite
+from ..state.state import State, runs_left, seconds_between
 from . import commands, devices, disclosures, held_out, reading, searches, threads
 from .items import item_sets
 from .problem import Problem, count

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from ..payloads import Verdict
+from ..entries.payloads import Verdict
 
 # The verdict that a problem brings about. What is only "noted" leaves an audit clean.
 Level = Literal["rejected", "incomplete", "qualified", "noted"]

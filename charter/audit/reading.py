@@ -3,15 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 
-from ..affects import READING
-from ..corrections import corrected_rows
-from ..diff import Diff
-from ..payloads import LAST_OF_SEVERAL, Receipt, Run, Signed
+from ..entries.payloads import LAST_OF_SEVERAL, Receipt, Run, Signed
+from ..entries.rules import HOW_TO_UPGRADE
+from ..entries.values import digest, spell
+from ..plans.affects import READING
+from ..plans.diff import Diff
 from ..results import Results
-from ..rules import HOW_TO_UPGRADE
-from ..selection import finite
-from ..state import State
-from ..values import digest, spell
+from ..results.corrections import corrected_rows
+from ..state.selection import finite
+from ..state.state import State
 from .commands import counted_receipts, runs_by_method
 from .problem import Problem, by_method, count
 

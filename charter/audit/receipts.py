@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from ..limits import time_limit
-from ..payloads import Receipt
-from ..plan import network_key
-from ..records import Attempt
+from ..entries.payloads import Receipt
+from ..entries.values import digest
+from ..plans.limits import time_limit
+from ..plans.plan import network_key
 from ..results import Results, Row
-from ..selection import finite
-from ..state import State
-from ..values import digest
+from ..state.records import Attempt
+from ..state.selection import finite
+from ..state.state import State
 from .items import item_means
 
 ReceiptCheck = Callable[[State, Results, Row, Receipt], Iterator[str]]

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ..attempts import incidents
+from ..entries.values import digest
 from ..results import Results
+from ..results.attempts import incidents
 from ..search.matrix import CONFIRM
 from ..search.records import START
 from ..search.validate import broken_limit
-from ..state import State
-from ..values import digest
+from ..state.state import State
 from .problem import Problem, count
 
 

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ...ledger.mirrored import LARGEST_FILE
 from ..admission.review import missed_rounds, unanswered
-from ..payloads import Recover
-from ..records import Cadence, Case, Refusal, Stored
-from ..state import State
+from ..entries.payloads import Recover
+from ..state.records import Cadence, Case, Refusal, Stored
+from ..state.state import State
 from .problem import Problem, count
 
 # An auditor's word settles these. The other checks are arithmetic, which no dismissal can change.

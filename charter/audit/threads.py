@@ -8,12 +8,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..dependencies import Recorded, library_threads
-from ..payloads import Receipt, Signed
-from ..plan import Plan
+from ..entries.payloads import Receipt, Signed
+from ..entries.values import spell
+from ..plans.plan import Plan
 from ..results import Results
-from ..state import State
-from ..values import spell
+from ..results.dependencies import Recorded, library_threads
+from ..state.state import State
 from .commands import runs_by_method
 from .problem import Problem, count
 

@@ -13,7 +13,7 @@ from typing import Literal
 import msgspec
 
 from .. import InputError
-from ..plan import Plan, Source
+from ..plans.plan import Plan, Source
 
 MOST_FILES, MOST_BYTES = 200, 8 << 20
 # difflib can take time that grows with the square of a file's length.

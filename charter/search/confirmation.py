@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from ..matrix import Matrix
-from ..payloads import Run
-from ..plan import Prediction
+from ..entries.payloads import Run
+from ..plans.matrix import Matrix
+from ..plans.plan import Prediction
 from ..results import Results
 from .matrix import AXIS, CONFIRM
 from .records import START

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from ..matrix import Cell, Matrix, Picks, Position
-from ..payloads import Candidate, Prereg, Run
-from ..plan import Search, Stage
-from ..values import Values
+from ..entries.payloads import Candidate, Prereg, Run
+from ..entries.values import Values
+from ..plans.matrix import Cell, Matrix, Picks, Position
+from ..plans.plan import Search, Stage
 from .records import START, candidate_name
 
 AXIS, RACE, CONFIRM = "candidate", "search", "confirm"

@@ -17,7 +17,7 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from ..rules import RaceRules
+from ..entries.rules import RaceRules
 from .records import START, CandidateRecord, Draw, RaceRecord, Standing, candidate_key, candidate_name
 
 _LATEST_KEPT = 8

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from ..records import Record, ordinal
+from ..state.records import Record, ordinal
 
 START = 0
 Standing = Literal["pending", "promoted", "dropped", "crashed"]

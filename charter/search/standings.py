@@ -4,9 +4,9 @@ import math
 
 import msgspec
 
-from ..payloads import Candidate, Signed
-from ..records import PlanRecord, RunRecord
-from ..state import State
+from ..entries.payloads import Candidate, Signed
+from ..state.records import PlanRecord, RunRecord
+from ..state.state import State
 from .matrix import RACE, SearchMatrix
 from .race import mean
 from .records import START, CandidateRecord, RaceRecord

@@ -3,10 +3,10 @@
 import math
 
 from .. import InputError
-from ..plan import Plan, Range, Search
-from ..rules import RaceRules
-from ..selection import finite
-from ..values import Number, Value, Values, identity, nearest, spell
+from ..entries.rules import RaceRules
+from ..entries.values import Number, Value, Values, identity, nearest, spell
+from ..plans.plan import Plan, Range, Search
+from ..state.selection import finite
 
 _NOT_IN_A_SEARCH = (
     "axes",

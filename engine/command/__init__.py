@@ -1,9 +1,9 @@
 """Any program as a cell: pinning its source, filling in its arguments and reading what it leaves."""
 
 from .arguments import check_placeholders
-from .metrics import check_reads
-from .source import changed_files, check_source, export_source, pin_source
-from .working_tree import input_digest, input_files
+from .code.source import changed_files, check_source, export_source, pin_source
+from .code.working_tree import input_digest, input_files
+from .output.metrics import check_reads
 
 __all__ = [
     "changed_files",

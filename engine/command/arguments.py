@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from ...charter import InputError
-from ...charter.matrix import Matrix
-from ...charter.payloads import Prereg
-from ...charter.plan import Plan
-from ...charter.values import Value, Values, describe, nearest, spell
+from ...charter.entries.payloads import Prereg
+from ...charter.entries.values import Value, Values, describe, nearest, spell
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan
 
 # With a format such as `:.3f`, so that one is refused and not passed on unfilled.
 _NAME = r"\w[\w .-]*(?::[.\d]\w*[defg])?"

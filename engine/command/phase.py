@@ -10,27 +10,27 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...charter.dependencies import merged
-from ...charter.payloads import Evidence
-from ...charter.values import Number, digest, encode
-from .. import beside
-from ..environment import inspect
+from ...charter.entries.payloads import Evidence
+from ...charter.entries.values import Number, digest, encode
+from ...charter.results.dependencies import merged
 from ..errors import OutputError, SetupError, reason, writing
-from ..inputs import pinned_inputs, raw_data
+from ..files import beside
+from ..files.inputs import pinned_inputs, raw_data
+from ..host.environment import inspect
 from ..job import ENVIRONMENT, LOG, OUTPUT, Job, Result, checkpoint_files
 from ..reading.formats import needs_no_pattern
 from ..reading.numbers import Numbers
-from .advice import numbers_seen, rows_seen, wanted_account, wanted_files
 from .arguments import data_variable, fill, fill_variables, places
-from .dependencies import observe
-from .folders import Folders
-from .hub import hub_commits
-from .kept import Kept
-from .metrics import METRICS, Unsettled, UnusableRows, read_numbers, tracker_variables
-from .origins import Part
+from .observing.dependencies import observe
+from .observing.folders import Folders
+from .observing.hub import hub_commits
+from .output.advice import numbers_seen, rows_seen, wanted_account, wanted_files
+from .output.kept import Kept
+from .output.metrics import METRICS, Unsettled, UnusableRows, read_numbers, tracker_variables
+from .output.origins import Part
+from .output.witness import MOST_WATCHED, Witness
+from .output.written import RunFiles, Written
 from .view import View
-from .witness import MOST_WATCHED, Witness
-from .written import RunFiles, Written
 
 _FOLLOWED_BYTES = 1 << 20
 _IS_KEPT = (

@@ -10,19 +10,19 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...charter import InputError
-from ...charter.plan import Source
+from ...charter.entries.values import digest
+from ...charter.plans.plan import Source
 from ...charter.search.changes import unpack
-from ...charter.values import digest
-from .. import beside, tree
 from ..errors import SetupError, needing, writing
-from ..inputs import SOURCE_IS_GONE
+from ..files import beside, tree
+from ..files.inputs import SOURCE_IS_GONE
 from ..job import Job
-from . import history, other_trees, working_tree
 from .arguments import names_in
-from .candidate import lay_over
-from .named import named_by
+from .code import history, other_trees, working_tree
+from .code.candidate import lay_over
+from .code.source import check_out
+from .observing.named import named_by
 from .sandbox import PRIVATE_FOLDER, Sandbox, obstacle
-from .source import check_out
 
 # bubblewrap reads the whole table of mounts again for each one that it adds.
 _MOST_MOUNTED = 128

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...charter import InputError, Unavailable
-from ...charter.values import nearest
-from .. import extra
+from ...charter.entries.values import nearest
+from ..builtin import extra
 from .credits import DIGITS, PYDOC
 from .files import sha256
 from .formats import prepare

@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from ...charter import InputError
-from ...charter.plan import DataPin
-from ...charter.values import digest
+from ...charter.entries.values import digest
+from ...charter.plans.plan import DataPin
 
 MAX_BYTES = 2**31
 MAX_FILES = 1_000_000

@@ -24,8 +24,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from ...charter import InputError, Unavailable
-from ...charter.plan import DataPin
-from ...charter.values import digest
+from ...charter.entries.values import digest
+from ...charter.plans.plan import DataPin
 from .findings import Findings
 
 Kind = Literal["images", "text"]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 
 from ...charter import InputError
-from ...charter.payloads import Device
-from ...charter.values import nearest
+from ...charter.entries.payloads import Device
+from ...charter.entries.values import nearest
 from .base import Executor, Slot
 from .choice import DeviceRequest, Policy
 from .local.executor import LocalExecutor

@@ -6,7 +6,7 @@ from typing import Self
 
 import msgspec
 
-from ...charter.payloads import Device
+from ...charter.entries.payloads import Device
 from ..events import Event
 from ..job import Job
 

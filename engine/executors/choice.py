@@ -7,8 +7,8 @@ from typing import Literal
 import msgspec
 
 from ...charter import InputError, Unavailable
-from ...charter.payloads import Device
-from ..devices import cpu, label, usable_by_torch, usable_cores, visible_gpus
+from ...charter.entries.payloads import Device
+from ..host.devices import cpu, label, usable_by_torch, usable_cores, visible_gpus
 
 Policy = Literal["any", "cpu", "gpu"]
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
-from ...charter.values import LARGEST_EXACT, Number, Scalar, spell
+from ...charter.entries.values import LARGEST_EXACT, Number, Scalar, spell
 from .blocks import HIDDEN, Block
 
 # How tables say that a value was not measured.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...charter.payloads import LAST_OF_SEVERAL
-from ...charter.plan import Combine, Metric, Read
-from ...charter.values import Number, nearest
+from ...charter.entries.payloads import LAST_OF_SEVERAL
+from ...charter.entries.values import Number, nearest
+from ...charter.plans.plan import Combine, Metric, Read
 from .blocks import HIDDEN, Block, Damage
 from .cells import picked
 from .errors import Conflict, Unreadable

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...charter.plan import Items
-from ...charter.values import nearest
+from ...charter.entries.values import nearest
+from ...charter.plans.plan import Items
 from .blocks import Block, OnDamage, Row, flat
 from .cells import picked
 from .errors import Unreadable

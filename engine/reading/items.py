@@ -20,10 +20,10 @@ import numpy
 from numpy.typing import NDArray
 
 from ...charter.audit.problem import count
-from ...charter.items import DIGITS, LARGEST_SUM
-from ...charter.payloads import ItemSums
-from ...charter.plan import Items
-from ...charter.values import LARGEST_EXACT, Number, encode, nearest
+from ...charter.entries.payloads import ItemSums
+from ...charter.entries.values import LARGEST_EXACT, Number, encode, nearest
+from ...charter.plans.plan import Items
+from ...charter.results.items import DIGITS, LARGEST_SUM
 from .blocks import MOST_CELLS, MOST_ROWS, Block, Row
 from .cells import measured
 from .errors import Unreadable

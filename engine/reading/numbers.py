@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from ...charter.payloads import ItemSums, Taken
-from ...charter.values import Number, encode
+from ...charter.entries.payloads import ItemSums, Taken
+from ...charter.entries.values import Number, encode
 from .errors import Conflict, Unreadable
 
 # A receipt holds two sets of metrics, within the size limit of one entry.

@@ -8,7 +8,7 @@ from itertools import compress, groupby, islice
 from operator import lt
 from typing import Any, NamedTuple
 
-from ...charter.values import Number
+from ...charter.entries.values import Number
 from .blocks import HIDDEN, Block
 from .cells import Measured, measured
 from .spool import Spool, Spooled

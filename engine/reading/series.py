@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import accumulate, chain, compress, count, groupby, islice, pairwise
 from typing import Any, NamedTuple
 
-from ...charter.payloads import Taken
-from ...charter.plan import Combine, Metric
-from ...charter.values import Number
+from ...charter.entries.payloads import Taken
+from ...charter.entries.values import Number
+from ...charter.plans.plan import Combine, Metric
 from .blocks import HIDDEN
 from .errors import Conflict, Unreadable
 from .ordering import ORDINAL, Point, ordered

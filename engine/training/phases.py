@@ -5,8 +5,8 @@ import math
 
 import msgspec
 
-from ..clock import own_clock
 from ..errors import writing
+from ..host.clock import own_clock
 from ..job import CHECKPOINT, WEIGHTS, Job, OnStep, Result
 from . import summary, tensors, weights
 from .evaluate import chance, evaluate

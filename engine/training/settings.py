@@ -10,7 +10,7 @@ from msgspec import Meta
 from ... import adapters
 from ...adapters.catalog import NETWORKS, RULES
 from ...charter import InputError
-from ...charter.values import LARGEST_EXACT, Value, Values, nearest, spell
+from ...charter.entries.values import LARGEST_EXACT, Value, Values, nearest, spell
 
 MAX_STEPS = 10_000_000
 

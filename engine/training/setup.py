@@ -10,10 +10,10 @@ import torch
 from ... import adapters
 from ...adapters.alignment import measure_alignment
 from ...charter import InputError
-from ...charter.payloads import Evidence
-from ...charter.values import digest
+from ...charter.entries.payloads import Evidence
+from ...charter.entries.values import digest
 from ..data.store import SplitName
-from ..inputs import load_data
+from ..files.inputs import load_data
 from ..job import CHECKPOINT, Job
 from . import tensors, weights
 from .course import fit

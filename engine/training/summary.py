@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from ...adapters import Rule
-from ...charter.values import Number
+from ...charter.entries.values import Number
 from .course import spaced
 from .evaluate import Evaluation, chance
 from .train import Journal

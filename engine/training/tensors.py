@@ -11,7 +11,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ...charter.values import encode
+from ...charter.entries.values import encode
 from ..errors import writing
 
 Note = TypeVar("Note")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.payloads import Status
-from ..clock import Waiting
+from ...charter.entries.payloads import Status
+from ..host.clock import Waiting
+from ..host.signals import noting_stops
 from ..job import Job, OnStep
-from ..signals import noting_stops
 from . import tensors
 from .endpoint import Endpoint
 from .evaluate import Evaluation, evaluate

@@ -17,7 +17,7 @@ from torch import Tensor
 from ...adapters import Rule, Settings
 from ...adapters.parts import Embedding, Wiring
 from ...charter import InputError
-from ...charter.plan import Origin
+from ...charter.plans.plan import Origin
 from . import weights
 
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ...adapters import Network, build_network, build_rule
-from ...charter.values import Values, digest
-from ..measured import Measured
+from ...charter.entries.values import Values, digest
+from ..builtin.measured import Measured
 from ..training import weights
 from ..training.hardware import open_device
 from ..training.settings import Settings, parse

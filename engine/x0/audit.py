@@ -9,7 +9,7 @@ import torch
 from ...adapters.catalog import RULES
 from ...adapters.registry import rule_spec
 from ...adapters.specs import SpecError
-from ..measured import Measured
+from ..builtin.measured import Measured
 from . import counters, equations, isolation
 from .case import NETWORKS, Case
 

@@ -30,7 +30,7 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             if ctx.resilient_parsing:
                 return None
-            from ...charter.values import nearest
+            from ...charter.entries.values import nearest
 
             raise click.UsageError(f"no such command {cmd_name!r}; {nearest(cmd_name, _MODULES)}", ctx)
         command: click.Command = getattr(import_module(f".{_MODULES[cmd_name]}", __name__), cmd_name)

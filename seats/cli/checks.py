@@ -178,7 +178,7 @@ def replay(
 
 
 def _replay_lines(it: "Replayed") -> list[str]:
-    from ...charter.replays import RESUMED
+    from ...charter.results.replays import RESUMED
 
     outcome = ("agrees exactly" if it.exact else "agrees within the tolerance") if it.agrees else "DISAGREES"
     outcome += ", on other code than the receipt's" if it.other_code else ""

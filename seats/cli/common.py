@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from ...charter.values import encode
+from ...charter.entries.values import encode
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError, SeatError
 from ..running.listener import Listener

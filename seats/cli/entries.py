@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from ...charter.admission import gates
-from ...charter.payloads import Prereg
+from ...charter.entries.payloads import Prereg
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..inputs.parse import kind_named

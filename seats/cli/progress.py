@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from ...charter.payloads import Progress as CellProgress
+from ...charter.entries.payloads import Progress as CellProgress
 from ..running.listener import Listener
 from ..views.text import one_line, printable, progress_in_words
 

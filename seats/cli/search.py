@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ...charter.entries.values import describe
 from ...charter.search.records import candidate_name
-from ...charter.values import describe
 from ...ledger.errors import InputError
 from .common import answer, command, open_seat, plan_names, receipt_of, recorded, table
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...charter.rules import HOW_TO_UPGRADE, VERSIONS
-from ...charter.values import describe
+from ...charter.entries.rules import HOW_TO_UPGRADE, VERSIONS
+from ...charter.entries.values import describe
 from ..views.status import PlanStatus, StageStatus, Status
 from ..views.text import progress_in_words
 from .common import table

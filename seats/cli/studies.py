@@ -6,7 +6,7 @@ from typing import Any
 import click
 import msgspec
 
-from ...charter.payloads import ROLES
+from ...charter.entries.payloads import ROLES
 from ...ledger.errors import InputError
 from ..home.keyring import Keyring
 from ..home.paths import Home

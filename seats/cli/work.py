@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ...charter.audit.problem import count
-from ...charter.values import describe
+from ...charter.entries.values import describe
 from ...ledger.errors import InputError
 from ..home.paths import Home
 from .common import (

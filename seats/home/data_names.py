@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict
 
-from ...charter.values import digest
+from ...charter.entries.values import digest
 from ...engine.data import Findings
 from ...ledger.entry import now
 from .paths import Home

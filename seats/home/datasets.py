@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.plan import DataPin, Plan
-from ...charter.values import NAME, nearest
+from ...charter.entries.values import NAME, nearest
+from ...charter.plans.plan import DataPin, Plan
 from ...engine import data
 from ...ledger.disk import disk_errors
 from ...ledger.errors import InputError

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from ...charter.values import SEAT_NAME
+from ...charter.entries.values import SEAT_NAME
 from ...ledger import disk
 from ...ledger.errors import InputError
 from ...ledger.keys import Signer

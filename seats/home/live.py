@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.payloads import Progress
-from ...charter.values import Number
+from ...charter.entries.payloads import Progress
+from ...charter.entries.values import Number
 from .workspace import Workspace
 
 

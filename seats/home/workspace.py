@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.records import RunRecord
-from ...charter.values import digest
-from ...engine import beside, tree
+from ...charter.entries.values import digest
+from ...charter.state.records import RunRecord
+from ...engine.files import beside, tree
 from ...engine.job import ENDED, LOG, Result, checkpoint_files
 from ...ledger import disk
 

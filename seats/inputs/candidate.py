@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from ...charter.admission.searches import not_editable
-from ...charter.payloads import Candidate
-from ...charter.plan import Range, Source
+from ...charter.entries.payloads import Candidate
+from ...charter.entries.values import Value, Values, identity
+from ...charter.plans.plan import Range, Source
 from ...charter.search.changes import Changes, between, is_editable, lines_changed, listing
 from ...charter.search.matrix import SearchMatrix
 from ...charter.search.records import START
-from ...charter.state import State
-from ...charter.values import Value, Values, identity
+from ...charter.state.state import State
 from ...ledger.errors import InputError, SeatError
 from ..study.candidate_code import changes_of
 from ..study.study import Study
@@ -25,7 +25,7 @@ _MOST_COMPARED = 8
 
 
 def working_tree(matrix: SearchMatrix, folder: Path) -> tuple[Path, Source]:
-    from ...engine.command.candidate import repository_with
+    from ...engine.command.code.candidate import repository_with
 
     source = matrix.pins.source
     assert source
@@ -49,7 +49,7 @@ def read_code(matrix: SearchMatrix, folder: Path, revision: str | None) -> tuple
         if matrix.search.editable or revision:
             raise
         return {}, ""
-    from ...engine.command import candidate
+    from ...engine.command.code import candidate
 
     may_change = partial(is_editable, matrix.plan, source)
     if revision is None:

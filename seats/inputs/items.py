@@ -9,12 +9,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...charter.goals import wanted_numbers
-from ...charter.matrix import Matrix
-from ...charter.payloads import Run
-from ...charter.plan import Items
-from ...charter.values import Number
-from ...engine.command.metrics import filled
+from ...charter.entries.payloads import Run
+from ...charter.entries.values import Number
+from ...charter.plans.goals import wanted_numbers
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Items
+from ...engine.command.output.metrics import filled
 from ...engine.reading.item_rows import item_blocks
 from ...engine.reading.items import answered
 from ...engine.reading.numbers import Numbers

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from ...charter.plan import Match, Plan
-from ...charter.values import identity
+from ...charter.entries.values import identity
+from ...charter.plans.plan import Match, Plan
 
 
 def with_plain_matches(plan: Plan) -> Plan:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union
 
 import msgspec
 
-from ...charter.payloads import KINDS, Artifact, Payload
-from ...charter.values import NAME, SEAT_NAME, nearest
+from ...charter.entries.payloads import KINDS, Artifact, Payload
+from ...charter.entries.values import NAME, SEAT_NAME, nearest
 from ...ledger.errors import InputError
 
 if TYPE_CHECKING:

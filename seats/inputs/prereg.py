@@ -6,15 +6,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ... import charter
-from ...charter.matrix import Matrix
-from ...charter.payloads import Prereg
-from ...charter.plan import Origin, Pins, Plan, Range
-from ...charter.records import PlanRecord
+from ...charter.entries.payloads import Prereg
+from ...charter.entries.values import Values, describe, nearest
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Origin, Pins, Plan, Range
+from ...charter.plans.validate import validate
 from ...charter.results import results
 from ...charter.search.changes import is_editable
-from ...charter.state import State
-from ...charter.validate import validate
-from ...charter.values import Values, describe, nearest
+from ...charter.state.records import PlanRecord
+from ...charter.state.state import State
 from ...ledger.disk import disk_errors
 from ...ledger.errors import InputError
 from ..study import sources
@@ -51,7 +51,7 @@ def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pre
 
     datasets = datasets_of(study)
     if plan.engine:
-        from ...engine import pins as engine
+        from ...engine.builtin import pins as engine
 
         origins = study.read(lambda state: _origins(state, plan))
         pins = engine.pin(plan, datasets.locate(plan, engine.data_names(plan)), origins)
@@ -76,7 +76,7 @@ def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pre
 
 def check_engine_settings(study: Study, plan: Plan, pins: Pins, settings: Values) -> None:
     """A candidate's must be ones that the engine takes, and must leave the pinned network as it is."""
-    from ...engine import pins as engine
+    from ...engine.builtin import pins as engine
     from ..study.data import datasets_of
 
     plan = replace(plan, settings=plan.settings | settings)

@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...charter.goals import wanted_numbers
-from ...charter.matrix import Matrix
-from ...charter.payloads import Run
-from ...charter.plan import Read
-from ...charter.rules import Rules
-from ...charter.values import encode
+from ...charter.entries.payloads import Run
+from ...charter.entries.rules import Rules
+from ...charter.entries.values import encode
+from ...charter.plans.goals import wanted_numbers
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Read
 from ...engine.reading.cells import number
 from ...engine.reading.formats import format_of, needs_no_pattern
 from ...engine.reading.formats.documents import document_blocks
@@ -68,7 +68,7 @@ def reported(
 def _reads(matrix: Matrix, run: Run) -> list[Read]:
     if not any(read.where for read in matrix.plan.read):
         return matrix.plan.read
-    from ...engine.command.metrics import filled
+    from ...engine.command.output.metrics import filled
 
     return [replace(read, where=filled(read.where, matrix.placeholders(run))) for read in matrix.plan.read]
 
@@ -103,7 +103,7 @@ def _read_files(gathering: Gathering, files: list[Path], reads: list[Read], kept
 
 
 def pack(files: list[Path], kept: Path) -> None:
-    from ...engine import tree
+    from ...engine.files import tree
 
     entries = (
         entry._replace(path=f"{at}/{entry.path}" if len(files) > 1 else entry.path)
@@ -114,7 +114,7 @@ def pack(files: list[Path], kept: Path) -> None:
 
 
 def _read_inline(gathering: Gathering, given: object, kept: Path) -> None:
-    from ...engine import tree
+    from ...engine.files import tree
 
     for block in document_blocks(given):
         # Typed by hand, "0.9" in quotes is meant as a number.

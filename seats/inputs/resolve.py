@@ -8,13 +8,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ...charter.items import rows_are_due
-from ...charter.payloads import KINDS, Evidence, ItemSums, Payload, Receipt, Run, RunPayload, Status, Taken
-from ...charter.plan import Plan
-from ...charter.records import Lease, PlanRecord
-from ...charter.selection import finite
-from ...charter.state import State
-from ...charter.values import (
+from ...charter.entries.payloads import (
+    KINDS,
+    Evidence,
+    ItemSums,
+    Payload,
+    Receipt,
+    Run,
+    RunPayload,
+    Status,
+    Taken,
+)
+from ...charter.entries.values import (
     Name,
     Number,
     Struct,
@@ -26,6 +31,11 @@ from ...charter.values import (
     nearest,
     spell,
 )
+from ...charter.plans.plan import Plan
+from ...charter.results.items import rows_are_due
+from ...charter.state.records import Lease, PlanRecord
+from ...charter.state.selection import finite
+from ...charter.state.state import State
 from ...ledger.disk import disk_errors
 from ...ledger.errors import InputError, Refused
 from ..study.snapshot import Reference, Snapshot

@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from ...charter.admission.plans import restarted_legs
 from ...charter.admission.searches import UPGRADE_FREES_DRAFTS
-from ...charter.affects import NOTHING, REVISION
-from ...charter.diff import Diff
-from ...charter.matrix import Matrix
-from ...charter.payloads import Prereg
-from ...charter.plan import Plan
+from ...charter.entries.payloads import Prereg
+from ...charter.plans.affects import NOTHING, REVISION
+from ...charter.plans.diff import Diff
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan
 from ...ledger.errors import InputError
 from ..study.sources import find_source
 from ..study.study import Study

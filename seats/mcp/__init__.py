@@ -11,7 +11,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from ...charter.values import encode
+from ...charter.entries.values import encode
 from ...ledger.errors import SeatError
 from ..seat import Seat
 from .reading import reading_tools

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import anyio
 from mcp.server.mcpserver import Context
 
-from ...charter.payloads import Progress
+from ...charter.entries.payloads import Progress
 from ..running.listener import Listener
 from ..seat import Seat
 from ..views.text import progress_in_words

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
-from ...charter.values import encode
+from ...charter.entries.values import encode
 
 # About 1,500 tokens.
 _PAGE_BYTES = 6000

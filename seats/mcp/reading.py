@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ...charter.values import Value, plain
+from ...charter.entries.values import Value, plain
 from ...ledger.errors import InputError
 from ...templates.export import What
 from ..inputs.prereg import shipped_plan

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal
 
-from ...charter.values import plain
+from ...charter.entries.values import plain
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..running.replay import Declined, Replayed

@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 import msgspec
 
 from ...charter.admission.gates import device_checks
-from ...charter.payloads import Check
-from ...charter.plan import Plan
-from ...engine.devices import label
+from ...charter.entries.payloads import Check
+from ...charter.plans.plan import Plan
+from ...engine.builtin.extra import require_engine
+from ...engine.builtin.measured import Measured
 from ...engine.events import Advanced, Event, Finished
 from ...engine.executors import Executor, Slot
-from ...engine.extra import require_engine
-from ...engine.measured import Measured
+from ...engine.host.devices import label
 from ...ledger.errors import Refused, SeatError, Unavailable
 from ..writing.writer import Writer
 from .jobs import Jobs
@@ -37,7 +37,7 @@ def run_x0(plans: list[Plan]) -> tuple[X0, list[Check]]:
     import torch
 
     from ...adapters.catalog import RULES
-    from ...engine import pins
+    from ...engine.builtin import pins
     from ...engine.x0 import run_checks
 
     used = (str(rule) for plan in plans for rule in pins.options(plan, "rule"))

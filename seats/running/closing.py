@@ -5,10 +5,10 @@ import shlex
 from msgspec.structs import replace
 
 from ...charter.audit.problem import count
-from ...charter.payloads import Charter
-from ...charter.records import Lease
-from ...charter.rules import HOW_TO_UPGRADE
-from ...charter.state import State
+from ...charter.entries.payloads import Charter
+from ...charter.entries.rules import HOW_TO_UPGRADE
+from ...charter.state.records import Lease
+from ...charter.state.state import State
 from ...ledger.entry import now
 from ...ledger.errors import Refused
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Evidence, Run
+from ...charter.entries.payloads import Evidence, Run
+from ...charter.entries.values import digest
+from ...charter.plans.matrix import Matrix
 from ...charter.search.records import START
-from ...charter.state import State
-from ...charter.values import digest
+from ...charter.state.state import State
 from ...engine.events import Crashed, Ended, Finished, Interrupted
 from ...engine.job import LOG, Job, Result
 from .phases import Phases, Step

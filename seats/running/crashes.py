@@ -3,9 +3,9 @@
 from collections import Counter
 
 from ...charter.admission.attempts import is_blocked, ran_out_under_rules_1
-from ...charter.payloads import Payload, Retry, Run
-from ...charter.records import RunRecord
-from ...charter.state import State
+from ...charter.entries.payloads import Payload, Retry, Run
+from ...charter.state.records import RunRecord
+from ...charter.state.state import State
 from ...engine.events import Crashed, Interrupted
 from ...ledger.errors import InputError, SeatError, Unavailable
 from .receipts import failure

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from ...charter.dependencies import Dependencies, difference
-from ...charter.payloads import Evidence, Receipt
-from ...charter.records import RunRecord
-from ...charter.state import State
-from ...charter.values import digest, encode
+from ...charter.entries.payloads import Evidence, Receipt
+from ...charter.entries.values import digest, encode
+from ...charter.results.dependencies import Dependencies, difference
+from ...charter.state.records import RunRecord
+from ...charter.state.state import State
 from ..study.study import Study
 
 # Of the 64 KiB of an entry.

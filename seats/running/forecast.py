@@ -5,13 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Run
+from ...charter.entries.payloads import Run
+from ...charter.entries.values import spell
+from ...charter.plans.matrix import Matrix
 from ...charter.results import results
-from ...charter.selection import finite
-from ...charter.state import State
-from ...charter.values import spell
-from ...engine import devices, pins
+from ...charter.state.selection import finite
+from ...charter.state.state import State
+from ...engine.builtin import pins
+from ...engine.host import devices
 from .scheduler import Scheduler
 
 # Multiply-accumulates a second, for a plan with no receipts yet. Orders of magnitude, not measurements.

@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Artifact, Run
-from ...charter.plan import Plan
-from ...charter.records import RunRecord
-from ...charter.state import State
+from ...charter.entries.payloads import Artifact, Run
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan
+from ...charter.state.records import RunRecord
+from ...charter.state.state import State
 from ...engine.job import ENVIRONMENT, WEIGHTS, Job, Result
 from ...ledger.errors import Unavailable
 from ..home.workspace import Workspace
@@ -71,7 +71,7 @@ def take_over(
 def _unpack(note: Trained, plan: Plan, job: Job, fetcher: Fetcher, label: str) -> Result:
     names = {"weights": WEIGHTS, "environment": ENVIRONMENT, "curve": "curve.json"}
     if plan.command:
-        from ...engine.command.kept import FILES
+        from ...engine.command.output.kept import FILES
 
         names |= FILES
     files = {}

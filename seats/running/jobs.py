@@ -9,19 +9,20 @@ from typing import Any, Literal
 
 import platformdirs
 
-from ...charter.dependencies import Recorded, library_threads
-from ...charter.goals import wanted_numbers
-from ...charter.items import rows_are_due
-from ...charter.matrix import Matrix
-from ...charter.payloads import Charter, Receipt, Run, Signed
-from ...charter.plan import Plan
+from ...charter.entries.payloads import Charter, Receipt, Run, Signed
+from ...charter.entries.values import Values, digest
+from ...charter.plans.goals import wanted_numbers
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan
+from ...charter.results.dependencies import Recorded, library_threads
+from ...charter.results.items import rows_are_due
 from ...charter.search.matrix import SearchMatrix, is_raced
 from ...charter.search.records import START
-from ...charter.values import Values, digest
-from ...engine import spares, threads
+from ...engine.builtin.extra import require_engine
 from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
-from ...engine.extra import require_engine
+from ...engine.files import spares
+from ...engine.host import threads
 from ...engine.job import Copies, Job
 from ...ledger.errors import InputError, Refused
 from ..store.fetching import Fetcher
@@ -88,7 +89,7 @@ class Jobs:
 
     def _for_commands(self, study: Study, repository: str) -> dict[str, Any]:
         """The fields that are the same in all of a command plan's jobs."""
-        from ...engine.command import other_trees
+        from ...engine.command.code import other_trees
 
         matrix, plan = self.matrix, self.matrix.plan
         inputs_root, inputs = matching_inputs(study, matrix, repository)
@@ -126,8 +127,8 @@ class Jobs:
 
     def _copies(self, repository: str, inputs_root: Path, inputs: dict[str, list[str]]) -> dict[str, Copies]:
         """They lie among pinned things, so they are found once for all runs."""
-        from ...engine.command.sealed import find_copies
-        from ...engine.command.source import tree_contents
+        from ...engine.command.code.sealed import find_copies
+        from ...engine.command.code.source import tree_contents
 
         assert self.matrix.pins.source
         files = tree_contents(Path(repository), self.matrix.pins.source)

@@ -1,6 +1,6 @@
 """How long work tells a front what is going on."""
 
-from ...charter.payloads import Progress
+from ...charter.entries.payloads import Progress
 from ...ledger.errors import SeatError
 
 

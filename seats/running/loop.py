@@ -10,8 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...charter.audit.problem import count
-from ...charter.limits import time_limit
-from ...charter.payloads import (
+from ...charter.entries.payloads import (
     LAST_OF_SEVERAL,
     UNREAD,
     Candidate,
@@ -25,13 +24,14 @@ from ...charter.payloads import (
     Selection,
     Unseal,
 )
-from ...charter.records import Attempt, RunRecord
-from ...charter.state import State, decode
-from ...charter.versions import without_later_fields
+from ...charter.entries.versions import without_later_fields
+from ...charter.plans.limits import time_limit
+from ...charter.state.records import Attempt, RunRecord
+from ...charter.state.state import State, decode
 from ...engine.events import Advanced, Crashed, Ended, Finished, Interrupted
 from ...engine.executors import Executor, Slot
+from ...engine.host.signals import noting_stops
 from ...engine.job import Job, Result
-from ...engine.signals import noting_stops
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..home.workspace import Workspace
 from ..store.contents import of_receipt

@@ -7,10 +7,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Run
+from ...charter.entries.payloads import Run
+from ...charter.entries.values import Number, nearest
+from ...charter.plans.matrix import Matrix
 from ...charter.search.matrix import SearchMatrix
-from ...charter.values import Number, nearest
 from ...engine.events import Crashed, Ended, Finished, Interrupted
 from ...engine.job import Job, Result, joined
 

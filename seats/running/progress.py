@@ -4,9 +4,9 @@ import math
 import time
 from collections.abc import Iterable
 
-from ...charter.matrix import Position
-from ...charter.payloads import Progress, Receipt, Run
-from ...charter.selection import finite
+from ...charter.entries.payloads import Progress, Receipt, Run
+from ...charter.plans.matrix import Position
+from ...charter.state.selection import finite
 from ...engine.events import Advanced
 from ..home.live import Live, read_live, write_live
 from ..home.workspace import Workspace

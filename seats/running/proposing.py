@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.payloads import Candidate
+from ...charter.entries.payloads import Candidate
+from ...charter.entries.values import Values
 from ...charter.search.changes import is_editable
 from ...charter.search.records import START, candidate_name
-from ...charter.values import Values
 from ..inputs.candidate import draft, parent_of, read_code, working_tree
 from ..inputs.prereg import check_engine_settings
 from ..study.candidate_code import changes_of
@@ -63,7 +63,7 @@ def proposed(study: Study, state: Snapshot, index: int, is_new: bool) -> Propose
 
 
 def check_out(study: Study, plan: str, candidate: Reference | None, folder: Path, author: str) -> CheckedOut:
-    from ...engine.command.candidate import commit_changes, require_committed
+    from ...engine.command.code.candidate import commit_changes, require_committed
 
     def find(state: Snapshot) -> tuple[int, Candidate | None]:
         index = (

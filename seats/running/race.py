@@ -6,14 +6,14 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ...charter.admission.searches import why_closed
-from ...charter.matrix import Leg, Matrix
-from ...charter.payloads import Device, Payload, Run
-from ...charter.plan import Stage
-from ...charter.records import PlanRecord, RunRecord
+from ...charter.entries.payloads import Device, Payload, Run
+from ...charter.entries.values import Value
+from ...charter.plans.matrix import Leg, Matrix
+from ...charter.plans.plan import Stage
 from ...charter.search.matrix import AXIS, RACE, SearchMatrix
 from ...charter.search.records import START, candidate_name
-from ...charter.state import State
-from ...charter.values import Value
+from ...charter.state.records import PlanRecord, RunRecord
+from ...charter.state.state import State
 from ...ledger.errors import InputError, Unavailable
 from ..study.candidate_code import packed_code
 from ..study.study import Study

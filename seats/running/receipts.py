@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Artifact, Evidence, Receipt, Run
-from ...charter.plan import Failure
-from ...charter.values import Number, digest
+from ...charter.entries.payloads import Artifact, Evidence, Receipt, Run
+from ...charter.entries.values import Number, digest
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Failure
 from ...engine.job import Result
 from ...ledger.mirrored import LARGEST_FILE
 from ..study.artifacts import Artifacts

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Charter, Receipt, Replay, Signed
-from ...charter.replays import Replays
+from ...charter.entries.payloads import Charter, Receipt, Replay, Signed
+from ...charter.plans.matrix import Matrix
 from ...charter.results import results
+from ...charter.results.replays import Replays
 from ...charter.search.matrix import SearchMatrix
 from ...engine.command.arguments import shown
 from ...engine.job import Job, Result

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...charter.affects import CODE, PINS, READING, SCORING, TRAINING
-from ...charter.diff import Diff
-from ...charter.matrix import Matrix
-from ...charter.payloads import Receipt, Run
-from ...charter.records import RunRecord
-from ...charter.state import State
+from ...charter.entries.payloads import Receipt, Run
+from ...charter.plans.affects import CODE, PINS, READING, SCORING, TRAINING
+from ...charter.plans.diff import Diff
+from ...charter.plans.matrix import Matrix
+from ...charter.state.records import RunRecord
+from ...charter.state.state import State
 from ...engine.job import Job
 from ...ledger.errors import Unavailable
 from ..home.workspace import Workspace
@@ -29,7 +29,7 @@ def take_up(
     """Fill a run's empty folder from the latest earlier revision whose output of that run is here."""
     if matrix.revision == 1 or not matrix.plan.command or any(Path(job.folder).iterdir()):
         return
-    from ...engine.command.kept import FILES, Kept, fill_folder
+    from ...engine.command.output.kept import FILES, Kept, fill_folder
 
     artifacts = Artifacts(study.folder)
     for record, receipt in study.read(lambda state: list(_earlier(state, matrix, run))):

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from ...charter.admission import searches
-from ...charter.payloads import Candidate
-from ...charter.plan import Range
+from ...charter.entries.payloads import Candidate
+from ...charter.entries.values import Value, Values, describe, identity
+from ...charter.plans.plan import Range
 from ...charter.search.matrix import SearchMatrix
 from ...charter.search.race import mean
 from ...charter.search.records import START, CandidateRecord
 from ...charter.search.validate import is_within
-from ...charter.state import State
-from ...charter.values import Value, Values, describe, identity
+from ...charter.state.state import State
 from ...ledger.errors import InputError
 
 if TYPE_CHECKING:

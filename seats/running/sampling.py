@@ -6,9 +6,9 @@ from typing import TypeVar
 import msgspec
 
 from ...charter.admission import samples
-from ...charter.payloads import Sample
-from ...charter.records import PlanRecord
-from ...charter.state import State
+from ...charter.entries.payloads import Sample
+from ...charter.state.records import PlanRecord
+from ...charter.state.state import State
 from ...ledger.errors import InputError, SeatError
 from ..home.runners import Runner, Runners
 from ..study.snapshot import Reference, Snapshot

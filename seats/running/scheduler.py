@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from ...charter.admission.attempts import attempts_left, is_blocked
 from ...charter.admission.plans import check_not_withdrawn
 from ...charter.admission.runs import waiting_for
-from ...charter.limits import baseline_runs
-from ...charter.matrix import Leg, Matrix
-from ...charter.payloads import Claim, Device, Payload, Run
-from ...charter.plan import Match, Stage
-from ...charter.records import PlanRecord, RunRecord
-from ...charter.selection import select, selections_due
-from ...charter.state import State, runs_left, seconds_between
-from ...charter.values import Value, nearest, spell
+from ...charter.entries.payloads import Claim, Device, Payload, Run
+from ...charter.entries.values import Value, nearest, spell
+from ...charter.plans.limits import baseline_runs
+from ...charter.plans.matrix import Leg, Matrix
+from ...charter.plans.plan import Match, Stage
+from ...charter.state.records import PlanRecord, RunRecord
+from ...charter.state.selection import select, selections_due
+from ...charter.state.state import State, runs_left, seconds_between
 from ...ledger.entry import now
 from ...ledger.errors import InputError, Refused
 from ..inputs.resolve import find_value

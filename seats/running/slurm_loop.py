@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...charter.payloads import Check, Claim, Device, Receipt, Release, Run, Selection
-from ...charter.records import RunRecord
-from ...engine.signals import noting_stops
+from ...charter.entries.payloads import Check, Claim, Device, Receipt, Release, Run, Selection
+from ...charter.state.records import RunRecord
+from ...engine.host.signals import noting_stops
 from ...ledger.entry import now
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..store.sending import Sender

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ...charter.values import digest
+from ...charter.entries.values import digest
 from ...engine.executors.local.crashes import tail
 from ...engine.executors.slurm import Queue, QueuedJob
-from ...engine.signals import STOP_SIGNALS
+from ...engine.host.signals import STOP_SIGNALS
 from ...ledger import disk
 from ...ledger.errors import SeatError, Unavailable
 from ..writing.writer import Writer

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...charter.payloads import Check, Run
-from ...charter.plan import Plan
+from ...charter.entries.payloads import Check, Run
+from ...charter.plans.plan import Plan
 from ...engine.events import Advanced, Ended, Finished
 from ...engine.executors import Executor
 from ...engine.job import Job, Phase

@@ -7,12 +7,12 @@ import msgspec
 
 from ...charter.admission import gates
 from ...charter.admission.runs import x0_passed
-from ...charter.payloads import Charter, Check, Claim, Device, Payload, Retry, Stop
-from ...charter.records import Lease, RunRecord
-from ...charter.rules import HOW_TO_UPGRADE
-from ...charter.state import State, decode
-from ...charter.values import Values, spell
-from ...charter.versions import without_later_fields
+from ...charter.entries.payloads import Charter, Check, Claim, Device, Payload, Retry, Stop
+from ...charter.entries.rules import HOW_TO_UPGRADE
+from ...charter.entries.values import Values, spell
+from ...charter.entries.versions import without_later_fields
+from ...charter.state.records import Lease, RunRecord
+from ...charter.state.state import State, decode
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..home.runners import Runner, Runners

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.payloads import Artifact
-from ...charter.records import RunRecord, Stored
-from ...charter.state import State
+from ...charter.entries.payloads import Artifact
+from ...charter.state.records import RunRecord, Stored
+from ...charter.state.state import State
 from ...ledger.errors import Unavailable
 from ..home.workspace import Workspace
 from ..study.artifacts import Artifacts, file_digest

@@ -10,10 +10,10 @@ from contextlib import suppress
 
 import msgspec
 
-from ...charter.payloads import Artifact, Receipt, Unseal
-from ...charter.plan import Plan
-from ...charter.records import RunRecord, Stored
-from ...charter.state import State
+from ...charter.entries.payloads import Artifact, Receipt, Unseal
+from ...charter.plans.plan import Plan
+from ...charter.state.records import RunRecord, Stored
+from ...charter.state.state import State
 from ...engine.job import Result
 from ...ledger.errors import Unavailable
 from ..study.artifacts import Artifacts, file_digest

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from ...charter.plan import Plan
-from ...charter.records import Stored
-from ...charter.state import State
-from ...engine import tree
+from ...charter.plans.plan import Plan
+from ...charter.state.records import Stored
+from ...charter.state.state import State
+from ...engine.files import tree
 from ...ledger import disk
 from ...ledger.errors import InputError
 from ..study.artifacts import Artifacts

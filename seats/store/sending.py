@@ -16,12 +16,12 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Artifact
-from ...charter.plan import Plan
-from ...charter.records import RunRecord, Stored
-from ...charter.state import State
-from ...engine import tree
+from ...charter.entries.payloads import Artifact
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan
+from ...charter.state.records import RunRecord, Stored
+from ...charter.state.state import State
+from ...engine.files import tree
 from ...ledger import disk
 from ...ledger.errors import InputError, SeatError, Unavailable
 from ..study.artifacts import Artifacts

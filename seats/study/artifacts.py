@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ...charter.payloads import Artifact
+from ...charter.entries.payloads import Artifact
 from ...ledger import disk
 
 _FOLDERS = {True: "artifacts", False: "artifacts/local"}

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from hashlib import sha256
 
-from ...charter.payloads import Candidate
+from ...charter.entries.payloads import Candidate
 from ...charter.search.changes import Changes, between, unpack
 from ...charter.search.records import START, TeamKey
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger.errors import InputError, Unavailable
 from ..home.keyring import Keyring
 from .artifacts import Artifacts

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
-from ...charter.payloads import Charter
-from ...charter.values import encode
+from ...charter.entries.payloads import Charter
+from ...charter.entries.values import encode
 from ...ledger import disk
 from ...ledger.checkpoint import Head, sign_head
 from ...ledger.entry import new_nonce, now, sign

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from contextlib import closing
 
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger.disk import disk_errors
 from ...ledger.errors import InputError, SeatError
 from ..home.data_names import Scope

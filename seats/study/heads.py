@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger.checkpoint import Head, open_note, read_head
 from ...ledger.errors import IntegrityError
 from ...ledger.keys import key_bytes

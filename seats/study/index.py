@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
-from ...charter.records import Drop, Effect, Record
+from ...charter.state.records import Drop, Effect, Record
 from ...ledger import merkle
 from ...ledger.disk import Lock
 from ...ledger.entry import Entry, Malformed, parse

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger import disk
 from ...ledger.store import segment_name
 from ..home.paths import Home

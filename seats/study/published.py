@@ -4,11 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ...charter.matrix import Matrix
-from ...charter.plan import Plan, Source
-from ...charter.state import State
-from ...engine.command import check_source, withheld
-from ...engine.command.sealed import SealedData
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan, Source
+from ...charter.state.state import State
+from ...engine.command import check_source
+from ...engine.command.code import withheld
+from ...engine.command.code.sealed import SealedData
 from ...ledger import disk
 from ...ledger.errors import InputError
 from .data import datasets_of

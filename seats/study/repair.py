@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 
 import msgspec
 
-from ...charter.records import Member
-from ...charter.state import State
+from ...charter.state.records import Member
+from ...charter.state.state import State
 from ...ledger import disk
 from ...ledger.checkpoint import open_note
 from ...ledger.entry import Entry, Malformed, NewerFormat, check, parse

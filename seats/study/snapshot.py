@@ -3,7 +3,7 @@
 import re
 from typing import TypeVar
 
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger.checkpoint import Head
 from ...ledger.errors import InputError
 from ...ledger.store import Tip

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...charter.matrix import Matrix
-from ...charter.plan import Source
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Source
 from ...charter.search.changes import pack
 from ...charter.search.records import CandidateRecord
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger import disk
 from ...ledger.errors import InputError, Unavailable
 from .artifacts import Artifacts
@@ -96,7 +96,7 @@ def matching_inputs(study: Study, matrix: Matrix, repository: str) -> tuple[Path
 
 def check_engine(matrix: Matrix) -> None:
     """Refuse to run an engine plan on other code than it pinned."""
-    from ...engine import pins
+    from ...engine.builtin import pins
 
     pinned, here, name = matrix.pins.source, pins.source(matrix.plan), matrix.plan.name
     assert pinned
@@ -111,7 +111,7 @@ def check_engine(matrix: Matrix) -> None:
 
 def keep_engine(study: Study, matrix: Matrix) -> Path | None:
     """This user's archive of an engine plan's code, made while that code is installed so as to outlast it."""
-    from ...engine import pins
+    from ...engine.builtin import pins
 
     assert matrix.pins.source
     archive = study.home.private_folder("sources") / f"{matrix.pins.source.digest}.tar"

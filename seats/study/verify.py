@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from ...charter.overview import witnessed
-from ...charter.payloads import Stamp
-from ...charter.records import Case, Refusal, Stamped
-from ...charter.state import State
+from ...charter.entries.payloads import Stamp
+from ...charter.results.overview import witnessed
+from ...charter.state.records import Case, Refusal, Stamped
+from ...charter.state.state import State
 from ...ledger import merkle
 from ...ledger.checkpoint import open_note, proof_file, read_head, sign_head, verifier_key
 from ...ledger.errors import InputError

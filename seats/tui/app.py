@@ -11,9 +11,9 @@ from textual.notifications import SeverityLevel
 from textual.screen import Screen
 from textual.theme import ThemeProvider
 
-from ...charter.payloads import Role
-from ...charter.records import Case
-from ...charter.replays import RESUMED
+from ...charter.entries.payloads import Role
+from ...charter.results.replays import RESUMED
+from ...charter.state.records import Case
 from ...ledger.errors import SeatError
 from ..views.overview import save_last_look
 from ..views.status import ClaimStatus

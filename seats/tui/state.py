@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ...charter.audit import Audit
-from ...charter.records import Case
+from ...charter.state.records import Case
 from ..views.overview import LastLook, StudyOverview, look_at
 
 

@@ -3,11 +3,11 @@
 import msgspec
 
 from ...charter.admission import gates, rehearse
-from ...charter.matrix import Matrix
-from ...charter.payloads import Prereg
-from ...charter.records import PlanRecord
+from ...charter.entries.payloads import Prereg
+from ...charter.plans.matrix import Matrix
 from ...charter.results import Results, results
-from ...charter.state import State
+from ...charter.state.records import PlanRecord
+from ...charter.state.state import State
 from ...templates.analysis import detectable, grid_edges
 
 # Reading every receipt of a larger plan would make `status` slow, so its spread is left to the report.

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...charter.audit import Audit, Problem, audit, check_plan
+from ...charter.entries.values import digest
 from ...charter.results import Results, results
-from ...charter.values import digest
 from ...ledger.entry import now
 from ...ledger.store import mark
 from ..study.artifacts import Artifacts, file_digest

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from ...charter.overview import CaseFile, case_file
-from ...charter.payloads import Receipt, Replay, RunPayload, Signed
-from ...charter.plan import Metric
-from ...charter.records import Case, Refusal, Replayed, RunRecord, ordinal
+from ...charter.entries.payloads import Receipt, Replay, RunPayload, Signed
+from ...charter.plans.plan import Metric
+from ...charter.results.overview import CaseFile, case_file
+from ...charter.state.records import Case, Refusal, Replayed, RunRecord, ordinal
 from ...templates.analysis.curves import Curve, curve, read_columns
 from ..study.artifacts import Artifacts
 from ..study.snapshot import Snapshot

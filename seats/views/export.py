@@ -6,9 +6,9 @@ from itertools import chain, islice
 from typing import get_args
 
 from ...charter.audit.problem import count
-from ...charter.payloads import Receipt
+from ...charter.entries.payloads import Receipt
+from ...charter.entries.values import nearest
 from ...charter.results import results
-from ...charter.values import nearest
 from ...ledger.errors import InputError
 from ...templates.export import Field, ItemRows, NoRows, What, exported
 from ..study.artifacts import Artifacts

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from ...charter.matrix import Matrix
-from ...charter.payloads import Candidate, Receipt
-from ...charter.plan import Plan
-from ...engine import beside, tree
+from ...charter.entries.payloads import Candidate, Receipt
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan
+from ...engine.files import beside, tree
 from ...engine.job import ENDED, ENVIRONMENT, LOG, ORIGINS, WEIGHTS
 from ...ledger.disk import is_writable
 from ...ledger.errors import InputError, IntegrityError
@@ -48,8 +48,8 @@ def unpack(
         raise InputError(f"{target} is not an empty folder; name a new one")
     if isinstance(said, Receipt):
         return _receipt(study, index, said, matrix.plan, target, notice)
-    from ...engine.command.candidate import lay_over
-    from ...engine.command.source import check_out
+    from ...engine.command.code.candidate import lay_over
+    from ...engine.command.code.source import check_out
 
     if not (matrix.plan.command and matrix.pins.source):
         raise InputError(f"candidate #{index} has only settings, which `seat show '#{index}'` prints")
@@ -128,7 +128,7 @@ def _find(state: Snapshot, reference: Reference) -> tuple[int, Receipt | Candida
 
 def _entries(role: str, file: Path, is_command: bool) -> Iterator[tree.Entry]:
     if role == "weights" and is_command:
-        from ...engine.command.kept import FOLDERS, unpacked
+        from ...engine.command.output.kept import FOLDERS, unpacked
 
         yield from (
             it for it in map(unpacked, tree.read_archive(file)) if it.path not in (beside.REPLACED, FOLDERS)

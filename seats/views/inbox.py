@@ -9,8 +9,12 @@ from ...charter.admission import gates, requests, samples
 from ...charter.admission.review import missed_rounds
 from ...charter.admission.searches import why_closed
 from ...charter.audit.problem import count
-from ...charter.payloads import ROLES, Note, Payload, Release, Response, Retry, Run, Stop
-from ...charter.records import (
+from ...charter.entries.payloads import ROLES, Note, Payload, Release, Response, Retry, Run, Stop
+from ...charter.entries.rules import HOW_TO_UPGRADE
+from ...charter.entries.versions import fields_of
+from ...charter.search.matrix import CONFIRM
+from ...charter.search.records import candidate_name
+from ...charter.state.records import (
     Activity,
     Blocked,
     Cadence,
@@ -22,11 +26,7 @@ from ...charter.records import (
     PlanRecord,
     RunRecord,
 )
-from ...charter.rules import HOW_TO_UPGRADE
-from ...charter.search.matrix import CONFIRM
-from ...charter.search.records import candidate_name
-from ...charter.state import State
-from ...charter.versions import fields_of
+from ...charter.state.state import State
 from ...ledger.entry import now
 from ..home.outbox import Outbox
 from ..home.runners import Runners

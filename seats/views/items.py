@@ -12,15 +12,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...charter.goals import wanted_numbers
-from ...charter.matrix import Matrix
-from ...charter.payloads import Receipt
-from ...charter.plan import Items
-from ...engine import beside, tree
-from ...engine.command.kept import extract, unpacked
-from ...engine.command.metrics import filled
-from ...engine.command.origins import Origins
-from ...engine.command.written import RunFiles, Training, Written, filled_pattern
+from ...charter.entries.payloads import Receipt
+from ...charter.plans.goals import wanted_numbers
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Items
+from ...engine.command.output.kept import extract, unpacked
+from ...engine.command.output.metrics import filled
+from ...engine.command.output.origins import Origins
+from ...engine.command.output.written import RunFiles, Training, Written, filled_pattern
+from ...engine.files import beside, tree
 from ...engine.job import ORIGINS, OUTPUT
 from ...engine.reading.blocks import Row
 from ...engine.reading.item_rows import item_blocks

@@ -11,10 +11,10 @@ from typing import Literal
 
 import msgspec
 
-from ...charter.payloads import Device, Progress, Receipt, RunPayload, Status
-from ...charter.records import PlanRecord, RunRecord
-from ...charter.state import State
-from ...charter.values import Number, nearest
+from ...charter.entries.payloads import Device, Progress, Receipt, RunPayload, Status
+from ...charter.entries.values import Number, nearest
+from ...charter.state.records import PlanRecord, RunRecord
+from ...charter.state.state import State
 from ...ledger.errors import InputError
 from ...templates.analysis.curves import curve, read_columns
 from ..home.live import read_live

@@ -5,12 +5,12 @@ from typing import Any
 
 import msgspec
 
-from ...charter import payloads as it
-from ...charter.records import Refusal, ordinal
+from ...charter.entries import payloads as it
+from ...charter.entries.values import describe, plain
 from ...charter.search.standings import trial_score
-from ...charter.selection import finite
-from ...charter.state import State
-from ...charter.values import describe, plain
+from ...charter.state.records import Refusal, ordinal
+from ...charter.state.selection import finite
+from ...charter.state.state import State
 from ...ledger.entry import Entry
 from ..study.snapshot import Snapshot
 from ..study.study import Study

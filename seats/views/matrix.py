@@ -4,10 +4,10 @@ from typing import Literal
 
 import msgspec
 
-from ...charter.matrix import Matrix
-from ...charter.plan import Metric
+from ...charter.entries.values import describe, spell
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Metric
 from ...charter.results import Row, RowStatus, results
-from ...charter.values import describe, spell
 from ...templates.analysis.cells import Summary, grouped, summaries
 from ..study.study import Study
 

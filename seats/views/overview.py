@@ -4,8 +4,8 @@ from collections import Counter
 
 import msgspec
 
-from ...charter.payloads import ROLES, Role, Verdict
-from ...charter.records import Case
+from ...charter.entries.payloads import ROLES, Role, Verdict
+from ...charter.state.records import Case
 from ...ledger.disk import disk_errors
 from ...ledger.entry import now
 from ...ledger.errors import IntegrityError

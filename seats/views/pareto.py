@@ -2,8 +2,8 @@
 
 import msgspec
 
+from ...charter.entries.values import spell
 from ...charter.results import RowStatus, results
-from ...charter.values import spell
 from ...templates.analysis import Panel, panels, summaries
 from ..study.study import Study
 from .predictions import PredictionView, predictions_view

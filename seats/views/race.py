@@ -2,10 +2,10 @@
 
 import msgspec
 
+from ...charter.entries.values import describe
 from ...charter.results import results
 from ...charter.search.matrix import RACE
 from ...charter.search.records import Standing
-from ...charter.values import describe
 from ...templates.analysis.cells import grouped
 from ...templates.analysis.searches import Spending, course, spending
 from ..study.snapshot import Snapshot

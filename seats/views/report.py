@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from ... import templates
 from ...charter.admission.plans import test_sets
-from ...charter.overview import Overview, PlanReport, lasting, setting, witnessed
-from ...charter.records import Activity, RoundDay, RoundRecord
+from ...charter.results.overview import Overview, PlanReport, lasting, setting, witnessed
+from ...charter.state.records import Activity, RoundDay, RoundRecord
 from ...ledger import disk
 from ...ledger.checkpoint import Head
 from ...ledger.errors import InputError

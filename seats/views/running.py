@@ -2,10 +2,10 @@
 
 import msgspec
 
-from ...charter.payloads import Receipt, RunPayload
-from ...charter.records import RunRecord
-from ...charter.state import State
-from ...charter.values import Number
+from ...charter.entries.payloads import Receipt, RunPayload
+from ...charter.entries.values import Number
+from ...charter.state.records import RunRecord
+from ...charter.state.state import State
 from ..study.artifacts import Artifacts
 from ..study.study import Study
 from .inbox import blocked_because

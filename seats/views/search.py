@@ -4,14 +4,14 @@ import msgspec
 
 from ...charter.admission import gates
 from ...charter.admission.searches import why_closed
-from ...charter.payloads import Candidate, Receipt
-from ...charter.records import RunRecord
+from ...charter.entries.payloads import Candidate, Receipt
+from ...charter.entries.values import Number, Values
 from ...charter.search.changes import diff
 from ...charter.search.matrix import CONFIRM, RACE
 from ...charter.search.records import START, Standing
 from ...charter.search.standings import fresh_score, trial_score
-from ...charter.state import State, leg_prefix
-from ...charter.values import Number, Values
+from ...charter.state.records import RunRecord
+from ...charter.state.state import State, leg_prefix
 from ...ledger.errors import SeatError
 from ..study.candidate_code import step_of
 from ..study.study import Study

@@ -3,14 +3,14 @@
 import msgspec
 
 from ...charter.admission import gates
-from ...charter.execution import LegStatus, execution
-from ...charter.overview import witnessed
-from ...charter.payloads import Charter, Device, Progress, Role
-from ...charter.plan import Mode
-from ...charter.records import Activity, Cadence, Case, Lease, OpenRequest, PlanRecord
-from ...charter.selection import selections_due, unselected
-from ...charter.state import State
-from ...charter.values import Values
+from ...charter.entries.payloads import Charter, Device, Progress, Role
+from ...charter.entries.values import Values
+from ...charter.plans.plan import Mode
+from ...charter.results.overview import witnessed
+from ...charter.state.execution import LegStatus, execution
+from ...charter.state.records import Activity, Cadence, Case, Lease, OpenRequest, PlanRecord
+from ...charter.state.selection import selections_due, unselected
+from ...charter.state.state import State
 from ...ledger.entry import now
 from ..home.runners import Runner, Runners
 from ..study.snapshot import Snapshot

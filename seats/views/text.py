@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Any
 
-from ...charter.payloads import Progress
+from ...charter.entries.payloads import Progress
 from ...templates.escaping import spelt
 
 _MOST_LISTED = 10

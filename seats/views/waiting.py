@@ -9,9 +9,9 @@ from typing import Literal
 import msgspec
 
 from ...charter.admission import gates, samples
-from ...charter.payloads import Release
-from ...charter.records import Case, OpenRequest, PlanRecord, RunActivity
-from ...charter.state import State, seconds_between
+from ...charter.entries.payloads import Release
+from ...charter.state.records import Case, OpenRequest, PlanRecord, RunActivity
+from ...charter.state.state import State, seconds_between
 from ...ledger.disk import disk_errors
 from ...ledger.entry import now
 from ..home.runners import Runners

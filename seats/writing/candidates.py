@@ -5,7 +5,7 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from ...charter.admission import searches
-from ...charter.payloads import Candidate
+from ...charter.entries.payloads import Candidate
 from ...charter.search.changes import Changes, pack
 from ...ledger.entry import Entry
 from ..study.artifacts import Artifacts

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger.errors import Refused
 from ..study.study import Study
 from ..study.transaction import Transaction

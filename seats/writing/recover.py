@@ -2,7 +2,7 @@
 
 import tempfile
 
-from ...charter.payloads import Recover
+from ...charter.entries.payloads import Recover
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..home.paths import Home

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 
-from ...charter.state import State
+from ...charter.state.state import State
 from ...ledger import disk
 from ...ledger.checkpoint import sign_head
 from ...ledger.errors import InputError, IntegrityError, Unavailable

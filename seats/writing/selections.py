@@ -1,8 +1,8 @@
 """Signs what a plan's selection rule picks, for `seat select`."""
 
-from ...charter.payloads import Payload
-from ...charter.selection import select, selections_due, unselected
-from ...charter.state import State
+from ...charter.entries.payloads import Payload
+from ...charter.state.selection import select, selections_due, unselected
+from ...charter.state.state import State
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from .writer import Writer

@@ -4,9 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from ...charter.payloads import SeatChange
-from ...charter.records import Member
-from ...charter.state import State
+from ...charter.entries.payloads import SeatChange
+from ...charter.state.records import Member
+from ...charter.state.state import State
 from ...ledger import disk
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError

@@ -1,7 +1,7 @@
 """Gets a timestamp of the ledger's last entry, and signs it into the ledger."""
 
 from ...charter.admission.stamps import check_authority
-from ...charter.payloads import Stamp
+from ...charter.entries.payloads import Stamp
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..home.runners import start_detached

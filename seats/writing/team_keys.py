@@ -2,9 +2,9 @@
 
 from hashlib import sha256
 
-from ...charter.payloads import Share
+from ...charter.entries.payloads import Share
 from ...charter.search.records import TeamKey
-from ...charter.state import State
+from ...charter.state.state import State
 from ..study.candidate_code import team_secret
 from .writer import Draft, Writer
 

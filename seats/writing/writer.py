@@ -7,10 +7,10 @@ from functools import cached_property
 import msgspec
 
 from ...charter.admission import authorize, repeated
-from ...charter.payloads import KINDS, Payload, Receipt, Role
-from ...charter.state import State
-from ...charter.values import encode
-from ...charter.versions import encoded
+from ...charter.entries.payloads import KINDS, Payload, Receipt, Role
+from ...charter.entries.values import encode
+from ...charter.entries.versions import encoded
+from ...charter.state.state import State
 from ...ledger import disk
 from ...ledger import entry as entries
 from ...ledger.checkpoint import sign_head

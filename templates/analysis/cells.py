@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from ...charter.matrix import Cell, Matrix, Position
-from ...charter.payloads import Receipt
-from ...charter.plan import Items, Metric, Stage
+from ...charter.entries.payloads import Receipt
+from ...charter.entries.values import Values, describe, spell
+from ...charter.plans.matrix import Cell, Matrix, Position
+from ...charter.plans.plan import Items, Metric, Stage
 from ...charter.results import Results, Row, RowStatus
-from ...charter.selection import finite
-from ...charter.values import Values, describe, spell
+from ...charter.state.selection import finite
 from .items import by_item, has_column, unpaired
 from .statistics import Estimate, Rate, estimate, mean
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from ...charter.contention import least_seconds
-from ...charter.matrix import Matrix
-from ...charter.plan import Prediction
+from ...charter.entries.values import identity
+from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Prediction
 from ...charter.results import Row
-from ...charter.values import identity
+from ...charter.results.contention import least_seconds
 from .cells import Summary
 from .forms import form_of
 from .forms.parts import Part

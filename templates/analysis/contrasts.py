@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from ...charter.matrix import Cell, Matrix
-from ...charter.values import identity
+from ...charter.entries.values import identity
+from ...charter.plans.matrix import Cell, Matrix
 from .cells import Summary, by_cell, grouped
 from .clustered import ItemEstimate
 from .items import by_item, unpaired

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ...charter.selection import finite
+from ...charter.state.selection import finite
 
 Columns = dict[str, list[float | None]]
 Curve = list[tuple[float, float]]

@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from ...charter.entries.values import Values, describe
 from ...charter.results import Results
-from ...charter.values import Values, describe
 
 _MAX_NAMED = 3
 

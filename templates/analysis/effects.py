@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...charter.values import Values, describe, identity
+from ...charter.entries.values import Values, describe, identity
 from ..numbers import number
 from .cells import Summary
 from .items import extent

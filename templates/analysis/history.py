@@ -12,15 +12,15 @@ from itertools import pairwise
 import msgspec
 from msgspec.structs import replace
 
-from ...charter.corrections import carried_over
-from ...charter.goals import metric_of
-from ...charter.matrix import Cell, Leg, Matrix, Picks
-from ...charter.payloads import Run
-from ...charter.plan import Match, Plan, Prediction
-from ...charter.records import RunRecord
+from ...charter.entries.payloads import Run
+from ...charter.entries.values import digest, identity
+from ...charter.plans.goals import metric_of
+from ...charter.plans.matrix import Cell, Leg, Matrix, Picks
+from ...charter.plans.plan import Match, Plan, Prediction
 from ...charter.results import Results, Row
-from ...charter.state import leg_prefix
-from ...charter.values import digest, identity
+from ...charter.results.corrections import carried_over
+from ...charter.state.records import RunRecord
+from ...charter.state.state import leg_prefix
 from .cells import Origin, Summary, Task, grouped, numbers, summaries
 
 _ORIGINS: tuple[Origin, ...] = ("scores", "costs", "metrics")

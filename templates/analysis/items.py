@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from ...charter.audit.problem import count
-from ...charter.items import mismatch, same_items
-from ...charter.payloads import ItemSums
+from ...charter.entries.payloads import ItemSums
 from ...charter.results import Row
+from ...charter.results.items import mismatch, same_items
 from .clustered import ItemEstimate, over_items
 from .statistics import Estimate
 

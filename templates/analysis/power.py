@@ -8,11 +8,11 @@ from statistics import median
 import msgspec
 
 from ...charter.audit.problem import count
-from ...charter.goals import metric_of
-from ...charter.matrix import Cell, Matrix
-from ...charter.plan import Items, Prediction, Stage
+from ...charter.plans.goals import metric_of
+from ...charter.plans.matrix import Cell, Matrix
+from ...charter.plans.plan import Items, Prediction, Stage
 from ...charter.results import Results
-from ...charter.state import runs_left
+from ...charter.state.state import runs_left
 from ..numbers import number
 from .cells import Summary, Task, by_cell, grouped, summaries
 from .clustered import ItemEstimate

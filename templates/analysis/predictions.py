@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from ...charter.admission.plans import test_sets as pinned_tests
 from ...charter.audit.problem import count
-from ...charter.items import same_items
-from ...charter.overview import TestSet
-from ...charter.plan import Match, Prediction, alternatives
+from ...charter.entries.values import spell
+from ...charter.plans.plan import Match, Prediction, alternatives
 from ...charter.results import Results
-from ...charter.values import spell
+from ...charter.results.items import same_items
+from ...charter.results.overview import TestSet
 from ..numbers import probability
 from .contended import contended_runs, parts_of, rests_on_time
 from .forms.parts import Part

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ...charter.overview import TestSet
 from ...charter.results import Results
+from ...charter.results.overview import TestSet
 from ...charter.search.confirmation import confirmation
 from ...charter.search.matrix import CONFIRM
 from ...charter.search.records import START, CandidateRecord

@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from ...charter.plan import Figure, Target
+from ...charter.entries.values import digest
+from ...charter.plans.plan import Figure, Target
 from ...charter.results import Results
-from ...charter.values import digest
 from .cells import Summary, by_cell, summaries
 from .effects import cell_in_words
 from .history import earlier_starts

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from ...charter.values import identity, spell
+from ...charter.entries.values import identity, spell
 from ..analysis.cells import Summary, grouped
 from ..analysis.statistics import Estimate
 from ..sheet import Sheet

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from ...charter.values import identity
+from ...charter.entries.values import identity
 from ..analysis.cells import Summary, grouped
 from ..analysis.contended import WALL, contended_runs
 from ..analysis.pareto import Panel

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from matplotlib.axes import Axes
 
-from ...charter.plan import network_key
-from ...charter.values import describe, identity, spell
+from ...charter.entries.values import describe, identity, spell
+from ...charter.plans.plan import network_key
 from ..analysis.cells import Summary, by_cell, grouped
 from ..analysis.effects import cell_in_words
 from ..analysis.items import extent

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from matplotlib.ticker import MaxNLocator
 from msgspec.structs import replace
 
-from ...charter.payloads import Receipt
+from ...charter.entries.payloads import Receipt
 from ..analysis.cells import Summary, by_cell, grouped
 from ..analysis.curves import curve, read_columns
 from ..model import Figure

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from ...charter.audit.problem import count
-from ...charter.payloads import Verdict
+from ...charter.entries.payloads import Verdict
 from ...charter.results import Results
 from ..analysis.forms.parts import ONE_SEED, Part
 from ..analysis.predictions import Judgement

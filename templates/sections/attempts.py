@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...charter.attempts import Setback, by_method, incidents
-from ...charter.code_versions import CodeVersion, code_versions
+from ...charter.entries.values import spell
 from ...charter.results import Results
-from ...charter.values import spell
+from ...charter.results.attempts import Setback, by_method, incidents
+from ...charter.results.code_versions import CodeVersion, code_versions
 from ..model import Block, Code, Column, Line, Section
 from . import links
 from .phrases import table, tally

@@ -1,7 +1,7 @@
 """`audit.md`: whether the study can be believed, and what is still in dispute."""
 
 from ...charter.audit.problem import count
-from ...charter.overview import CaseFile, Overview
+from ...charter.results.overview import CaseFile, Overview
 from ..model import Block, Bullets, Inline, Link, Paragraph, Section
 from . import links
 from .phrases import MAX_LINES, marked, moment

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ...charter.audit import Problem
 from ...charter.audit.problem import count
-from ...charter.overview import PlanReport
 from ...charter.results import Results
+from ...charter.results.overview import PlanReport
 from ..analysis.cells import grouped
 from ..analysis.edges import grid_edges
 from ..model import Code, Inline, Mark, Span, joined

@@ -1,8 +1,8 @@
 """What every report says of its study, so that shopping among plans or auditors shows."""
 
 from ...charter.audit.problem import count
-from ...charter.overview import Setting, TestSet
-from ...charter.records import Member
+from ...charter.results.overview import Setting, TestSet
+from ...charter.state.records import Member
 from ..model import Bullets, Code, Inline, Section, Span, joined
 from . import links
 from .phrases import quoted

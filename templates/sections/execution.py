@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from ...charter.execution import LegStatus
 from ...charter.results import Results
+from ...charter.state.execution import LegStatus
 from ..model import Column, Line, Section
 from .phrases import marked, moment, table
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from ...charter.overview import Overview
-from ...charter.records import PlanRecord
+from ...charter.results.overview import Overview
+from ...charter.state.records import PlanRecord
 from ..model import Block, Bullets, Code, Column, Line, Link, Paragraph, Section, Span, spans
 from . import links
 from .answer import Brief, answer_section

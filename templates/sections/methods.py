@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...charter.audit.problem import count
-from ...charter.overview import PlanReport
-from ...charter.plan import Stage
+from ...charter.entries.values import describe, spell
+from ...charter.plans.plan import Stage
 from ...charter.results import Results
-from ...charter.values import describe, spell
+from ...charter.results.overview import PlanReport
 from ..analysis.cells import grouped, summaries
 from ..analysis.predictions import UNEQUAL_CHOICE, Judgement
 from ..analysis.statistics import ALPHA

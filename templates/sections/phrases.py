@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from ...charter.plan import Match, alternatives
+from ...charter.entries.values import spell
+from ...charter.plans.plan import Match, alternatives
 from ...charter.results import Results
-from ...charter.values import spell
 from ..model import Column, Line, Mark, Span, Table
 from ..numbers import ABSENT
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ...charter.overview import PlanReport
 from ...charter.results import Results
+from ...charter.results.overview import PlanReport
 from ...charter.search.confirmation import confirmation
 from ..analysis import Judgement, verdicts
 from ..analysis.searches import confirmed

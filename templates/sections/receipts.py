@@ -3,10 +3,10 @@
 from collections import Counter
 
 from ...charter.audit.problem import count
-from ...charter.payloads import Receipt, Signed
-from ...charter.replays import Replays
+from ...charter.entries.payloads import Receipt, Signed
+from ...charter.entries.values import describe
 from ...charter.results import Displaced, Results, Row
-from ...charter.values import describe
+from ...charter.results.replays import Replays
 from ..analysis.cells import Summary, device_model, grouped
 from ..model import Block, Code, Column, Line, Link, Paragraph, Section, Span, joined
 from ..numbers import number

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ...charter.plan import Failure, Grid, Items, Override, Plan, Search
+from ...charter.entries.values import describe, spell
+from ...charter.plans.plan import Failure, Grid, Items, Override, Plan, Search
 from ...charter.results import Results
 from ...charter.search.validate import in_words
-from ...charter.values import describe, spell
 from ..model import Block, Bullets, Code, Column, Inline, Line, Paragraph, Section
 from ..numbers import amount
 from . import links

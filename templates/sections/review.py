@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from ...charter.audit import Problem
 from ...charter.audit.problem import count
-from ...charter.overview import CaseFile, Setting
-from ...charter.payloads import Verdict
-from ...charter.records import Member
+from ...charter.entries.payloads import Verdict
+from ...charter.results.overview import CaseFile, Setting
+from ...charter.state.records import Member
 from ..model import Block, Bullets, Code, Column, Inline, Line, Paragraph, Span, Table, joined
 from . import links
 from .context import admission

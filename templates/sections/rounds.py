@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...charter.audit.problem import count
-from ...charter.overview import Setting
-from ...charter.records import RoundDay, RoundRecord
+from ...charter.results.overview import Setting
+from ...charter.state.records import RoundDay, RoundRecord
 from ..model import Block, Bullets, Paragraph, Section
 from . import links
 from .phrases import marked, tally

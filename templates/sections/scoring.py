@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...charter.items import rows_are_due
-from ...charter.plan import Combine, Items, Metric, Plan, Read, Stage
-from ...charter.values import spell
+from ...charter.entries.values import spell
+from ...charter.plans.plan import Combine, Items, Metric, Plan, Read, Stage
+from ...charter.results.items import rows_are_due
 from .phrases import listed, where
 
 _COMBINED: dict[Combine, str] = {

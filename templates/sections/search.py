@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from ...charter import InputError
 from ...charter.audit.problem import count
+from ...charter.entries.values import describe, identity
 from ...charter.results import Results, Row
 from ...charter.search.changes import Changes, between, diff, unpack
 from ...charter.search.confirmation import CLAIM
 from ...charter.search.matrix import RACE
 from ...charter.search.records import START, CandidateRecord, candidate_name
 from ...charter.search.standings import Standings, fresh_score, trial_score
-from ...charter.values import describe, identity
 from ..analysis.cells import grouped
 from ..analysis.effects import interval
 from ..analysis.searches import Confirmed, Spending, spending

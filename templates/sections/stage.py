@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from ...charter.audit.problem import count
-from ...charter.items import same_items
-from ...charter.plan import Stage
+from ...charter.plans.plan import Stage
 from ...charter.results import Results
+from ...charter.results.items import same_items
 from ..analysis.cells import Summary, cost_of, grouped, summaries
 from ..analysis.contrasts import Comparison, against_baseline
 from ..analysis.edges import grid_edges

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from ...charter.payloads import Receipt
-from ...charter.values import identity, spell
+from ...charter.entries.payloads import Receipt
+from ...charter.entries.values import identity, spell
 from ..analysis.cells import Summary, device_model, grouped
 from ..analysis.contended import WALL, contended_runs
 from ..analysis.contrasts import Comparison, Contrast, other_items, scaling

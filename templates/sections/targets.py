@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ...charter.audit.problem import count
+from ...charter.entries.values import digest, spell
 from ...charter.results import Results
-from ...charter.values import digest, spell
 from ..analysis.cells import grouped
 from ..analysis.targets import Reproduction, reproductions
 from ..model import Block, Column, Inline, Line, Mark, Paragraph, Section

@@ -3,7 +3,7 @@ import math
 import pytest
 from msgspec.structs import replace
 
-from seatledger.charter.payloads import Check, Note, Release, Renew, Selection, Unseal
+from seatledger.charter.entries.payloads import Check, Note, Release, Renew, Selection, Unseal
 from seatledger.seats import InputError, Refused, Seat
 from seatledger.seats.running.receipts import failure
 from support import PINNED, Lab, cli, fill, force, plan, problems, receipt, rule_on, shift_clock, signer_of

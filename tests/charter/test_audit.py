@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from seatledger.charter.payloads import Artifact, Check, Device, Evidence, Replay, Unseal
-from seatledger.charter.plan import Origin
+from seatledger.charter.entries.payloads import Artifact, Check, Device, Evidence, Replay, Unseal
+from seatledger.charter.plans.plan import Origin
 from seatledger.seats import Refused
 from seatledger.seats.study.artifacts import Artifacts
 from support import (

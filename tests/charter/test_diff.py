@@ -4,11 +4,12 @@ import msgspec
 import pytest
 from memory_study import Bench
 
-from seatledger.charter import Refused, affects
-from seatledger.charter.diff import Diff, marks_of
-from seatledger.charter.payloads import Prereg
-from seatledger.charter.plan import Pins, Plan
-from seatledger.charter.records import PlanRecord
+from seatledger.charter import Refused
+from seatledger.charter.entries.payloads import Prereg
+from seatledger.charter.plans import affects
+from seatledger.charter.plans.diff import Diff, marks_of
+from seatledger.charter.plans.plan import Pins, Plan
+from seatledger.charter.state.records import PlanRecord
 from support import plan
 
 ACCURACY = {"name": "accuracy", "goal": "max"}
@@ -16,7 +17,7 @@ ACCURACY = {"name": "accuracy", "goal": "max"}
 
 @pytest.mark.parametrize("struct", [Plan, Pins])
 def test_every_field_says_what_it_affects(struct):
-    """If this fails, give the new field one of the marks in charter/affects.py."""
+    """If this fails, give the new field one of the marks in charter/plans/affects.py."""
     assert [name for name in struct.__struct_fields__ if name not in marks_of(struct)] == []
 
 

@@ -7,9 +7,9 @@ from memory_study import Bench
 from msgspec.structs import replace
 
 from seatledger.charter import InputError, Refused
-from seatledger.charter.overview import setting
-from seatledger.charter.payloads import Finding, Receipt, Ruling, Selection
-from seatledger.charter.values import digest
+from seatledger.charter.entries.payloads import Finding, Receipt, Ruling, Selection
+from seatledger.charter.entries.values import digest
+from seatledger.charter.results.overview import setting
 from seatledger.templates.analysis import panels, summaries, verdicts
 from support import Lab, cli, problems, rule_on
 

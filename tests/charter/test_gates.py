@@ -2,7 +2,7 @@
 
 import pytest
 
-from seatledger.charter.payloads import Replay, Sample
+from seatledger.charter.entries.payloads import Replay, Sample
 from seatledger.seats import Refused, Seat
 from support import Lab, cli, plan, problems, receipt, rule_on, shift_clock
 

@@ -5,12 +5,12 @@ import pytest
 from searches import Played, search
 
 from seatledger.charter import InputError
-from seatledger.charter.payloads import Prereg
-from seatledger.charter.plan import Plan, Source
-from seatledger.charter.rules import LATEST
+from seatledger.charter.entries.payloads import Prereg
+from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.plans.plan import Plan, Source
+from seatledger.charter.plans.validate import validate
 from seatledger.charter.search.changes import Change, File, between, diff, is_editable
 from seatledger.charter.search.validate import check_settings
-from seatledger.charter.validate import validate
 
 # A mean of 0 and a standard deviation of 1.
 NOISY = (-1, -1, 0, 1, 1)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from seatledger.charter.payloads import Evidence, Prereg, Replay
-from seatledger.charter.plan import Pins, Plan, Source
+from seatledger.charter.entries.payloads import Evidence, Prereg, Replay
+from seatledger.charter.plans.plan import Pins, Plan, Source
 from seatledger.seats.inputs.parse import convert
 from support import CPU, PINNED, Lab, plan
 

@@ -14,8 +14,8 @@ import training_jobs
 from cells import STAND_INS, device_request, ending, gone, job, run, script_job, until
 from msgspec.structs import replace
 
-from seatledger.charter.plan import Origin, Pins
-from seatledger.engine import pins
+from seatledger.charter.plans.plan import Origin, Pins
+from seatledger.engine.builtin import pins
 from seatledger.engine.data import fingerprint, prepared
 from seatledger.engine.events import Crashed, Finished, Interrupted
 from seatledger.engine.executors.local.executor import LocalExecutor
@@ -357,7 +357,7 @@ def test_a_paused_cell_has_not_hung(executor, tmp_path, who):
 
 STARVED = """
 import os, subprocess, sys, time
-from seatledger.engine.clock import own_clock
+from seatledger.engine.host.clock import own_clock
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 burn = "import time\\nend = time.monotonic() + 3\\nwhile time.monotonic() < end: pass"
 burners = [subprocess.Popen([sys.executable, "-S", "-c", burn]) for _ in range(2)]

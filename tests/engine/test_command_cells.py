@@ -8,8 +8,8 @@ import pytest
 from cells import ISOLATIONS, commit, device_request, ending, gone, isolate, run, script_job, until
 from msgspec.structs import replace
 
-from seatledger.charter.plan import Pins
-from seatledger.charter.values import digest
+from seatledger.charter.entries.values import digest
+from seatledger.charter.plans.plan import Pins
 from seatledger.engine.command import pin_source
 from seatledger.engine.data import fingerprint
 from seatledger.engine.events import Interrupted

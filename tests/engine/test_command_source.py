@@ -6,17 +6,17 @@ import pytest
 from cells import commit, git
 
 from seatledger.charter import InputError
-from seatledger.charter.plan import Plan
+from seatledger.charter.plans.plan import Plan
 from seatledger.engine.command import (
     changed_files,
     check_placeholders,
     check_source,
     export_source,
-    history,
     pin_source,
 )
 from seatledger.engine.command.arguments import fill
-from seatledger.engine.command.source import check_out
+from seatledger.engine.command.code import history
+from seatledger.engine.command.code.source import check_out
 
 
 @pytest.fixture

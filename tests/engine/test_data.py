@@ -366,7 +366,7 @@ def test_public_sets_are_recognised(add, source, credit):
 
 
 def test_data_and_pins_need_no_torch():
-    script = "import sys, seatledger.engine.pins; sys.exit('torch' in sys.modules)"
+    script = "import sys, seatledger.engine.builtin.pins; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

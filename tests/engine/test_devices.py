@@ -8,9 +8,9 @@ from cells import FakeGpus, device_request, ending, run, script_job, until
 from msgspec.structs import replace
 
 from seatledger.charter import InputError, Unavailable
-from seatledger.engine import devices
 from seatledger.engine.executors import open_executor
 from seatledger.engine.executors.choice import survey
+from seatledger.engine.host import devices
 
 CARDS = [
     {"uuid": "GPU-aa10"},
@@ -129,7 +129,9 @@ def test_engine_cells_get_only_gpus_that_torch_has_kernels_for(gpus, monkeypatch
 
 def test_the_lock_holds_across_processes_and_dies_with_its_holder(gpus):
     gpu = devices.visible_gpus()[0]
-    hold = "from seatledger.engine.devices import *; GpuLock(visible_gpus()[0]); print(flush=True); input()"
+    hold = (
+        "from seatledger.engine.host.devices import *; GpuLock(visible_gpus()[0]); print(flush=True); input()"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as holder:

@@ -4,8 +4,8 @@ import venv
 
 import pytest
 
-from seatledger.engine.devices import cpu
-from seatledger.engine.environment import inspect
+from seatledger.engine.host.devices import cpu
+from seatledger.engine.host.environment import inspect
 
 COMMIT = "ab" * 20
 

@@ -10,10 +10,10 @@ import psutil
 import pytest
 from cells import STAND_INS, device_request, ending, gone, job, run, until
 
-from seatledger.engine.devices import cpu, usable_cores
 from seatledger.engine.events import Advanced, Crashed, Finished, Interrupted
 from seatledger.engine.executors.local.executor import LocalExecutor
 from seatledger.engine.executors.local.messages import Timeouts
+from seatledger.engine.host.devices import cpu, usable_cores
 
 
 def opened(monkeypatch):

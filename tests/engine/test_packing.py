@@ -6,9 +6,9 @@ import shutil
 
 import pytest
 
-from seatledger.engine import tree
-from seatledger.engine.command import packing
-from seatledger.engine.command.packing import Packing
+from seatledger.engine.command.output import packing
+from seatledger.engine.command.output.packing import Packing
+from seatledger.engine.files import tree
 
 SPARE = 16384
 

@@ -15,17 +15,17 @@ from training_jobs import babble, blobs, job, run, small_data
 
 from seatledger import adapters, engine
 from seatledger.charter import InputError
-from seatledger.charter.matrix import Matrix
-from seatledger.charter.payloads import Prereg
-from seatledger.charter.plan import Origin, Plan, Source
-from seatledger.charter.rules import LATEST
-from seatledger.charter.validate import validate
-from seatledger.engine import pins
+from seatledger.charter.entries.payloads import Check, Claim, Prereg
+from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.plans.matrix import Matrix
+from seatledger.charter.plans.plan import Origin, Plan, Source
+from seatledger.charter.plans.validate import validate
+from seatledger.engine.builtin import pins
+from seatledger.engine.builtin.source import install_digest
 from seatledger.engine.command import check_source
 from seatledger.engine.data.files import sha256
 from seatledger.engine.errors import SetupError
-from seatledger.engine.source import install_digest
-from support import ROOT
+from support import CPU, ROOT
 
 SETTINGS = {"network": "microcnn2", "data": "colour", "steps": 4, "batch_size": 8}
 
@@ -142,7 +142,7 @@ def test_a_plan_pins_the_code_that_decides_its_numbers_and_a_node_is_known_by_al
             with (tmp_path / "seatledger" / path).open("a") as file:
                 file.write("# edited\n")
         script = (
-            "import msgspec; from seatledger.engine import pins, source;"
+            "import msgspec; from seatledger.engine.builtin import pins, source;"
             "print(msgspec.json.encode([pins.source(), source.install_digest()]).decode())"
         )
         said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
@@ -163,7 +163,7 @@ def test_a_plan_pins_the_code_that_decides_its_numbers_and_a_node_is_known_by_al
 def test_the_pinned_code_takes_from_the_rest_of_the_engine_only_what_decides_no_number():
     texts = "".join(path.read_text() for path in (Path(engine.__file__).parent / "training").glob("*.py"))
     outside = set(re.findall(r"^from \.\.(\w[\w.]*) import", texts, re.MULTILINE))
-    assert outside <= {"clock", "data.store", "errors", "inputs", "job", "signals"}
+    assert outside <= {"data.store", "errors", "files.inputs", "host.clock", "host.signals", "job"}
 
 
 @pytest.fixture
@@ -270,6 +270,10 @@ def test_the_manual_s_ladder_and_a_change_of_text_restart_nothing_else(tmp_path)
     bench, data = Bench(), {"cifar10": blobs(tmp_path), "tinyshakespeare": babble(tmp_path, "to be or not")}
     text = (files("seatledger.charter") / "plans/crossover.toml").read_text(encoding="utf-8")
     register(text)
+    # Until its first claim a plan is a draft, and each revision replaces all of it.
+    matrix = bench.state.matrix(bench.state.plan("crossover"))
+    bench.say(Check(name="x0", source=matrix.pins.source.digest, passed=True))
+    bench.say(Claim(run=next(iter(matrix.runs(matrix.selecting, {}))), attempt=1, device=CPU))
     (diff,) = re.findall(r"```diff\n(.*?)\n```", (ROOT / "docs/crossover.md").read_text(), re.DOTALL)
     for hunk in diff.split("\n\n"):
         old, *new = (line[1:] for line in hunk.splitlines())

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from searches import edit, search
 
 from seatledger.charter import InputError, Unavailable
-from seatledger.charter.plan import DataPin, Pins
+from seatledger.charter.plans.plan import DataPin, Pins
 from seatledger.engine.command import input_digest
 from seatledger.engine.command.sandbox import obstacle
 from seatledger.engine.data.store import Split, save

@@ -8,11 +8,12 @@ import pytest
 from cells import commit, script_job
 from msgspec.structs import replace
 
-from seatledger.engine import beside, inputs, spares, tree
-from seatledger.engine.command import input_digest, pin_source, working_tree
-from seatledger.engine.command.source import check_out
+from seatledger.engine.command import input_digest, pin_source
+from seatledger.engine.command.code import working_tree
+from seatledger.engine.command.code.source import check_out
 from seatledger.engine.data import fingerprint
 from seatledger.engine.errors import SetupError
+from seatledger.engine.files import beside, inputs, spares, tree
 
 FILES = {"train.py": "print(1)\n", "lib/deep/model.py": "width = 1\n", "untouched.py": ""}
 

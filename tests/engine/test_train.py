@@ -17,12 +17,13 @@ from training_jobs import SMALL, job, run, set_up, small_data
 
 from seatledger import adapters
 from seatledger.charter import InputError
-from seatledger.charter.payloads import Device
-from seatledger.charter.plan import NetworkPin, Origin, Pins
-from seatledger.charter.values import digest
-from seatledger.engine import clock, pins
+from seatledger.charter.entries.payloads import Device
+from seatledger.charter.entries.values import digest
+from seatledger.charter.plans.plan import NetworkPin, Origin, Pins
+from seatledger.engine.builtin import pins
 from seatledger.engine.data import prepared
 from seatledger.engine.data.files import sha256
+from seatledger.engine.host import clock
 from seatledger.engine.job import CHECKPOINT
 from seatledger.engine.training import tensors, train, weights
 from seatledger.engine.training.evaluate import evaluate
@@ -445,7 +446,7 @@ def test_weights_that_are_not_the_pinned_ones_are_refused(make):
 
 WARMED = """
 import sys, msgspec, psutil, torch
-from seatledger.engine import trainer
+from seatledger.engine.builtin import trainer
 from seatledger.engine.job import Job
 
 threads = psutil.Process().num_threads()

@@ -11,9 +11,9 @@ from authority import Authority
 from msgspec.structs import replace
 from world import Scenario, git, kept
 
-from seatledger.charter.payloads import Charter
-from seatledger.charter.rules import LATEST, RULES_1
-from seatledger.charter.versions import encoded
+from seatledger.charter.entries.payloads import Charter
+from seatledger.charter.entries.rules import LATEST, RULES_1
+from seatledger.charter.entries.versions import encoded
 from seatledger.engine import data
 from seatledger.seats import Seat
 from seatledger.seats.home.datasets import Datasets

@@ -22,16 +22,9 @@ from hypothesis.stateful import (
 )
 from searches import search
 
-from seatledger.charter.payloads import (
-    Candidate,
-    Claim,
-    Conclude,
-    Evidence,
-    Prereg,
-    Receipt,
-)
-from seatledger.charter.plan import DataPin, Pins, Plan, Source
-from seatledger.charter.values import digest
+from seatledger.charter.entries.payloads import Candidate, Claim, Conclude, Evidence, Prereg, Receipt
+from seatledger.charter.entries.values import digest
+from seatledger.charter.plans.plan import DataPin, Pins, Plan, Source
 from seatledger.seats import Refused, Seat
 from seatledger.seats.study.artifacts import Artifacts
 from seatledger.seats.views.audit import examine

@@ -21,7 +21,7 @@ from hypothesis.stateful import (
     rule,
 )
 
-from seatledger.charter.payloads import Claim, Note, Release, Retry, Ruling, Unseal
+from seatledger.charter.entries.payloads import Claim, Note, Release, Retry, Ruling, Unseal
 from seatledger.seats import IntegrityError, Refused, Seat
 from seatledger.seats.running.receipts import failure
 from seatledger.seats.views.audit import examine

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from seatledger.charter.payloads import KINDS
+from seatledger.charter.entries.payloads import KINDS
 from seatledger.ledger import checkpoint
 from seatledger.ledger.entry import Malformed, check
 from seatledger.seats import InputError, Refused

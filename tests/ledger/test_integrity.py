@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from seatledger.charter.payloads import Charter, Note
+from seatledger.charter.entries.payloads import Charter, Note
 from seatledger.ledger import entry as entries
 from seatledger.ledger import store
 from seatledger.ledger.keys import key_text

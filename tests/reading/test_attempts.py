@@ -16,7 +16,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from seatledger.charter.plan import Items, Metric, Read
+from seatledger.charter.plans.plan import Items, Metric, Read
 from seatledger.engine.events import Crashed
 from seatledger.engine.executors.local.executor import LocalExecutor
 from seatledger.engine.executors.local.messages import Timeouts

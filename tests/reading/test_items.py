@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from seatledger.charter import InputError
-from seatledger.charter.plan import Items
-from seatledger.charter.values import encode
+from seatledger.charter.entries.values import encode
+from seatledger.charter.plans.plan import Items
 from seatledger.engine.reading.blocks import in_blocks
 from seatledger.engine.reading.item_rows import item_blocks
 from seatledger.engine.reading.items import MOST_GROUPS, answered

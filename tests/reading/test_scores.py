@@ -7,7 +7,7 @@ import pytest
 from outputs import at, printed
 
 from seatledger.charter import InputError
-from seatledger.charter.payloads import LAST_OF_SEVERAL, Taken
+from seatledger.charter.entries.payloads import LAST_OF_SEVERAL, Taken
 
 LOSS = printed(r"loss (?P<loss>[\d.]+)")
 RANKS = "step,rank,loss\n1,0,0.9\n1,1,0.7\n2,1,0.25\n2,0,0.75\n"

@@ -5,9 +5,10 @@ import os
 import pytest
 from cells import STAND_INS, FakeGpus
 
-from seatledger.charter.payloads import Check, Device
-from seatledger.engine import devices, pins
+from seatledger.charter.entries.payloads import Check, Device
+from seatledger.engine.builtin import pins
 from seatledger.engine.executors import choice
+from seatledger.engine.host import devices
 from seatledger.seats import Refused, Unavailable
 from support import PINNED, Lab, problems
 

@@ -8,7 +8,7 @@ import pytest
 from older_rules import under_rules_2
 
 from scripts import commit, script, started, until
-from seatledger.charter.payloads import Release
+from seatledger.charter.entries.payloads import Release
 from seatledger.seats import SeatError
 from seatledger.seats.running import loop
 from seatledger.templates.analysis import verdicts
@@ -55,7 +55,8 @@ def run_until_unread(seat, **options):
 
 def assert_free(seat):
     seat.run("own")
-    assert (seat.audit().verdict, problems(seat)) == ("clean", ["corrected-read"])
+    # The count of threads follows `jobs`, and is only noted.
+    assert (seat.audit().verdict, {*problems(seat)} - {"mixed-threads"}) == ("clean", {"corrected-read"})
     (judged,) = verdicts(seat.results("own"))
     assert (judged.late, judged.caveats, judged.level) == (False, [], 0.05)
     assert judged.parts[0].effect.gain.mean == pytest.approx(0.25, abs=0.01)

@@ -7,7 +7,7 @@ from older_rules import under_rules_2
 from searches import SCORE, edit, search
 
 from scripts import commit, script, statuses
-from seatledger.charter.payloads import Check, Device, Retry
+from seatledger.charter.entries.payloads import Check, Device, Retry
 from seatledger.seats import InputError, Refused
 from support import PINNED, Lab, cli, plan, problems, receipt
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from seatledger.charter.payloads import Check
-from seatledger.engine import pins
+from seatledger.charter.entries.payloads import Check
+from seatledger.engine.builtin import pins
 from seatledger.seats import InputError, Seat, SeatError
 from seatledger.seats.inputs.prereg import shipped_plan, shipped_plans
 from seatledger.seats.running.listener import Listener

@@ -7,8 +7,8 @@ import pytest
 from cells import commit
 from msgspec.structs import replace
 
-from seatledger.charter.items import replay_faults
-from seatledger.charter.payloads import UNREAD
+from seatledger.charter.entries.payloads import UNREAD
+from seatledger.charter.results.items import replay_faults
 from seatledger.seats import InputError, SeatError
 from seatledger.templates.analysis import verdicts
 from support import ROOT, plan, receipt

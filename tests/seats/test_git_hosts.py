@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from seatledger.charter.payloads import Note
+from seatledger.charter.entries.payloads import Note
 from seatledger.ledger import transport
 from seatledger.ledger.mirrored import LARGEST_FILE
 from seatledger.seats import Seat, Unavailable

@@ -3,7 +3,7 @@
 import pytest
 
 from scripts import commit, script, started
-from seatledger.engine.command.packing import SPARE_BYTES
+from seatledger.engine.command.output.packing import SPARE_BYTES
 
 # Its numbers are in its output. It goes on from the large file if that is there, and says so.
 LARGE = f"""

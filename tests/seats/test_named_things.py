@@ -13,7 +13,7 @@ import pytest
 from cells import ISOLATIONS, PREAMBLE, commit, git, isolate
 
 from scripts import script
-from seatledger.engine.command import folder_digest
+from seatledger.engine.command.observing import folder_digest
 from seatledger.seats import Seat
 from support import ROOT, cli
 

@@ -8,7 +8,7 @@ from mcp import Client, StdioServerParameters
 from older_rules import under_rules_2
 
 from scripts import script, statuses, stop_once_started
-from seatledger.charter.payloads import Evidence, Replay
+from seatledger.charter.entries.payloads import Evidence, Replay
 from seatledger.seats import Refused
 from support import CPU, PINNED, SEAT, Lab, cli, commit_code, problems
 

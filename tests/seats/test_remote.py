@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from seatledger.charter.payloads import Note
+from seatledger.charter.entries.payloads import Note
 from seatledger.seats import InputError, IntegrityError, Refused, Seat, Unavailable
 from support import cli, force, git, lines, plan, problems, receipt, signed_after, signer_of
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from seatledger.charter.payloads import Artifact, Round
-from seatledger.charter.plan import Origin
+from seatledger.charter.entries.payloads import Artifact, Round
+from seatledger.charter.plans.plan import Origin
 from seatledger.ledger import transport
 from seatledger.ledger.entry import now
 from seatledger.seats.views import audit as auditing

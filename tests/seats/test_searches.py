@@ -7,7 +7,7 @@ from unittest.mock import patch
 import pytest
 from searches import SCORE, TRAIN, edit, search
 
-from seatledger.charter.overview import setting
+from seatledger.charter.results.overview import setting
 from seatledger.seats import InputError, Refused, Seat, SeatError
 from seatledger.seats.home.keyring import Keyring
 from support import cli, commit_code, git, problems, shared

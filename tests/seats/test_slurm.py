@@ -13,7 +13,7 @@ from searches import edit, search
 from servers import s3_server, slurm, slurm_cluster
 
 from scripts import COUNTER, commit, script, started, statuses, until
-from seatledger.charter.payloads import Release
+from seatledger.charter.entries.payloads import Release
 from seatledger.engine.executors.slurm import parse_options
 from seatledger.ledger.errors import InputError
 from seatledger.seats import Seat

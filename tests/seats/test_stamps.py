@@ -8,7 +8,7 @@ import pytest
 from authority import Authority
 
 from scripts import until
-from seatledger.charter.payloads import Stamp
+from seatledger.charter.entries.payloads import Stamp
 from seatledger.ledger.timestamps import BadStamp, check
 from seatledger.seats import InputError, Refused
 from seatledger.seats.inputs.parse import roots_in

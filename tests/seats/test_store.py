@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from servers import S3_SECRET, s3_server
 
 from scripts import commit, script, started, statuses
-from seatledger.charter.payloads import Check
-from seatledger.engine import pins
+from seatledger.charter.entries.payloads import Check
+from seatledger.engine.builtin import pins
 from seatledger.seats import InputError, Refused, Seat, SeatError, Unavailable
 from seatledger.seats.home.keyring import Keyring
 from seatledger.seats.home.paths import Home

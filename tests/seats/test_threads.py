@@ -6,7 +6,7 @@ import pytest
 from cells import PREAMBLE, commit
 
 from scripts import script
-from seatledger.engine.devices import usable_cores
+from seatledger.engine.host.devices import usable_cores
 from support import Lab, cli
 
 TRAIN = f"""{PREAMBLE}

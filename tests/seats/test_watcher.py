@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from seatledger.charter.payloads import Device, Renew
-from seatledger.engine import devices
+from seatledger.charter.entries.payloads import Device, Renew
+from seatledger.engine.host import devices
 from seatledger.seats import Seat
 from support import SEAT, Lab, cli, git, problems, shift_clock
 

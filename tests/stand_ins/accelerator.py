@@ -4,7 +4,7 @@ import os
 
 from msgspec.structs import replace
 
-from seatledger.engine import trainer
+from seatledger.engine.builtin import trainer
 from seatledger.engine.x0 import agreement
 
 warm_up = trainer.warm_up

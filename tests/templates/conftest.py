@@ -5,8 +5,8 @@ import random
 import pytest
 from memory_study import Bench
 
-from seatledger.charter import payloads
-from seatledger.charter.values import digest
+from seatledger.charter.entries import payloads
+from seatledger.charter.entries.values import digest
 
 
 @pytest.fixture

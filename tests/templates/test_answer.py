@@ -6,7 +6,7 @@ import pytest
 from memory_study import NO_OVERRIDES
 
 from seatledger.charter.audit.receipts import RECEIPT_CHECKS
-from seatledger.charter.payloads import Charter, Withdraw
+from seatledger.charter.entries.payloads import Charter, Withdraw
 from seatledger.templates.analysis import verdicts
 from seatledger.templates.paper import render_paper
 from seatledger.templates.sections.belief import MEANINGS

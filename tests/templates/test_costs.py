@@ -7,9 +7,9 @@ import pytest
 from memory_study import Bench
 
 from seatledger.charter import Refused
-from seatledger.charter.contention import least_seconds
-from seatledger.charter.payloads import Device, Evidence, Receipt, Run
-from seatledger.charter.values import digest
+from seatledger.charter.entries.payloads import Device, Evidence, Receipt, Run
+from seatledger.charter.entries.values import digest
+from seatledger.charter.results.contention import least_seconds
 from seatledger.seats.inputs.prereg import shipped_plan
 from seatledger.templates.analysis import verdicts
 

@@ -13,8 +13,8 @@ from xml.etree import ElementTree
 import pytest
 
 from seatledger.charter import InputError
-from seatledger.charter.payloads import Finding, Ruling, SeatChange
-from seatledger.charter.values import digest
+from seatledger.charter.entries.payloads import Finding, Ruling, SeatChange
+from seatledger.charter.entries.values import digest
 from seatledger.templates.documents import render_plan
 
 CROSSOVER = "plans/cross over/README.md"

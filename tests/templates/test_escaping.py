@@ -12,7 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from seatledger.charter.payloads import Finding, Response, Ruling
+from seatledger.charter.entries.payloads import Finding, Response, Ruling
 from seatledger.templates.escaping import _LATEX, latex, markdown, visible
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -2,9 +2,9 @@
 
 import pytest
 
-from seatledger.charter.overview import setting
-from seatledger.charter.payloads import Claim, Device
-from seatledger.charter.values import digest
+from seatledger.charter.entries.payloads import Claim, Device
+from seatledger.charter.entries.values import digest
+from seatledger.charter.results.overview import setting
 from seatledger.templates.analysis import verdicts
 
 BETTER = {"stage": "s", "better": {"model": "b"}, "than": {"model": "a"}}

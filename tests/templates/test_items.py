@@ -6,10 +6,10 @@ from memory_study import Bench, item_sums
 from scipy import stats
 
 from seatledger.charter import Refused
-from seatledger.charter.payloads import Replay
-from seatledger.charter.replays import Replays
-from seatledger.charter.values import encode
-from seatledger.charter.versions import decoder
+from seatledger.charter.entries.payloads import Replay
+from seatledger.charter.entries.values import encode
+from seatledger.charter.entries.versions import decoder
+from seatledger.charter.results.replays import Replays
 from seatledger.templates.analysis import against_baseline, detectable, summaries, verdicts
 from seatledger.templates.analysis.clustered import over_items
 

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from seatledger.charter import Refused
-from seatledger.charter.payloads import Finding, Ruling
+from seatledger.charter.entries.payloads import Finding, Ruling
 from seatledger.templates.analysis import verdicts
 
 BETTER = {"stage": "s", "better": {"model": "b"}, "than": {"model": "a"}}

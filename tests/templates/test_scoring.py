@@ -4,9 +4,9 @@ import pytest
 from memory_study import Bench
 from older_rules import under_rules_2
 
-from seatledger.charter.payloads import LAST_OF_SEVERAL, Claim, Evidence, Prereg, Receipt, Taken
-from seatledger.charter.plan import Pins, Plan, Source
-from seatledger.charter.values import digest
+from seatledger.charter.entries.payloads import LAST_OF_SEVERAL, Claim, Evidence, Prereg, Receipt, Taken
+from seatledger.charter.entries.values import digest
+from seatledger.charter.plans.plan import Pins, Plan, Source
 from seatledger.seats.inputs.parse import convert
 from seatledger.templates.analysis import verdicts
 from support import CPU, PINNED, plan

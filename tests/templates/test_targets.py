@@ -3,7 +3,7 @@
 import pytest
 
 from seatledger.charter import Refused
-from seatledger.charter.values import digest
+from seatledger.charter.entries.values import digest
 from seatledger.templates.analysis.targets import reproductions
 
 PLAN = "plans/p/README.md"

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from textual.events import Key, Paste
 
-from seatledger.charter.payloads import Device, Evidence, Receipt
-from seatledger.charter.values import digest
+from seatledger.charter.entries.payloads import Device, Evidence, Receipt
+from seatledger.charter.entries.values import digest
 from seatledger.ledger import entry
 from seatledger.seats import Seat
 from seatledger.seats.study.artifacts import Artifacts

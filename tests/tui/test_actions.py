@@ -6,8 +6,8 @@ import pytest
 from textual.events import MouseDown
 from textual.widgets import Input
 
-from seatledger.charter.payloads import Check
-from seatledger.engine import pins
+from seatledger.charter.entries.payloads import Check
+from seatledger.engine.builtin import pins
 from seatledger.seats.tui.workers import calls
 from seatledger.seats.tui.workers.pools import ProcessWorker
 from support import fill, force, plan, receipt, signer_of

@@ -5,7 +5,7 @@ import gc
 import threading
 import weakref
 
-from seatledger.charter.payloads import KINDS
+from seatledger.charter.entries.payloads import KINDS
 from seatledger.seats.tui.panes import ledger
 from support import plan, receipt
 

@@ -43,7 +43,8 @@ def main(seed: int, out: Path) -> None:
     model.learn(total_timesteps=1536)
     env.close()
 
-    episodes = {"r": env.get_episode_rewards(), "l": env.get_episode_lengths(), "t": env.get_episode_times()}
+    # The monitor reads the clock once for its file and again for its API, so times are left out.
+    episodes = {"r": env.get_episode_rewards(), "l": env.get_episode_lengths()}
     truth.record("rollout/ep_rew_mean", history.values | episodes)
 
 

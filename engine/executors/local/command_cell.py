@@ -7,12 +7,12 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
-from ... import beside
-from ...command.following import following
+from ...command.output.following import following
 from ...command.phase import CommandPhase, read_again
 from ...errors import OutputError, SetupError, writing
 from ...events import Advanced, Crashed, Ended, Finished
-from ...inputs import check_inputs
+from ...files import beside
+from ...files.inputs import check_inputs
 from ...job import ENDED, Job
 from . import crashes
 from .watch import Stopped, Watch

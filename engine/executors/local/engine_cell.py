@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import IO, NoReturn
 
-from ....charter.values import Number
+from ....charter.entries.values import Number
 from ...errors import SetupError, reason, writing
 from ...events import Advanced, Crashed, Ended, Finished
 from ...job import LOG, Job

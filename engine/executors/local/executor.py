@@ -1,7 +1,7 @@
 """Runs jobs on this host."""
 
-from ...devices import Busy, GpuLock
 from ...events import Event
+from ...host.devices import Busy, GpuLock
 from ...job import Job
 from ..base import Executor, Slot
 from ..choice import DeviceRequest, survey

@@ -11,14 +11,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-from ....charter.payloads import Device
+from ....charter.entries.payloads import Device
 from ...events import Advanced, Ended, Event, Interrupted
 from ...job import Job
 from .messages import Spawned, Start, Stop, Timeouts, receive, send
 from .processes import signal_group
 
 # The module that runs engine cells: it has `warm_up()` and `run(job, progress)`.
-TRAINER = f"{__name__.rsplit('.', 3)[0]}.trainer"
+TRAINER = f"{__name__.rsplit('.', 3)[0]}.builtin.trainer"
 # An idle thread spins for a thirtieth of the usual time, and then sleeps. A long spin keeps the thread that
 # it waits for from a busy machine's cores, and with none, waking it for each operation slows an idle one.
 # OpenMP reads this as torch is loaded, so the server must start with it.

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from ...signals import STOP_SIGNALS
+from ...host.signals import STOP_SIGNALS
 from . import kernel
 
 _PR_SET_CHILD_SUBREAPER = 36

@@ -14,7 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from ...environment import inspect
+from ...host.environment import inspect
 from .messages import Start, receive
 from .supervisor import supervise
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...environment import Software
 from ...errors import SetupError, reason, writing
 from ...events import Crashed, Ended, Finished, Interrupted
-from ...inputs import check_inputs
+from ...files.inputs import check_inputs
+from ...host.environment import Software
+from ...host.threads import as_variables
 from ...job import ENVIRONMENT, Job, Result
-from ...threads import as_variables
 from .engine_cell import run_engine
 from .messages import Spawned, Start
 from .watch import Stopped, Watch

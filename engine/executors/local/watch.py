@@ -10,9 +10,9 @@ from multiprocessing.connection import Connection, wait
 
 import psutil
 
-from ...clock import TICK_SECONDS, RunningClock
-from ...devices import gpu_processes
 from ...events import Advanced
+from ...host.clock import TICK_SECONDS, RunningClock
+from ...host.devices import gpu_processes
 from .. import slurm
 from . import kernel
 from .messages import Message, Spawned, Start, receive, send

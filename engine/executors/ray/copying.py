@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from ....charter import Unavailable
-from ... import tree
+from ...files import tree
 
 _BLOCK = 32 << 20
 

@@ -14,12 +14,12 @@ from typing import cast
 from msgspec.structs import replace
 from ray.exceptions import RayError, RayTaskError
 
-from ....charter.values import digest
-from ... import beside, tree
+from ....charter.entries.values import digest
 from ...command import export_source
 from ...errors import SetupError, needing, reason
 from ...events import Advanced, Ended, Event, Finished, Interrupted
-from ...inputs import SOURCE_IS_GONE, check_inputs
+from ...files import beside, tree
+from ...files.inputs import SOURCE_IS_GONE, check_inputs
 from ...job import Job
 from ..base import Executor, Slot
 from ..choice import DeviceRequest

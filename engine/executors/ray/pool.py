@@ -14,8 +14,8 @@ from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ....charter import SeatError, Unavailable
-from ....charter.payloads import Device
-from ...source import install_digest
+from ....charter.entries.payloads import Device
+from ...builtin.source import install_digest
 from ..choice import DeviceRequest, HostDevices
 from ..local.messages import Timeouts
 from .worker import Worker, survey_node

@@ -8,12 +8,12 @@ from pathlib import Path
 import platformdirs
 
 from ....charter import Unavailable
-from ....charter.payloads import Device
-from ... import beside, tree
-from ...devices import Busy, GpuLock, cpu, visible_gpus
+from ....charter.entries.payloads import Device
+from ...builtin.source import install_digest
 from ...events import Event
+from ...files import beside, tree
+from ...host.devices import Busy, GpuLock, cpu, visible_gpus
 from ...job import Job
-from ...source import install_digest
 from ..choice import HostDevices, survey
 from ..local.launcher import Launcher
 from ..local.messages import Timeouts

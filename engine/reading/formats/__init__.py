@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from ....charter.plan import Read
+from ....charter.plans.plan import Read
 from ..blocks import Block, OnDamage
 
 STDOUT = "stdout"

@@ -12,7 +12,7 @@ from typing import Any
 import numpy
 from google.protobuf.message import DecodeError
 
-from ....charter.values import Number
+from ....charter.entries.values import Number
 from ..blocks import MOST_CELLS, Block, Damage, OnDamage
 from .messages import message_type
 

@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.message import Message
 
-from ....charter.records import Case
+from ....charter.state.records import Case
 from ....ledger.errors import SeatError
 from ...views.status import PlanStatus
 from ..refresh import CoalescedTask

@@ -9,8 +9,8 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from ....charter.overview import CaseFile
-from ....charter.records import Case
+from ....charter.results.overview import CaseFile
+from ....charter.state.records import Case
 from ...views.entry import finding_view
 from ..refresh import CoalescedTask
 from ..widgets.marks import FAINT, IS_NEW, STRONG, WARN, Mark, age, prose, rewrite, signed, stacked, text

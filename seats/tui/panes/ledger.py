@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup
 from textual.widgets import Input
 
-from ....charter.payloads import KINDS
+from ....charter.entries.payloads import KINDS
 from ...views.log import Line, LogFilter, lines, search
 from ..refresh import CoalescedTask
 from ..widgets.marks import FAINT, Mark, Span, moment

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from ....charter.state import seconds_between
+from ....charter.state.state import seconds_between
 from ....ledger.entry import now
 from ....templates.analysis.curves import curve
 from ...views.live import Tail

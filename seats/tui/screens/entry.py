@@ -9,8 +9,8 @@ from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.widgets import Static
 
-from ....charter.payloads import Receipt
-from ....charter.records import Case, RunRecord
+from ....charter.entries.payloads import Receipt
+from ....charter.state.records import Case, RunRecord
 from ....ledger.errors import SeatError
 from ....templates.numbers import amount, number
 from ...views.entry import EntryView, entry_view

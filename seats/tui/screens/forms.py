@@ -9,8 +9,8 @@ from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, Select, Static, TextArea
 
-from ....charter.payloads import Decision, Severity
-from ....charter.records import Case
+from ....charter.entries.payloads import Decision, Severity
+from ....charter.state.records import Case
 from ....ledger.errors import SeatError
 from ...views.status import ClaimStatus
 from ...views.text import printable

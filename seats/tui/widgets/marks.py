@@ -8,8 +8,8 @@ from typing import NamedTuple
 from textual.content import Content
 from textual.widgets import Static
 
-from ....charter.payloads import Device
-from ....charter.state import seconds_between
+from ....charter.entries.payloads import Device
+from ....charter.state.state import seconds_between
 from ....ledger.entry import now
 from ...views.text import one_line, printable
 

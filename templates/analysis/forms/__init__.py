@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from ....charter.matrix import Matrix
-from ....charter.plan import Prediction
+from ....charter.plans.matrix import Matrix
+from ....charter.plans.plan import Prediction
 from ..cells import Summary
 from .better import better
 from .frontier import frontier

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
-from ....charter.matrix import Cell, Matrix
-from ....charter.plan import Prediction, alternatives
+from ....charter.plans.matrix import Cell, Matrix
+from ....charter.plans.plan import Prediction, alternatives
 from ..cells import Summary
 from ..contrasts import pairs
 from .parts import Part, cannot_judge, handicap, lead

@@ -11,8 +11,8 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from ....charter.matrix import Matrix
-from ....charter.plan import Prediction
+from ....charter.plans.matrix import Matrix
+from ....charter.plans.plan import Prediction
 from ...numbers import amount, apart
 from ..cells import Summary, by_cell, cost_of, grouped, numbers
 from ..contrasts import difference, other_items, where_both

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ....charter.audit.problem import count
-from ....charter.values import nearest
+from ....charter.entries.values import nearest
 from ..cells import Summary, device_model, numbers
 from ..clustered import ItemEstimate
 from ..contrasts import difference, other_items, where_both

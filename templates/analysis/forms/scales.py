@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from ....charter.matrix import Cell, Matrix
-from ....charter.plan import Prediction
+from ....charter.plans.matrix import Cell, Matrix
+from ....charter.plans.plan import Prediction
 from ...numbers import number
 from ..cells import Summary, by_cell
 from ..contrasts import pairs

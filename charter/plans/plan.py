@@ -1,0 +1,369 @@
+"""A plan as its author writes it, and the digests that registering pins to it.
+
+A mark such as `CODE` says what a change to its field affects: see `affects.py`.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from msgspec import NODEFAULT, Meta, field
+
+from ..entries.rules import RULES_1
+from ..entries.values import (
+    SINCE_2,
+    SINCE_3,
+    Commit,
+    Count,
+    Digest,
+    Name,
+    Number,
+    Positive,
+    Scalar,
+    Struct,
+    Table,
+    Text,
+    Value,
+    Values,
+)
+from .affects import (
+    CELLS,
+    CLAIMS,
+    CODE,
+    NOTHING,
+    PINS,
+    POLICY,
+    READING,
+    REVISION,
+    SCORING,
+    TEST_CODE,
+    TRAINING,
+    WORDS,
+)
+
+Mode = Literal["engine", "command", "reported"]
+# A way for a cell to break: running out of memory, or a command's exit status.
+Failure = Literal["out-of-memory"] | Annotated[int, Meta(ge=1, le=255)]
+Tolerance = Annotated[float, Meta(ge=0, le=1e9)]
+Margin = Annotated[float, Meta(ge=0)]
+Grid = dict[str, list[Value]]
+Take = Literal["last", "best", "mean"]
+Combine = Literal["last", "mean", "sum", "min", "max"]
+# A column's name, and the value that a row must have in it.
+Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
+# The number that each word stands for, such as a grade.
+Grades = Annotated[dict[str, Annotated[float, Meta(ge=-1e300, le=1e300)]], Meta(max_length=256)]
+# Axis (or "family") to the value, or any of the values, that a cell must have.
+Match = dict[
+    str, Annotated[Scalar | Table | list[Value], Meta(extra={"since": 2, "was": (Scalar | list[Scalar],)})]
+]
+
+
+def alternatives(wanted: Value | list[Value]) -> Sequence[Value]:
+    """The values that one entry of a `Match` accepts."""
+    return wanted if isinstance(wanted, list) else [wanted]
+
+
+class Metric(Struct, frozen=True, kw_only=True):
+    name: Annotated[Text, READING]
+    goal: Annotated[Literal["max", "min"], SCORING]
+    # Where a run with no finite value stands in tables and means.
+    chance: Annotated[float | None, SCORING] = None
+    # How a run's values of it become its score. With `last`, only that many of the latest values are used.
+    take: Annotated[Take, SINCE_3, READING] = "last"
+    last: Annotated[Annotated[int, Meta(ge=1, le=10**9)] | None, SINCE_3, READING] = None
+
+    @property
+    def better(self) -> str:
+        return "higher" if self.goal == "max" else "lower"
+
+
+class Stage(Struct, frozen=True, kw_only=True):
+    name: Name
+    seeds: Annotated[list[int], Meta(min_length=1)]
+    # Tries the whole grid; later stages run only the point that the selection picks.
+    selects: bool = False
+    # Selects on the first size of each family, for every size of that family.
+    smallest_only: bool = False
+    # Ends each run with one evaluation on the sealed test split.
+    test: bool = False
+
+
+class Override(Struct, frozen=True, kw_only=True):
+    """Settings, grid entries or a metric for the cells that match. Later overrides win."""
+
+    when: Match
+    settings: Values = {}
+    grid: Grid = {}
+    metric: Metric | None = None
+
+
+class Prediction(Struct, frozen=True, kw_only=True):
+    """A claim that the report checks. It takes one of three forms.
+
+    `better` and `than`: the first beats the second by more than `margin`, at every value of the other axes.
+    `frontier`: in each family, some cell that matches has no rival in `among` that is better by more than
+    `margin` at no greater `cost`.
+    `scales`: in each family, the match completes above chance at every size, and at the largest is no worse
+    than at the smallest by more than `margin`.
+    """
+
+    stage: Name
+    says: str = ""
+    better: Match = {}
+    than: Match = {}
+    frontier: Match = {}
+    among: Match = {}
+    # Any number that the runs report.
+    cost: str = "wall_seconds"
+    scales: Match = {}
+    # One number, or one for each metric by its name.
+    margin: Annotated[Margin | dict[str, Margin], Meta(extra={"since": 2, "was": (Margin, 0.0)})] = 0.0
+    # Left out, each cell's own metric is used. A bare name will do where `goals.metric_of` knows its goal.
+    metric: Annotated[Metric | Text | None, SINCE_2] = None
+
+    def margin_of(self, metric: Metric) -> float:
+        return self.margin[metric.name] if isinstance(self.margin, dict) else self.margin
+
+
+class Published(Struct, frozen=True, kw_only=True):
+    """Someone else's figure, which reports keep apart from the matched cells."""
+
+    source: Text
+    result: Text
+
+
+class Figure(Struct, frozen=True, kw_only=True):
+    """A published value of the plan's metric, for the one cell that matches."""
+
+    when: Match = {}
+    value: Annotated[float, Meta(ge=-1e300, le=1e300)]
+
+
+class Difference(Struct, frozen=True, kw_only=True):
+    """One way in which a plan's set-up is not that of a published figure."""
+
+    what: Text
+    theirs: Text
+    ours: Text
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """Someone else's figures that the plan sets out to reproduce, each to within `tolerance`."""
+
+    source: Text
+    stage: Name
+    tolerance: Tolerance
+    figures: Annotated[list[Figure], Meta(min_length=1, max_length=64)]
+    differences: Annotated[list[Difference], Meta(max_length=64)] = []
+
+
+class Transfer(Struct, frozen=True, kw_only=True):
+    """Each cell starts from the weights of that plan's cell with the same values on their common axes."""
+
+    plan: Name
+    stage: Name
+    seed: int | None = None
+
+
+class Read(Struct, frozen=True, kw_only=True):
+    """Where a command's numbers are, other than at SEAT_METRICS."""
+
+    # "stdout", a tracker such as "wandb", or a path or glob of files that the run wrote.
+    source: Text = field(name="from")
+    # For text: each named group is a number. Files of JSON, CSV and the like need none.
+    pattern: str = ""
+    # From the script's name for a number to the plan's.
+    rename: dict[str, Text] = {}
+    # Left out, it is used for every command.
+    phase: Literal["train", "score", "test"] | None = None
+    # What several values at one step mean. Left out, they are refused.
+    combine: Annotated[Combine | None, SINCE_3] = None
+    where: Annotated[Where, SINCE_3] = {}
+    values: Annotated[Grades, SINCE_3] = {}
+
+
+class Items(Struct, frozen=True, kw_only=True):
+    """An evaluation: each run reports a row for each item, and its metrics are the means of the columns."""
+
+    # A path or glob of files that the run wrote. Results that are reported by hand need none.
+    source: str = field(name="from", default="")
+    # The column that names an item, or several that do so together.
+    id: Text | Annotated[list[Text], Meta(min_length=1)]
+    # Items with the same value in this column may succeed or fail together.
+    cluster: Text | None = None
+    # Nothing is trained, so a claim is about these very models and one seed can support it.
+    fixed: Annotated[bool, SCORING] = False
+    # Rows that share an id are samples of one item, whose numbers are their means.
+    combine: Annotated[Literal["mean"] | None, SINCE_3] = None
+    where: Annotated[Where, SINCE_3] = {}
+    values: Annotated[Grades, SINCE_3] = {}
+
+
+class Range(Struct, frozen=True, kw_only=True):
+    low: Number
+    high: Number
+    log: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+
+class Search(Struct, frozen=True, kw_only=True):
+    """What candidates may change, what their race may spend, and how its winner is confirmed."""
+
+    # Paths or globs, from where commands start. With none, candidates change only settings.
+    editable: Annotated[list[Text], Meta(max_length=64)] = []
+    runs: Annotated[int, Meta(ge=1, le=100_000)]
+    # Seeds on which the champion and the start are compared at the end. These runs come on top of `runs`.
+    confirm: Annotated[int, Meta(ge=2, le=1000)] = 5
+    # Limits on the scorer's numbers, or on costs.
+    at_most: dict[str, Number] = {}
+    at_least: dict[str, Number] = {}
+    # Settings that `seat run` proposes by itself.
+    space: Annotated[dict[str, Range | Annotated[list[Value], Meta(min_length=1)]], Meta(max_length=64)] = {}
+    sampler: Literal["tpe", "random"] = "tpe"
+    # Candidates' code goes into the mirror, for anyone to read.
+    publish: bool = False
+
+
+# As rules 1 have them.
+_AXES_1 = Annotated[Grid, Meta(min_length=1)]
+_STAGES_1 = Annotated[list[Stage], Meta(min_length=1, max_length=32)]
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    name: Annotated[Name, WORDS]
+    hypothesis: Annotated[Text, WORDS]
+    # A search has neither axes nor stages.
+    axes: Annotated[Grid, Meta(extra={"since": 2, "was": (_AXES_1, NODEFAULT)}), CELLS] = {}
+    metric: Annotated[Metric, CELLS]
+    stages: Annotated[
+        list[Stage], Meta(max_length=32, extra={"since": 2, "was": (_STAGES_1, NODEFAULT)}), CELLS
+    ] = []
+    search: Annotated[Search | None, SINCE_2, CELLS] = None
+
+    # How a cell runs: in the engine, as a command, or (with neither) elsewhere.
+    engine: Annotated[bool, TRAINING] = False
+    command: Annotated[list[str], CODE] = []
+    # Of a search: it runs from the registered code, on what a candidate's `command` left.
+    score_command: Annotated[list[str], SINCE_2, CODE] = []
+    test_command: Annotated[list[str], TEST_CODE] = []
+    # Variables of all commands, filled in as their arguments are.
+    env: Annotated[dict[str, Scalar], SINCE_2, CODE] = {}
+    read: Annotated[list[Read], Meta(max_length=32), SINCE_2, READING] = []
+    items: Annotated[Items | None, SINCE_2, READING] = None
+    # Paths or globs of files that git ignores and commands read.
+    inputs: Annotated[list[Text], Meta(max_length=64), SINCE_2, CODE] = []
+    data: Annotated[list[str], PINS] = []
+    # Those of `data` that only a scorer or test command which names them may see.
+    sealed: Annotated[list[str], SINCE_2, TRAINING] = []
+    transfer: Annotated[Transfer | None, PINS] = None
+    settings: Annotated[Values, CELLS] = {}
+    grid: Annotated[Grid, CELLS] = {}
+    overrides: Annotated[list[Override], Meta(max_length=256), CELLS] = []
+    # Combinations of axis values that are no cells.
+    exclude: Annotated[list[Match], Meta(max_length=256), SINCE_2, CELLS] = []
+
+    # What is compared: the axis of methods, its baseline, and each family's sizes from the smallest up.
+    method: Annotated[str | None, POLICY] = None
+    baseline: Annotated[Value | None, POLICY] = None
+    families: Annotated[Grid, CELLS] = {}
+    # Each family is frozen, selected and run by itself. Only the test split waits for them all.
+    apart: Annotated[bool, SINCE_2, CELLS] = False
+    # Families of added sizes, which tables, frontiers and predictions keep apart from the primary cells.
+    ladders: Annotated[list[Name], SINCE_2, CLAIMS] = []
+
+    # Hardware and failure policy. Times are seconds of training.
+    device: Annotated[Literal["any", "cpu", "gpu"], TRAINING] = "any"
+    attempts: Annotated[int, Meta(ge=1, le=100), POLICY] = 3
+    # These end a run as `failed`. Any other crash spends an attempt.
+    failures: Annotated[list[Failure], SINCE_2, POLICY] = []
+    timeout: Annotated[Positive | None, TRAINING] = None
+    timeout_multiple: Annotated[Annotated[float, Meta(ge=1, le=1e9)] | None, TRAINING] = None
+    timeout_floor: Annotated[float, Meta(ge=0, le=1e9), TRAINING] = 0.0
+    mirror_output: Annotated[bool, WORDS] = False
+    # What a command printed and reported goes to the charter's store, with its weights.
+    store_output: Annotated[bool, SINCE_2, WORDS] = False
+    # A replay must agree exactly on the same kind of CPU if `deterministic`, and else within this.
+    # Left out, it follows the size of the number and the spread among seeds.
+    tolerance: Annotated[
+        Tolerance | None, Meta(extra={"since": 2, "was": (Tolerance, RULES_1.default_tolerance)}), POLICY
+    ] = None
+    deterministic: Annotated[bool, POLICY] = True
+
+    predictions: Annotated[list[Prediction], CLAIMS] = []
+    limits: Annotated[list[str], WORDS] = []
+    deviations: Annotated[list[str], WORDS] = []
+    published: Annotated[list[Published], WORDS] = []
+    targets: Annotated[list[Target], Meta(max_length=32), SINCE_2, CLAIMS] = []
+
+    # A revision says why, and which stages start again: whole, or in one family, as in "x1/decoder".
+    reason: Annotated[str, REVISION] = ""
+    restarts: Annotated[list[Annotated[str, Meta(extra={"since": 2, "was": (Name,)})]], REVISION] = []
+    # Or it keeps every finished run, though the code or the commands have changed.
+    keep: Annotated[bool, SINCE_2, REVISION] = False
+
+    @property
+    def mode(self) -> Mode:
+        return "engine" if self.engine else "command" if self.command else "reported"
+
+    def sealed_for(self, command: list[str]) -> set[str]:
+        """The sealed data that a command names, and so may see."""
+        return {name for name in self.sealed if any(f"{{data.{name}}}" in text for text in command)}
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """The code that cells run. Only `digest` identifies it; the rest helps to find it."""
+
+    digest: Digest
+    version: Annotated[str, NOTHING] = ""
+    commit: Annotated[Commit, NOTHING] = ""
+    # Relative to the repository's root: where commands start, and the paths left out of the digest.
+    folder: str = ""
+    aside: Annotated[list[str], NOTHING] = []
+    # Of an engine plan: each pinned path and the start of its SHA-256, to say what a revision changed.
+    # A path that ends in a slash is a plugin's folder, with too many files to list.
+    files: Annotated[dict[str, str], SINCE_2, NOTHING] = {}
+
+
+class DataPin(Struct, frozen=True, kw_only=True):
+    digest: Digest
+    # The test split alone, so that unseals are counted across plans whatever they call the data.
+    test: Digest
+    # What a reader must know beside any figure on it, such as its credit or lossy compression.
+    about: str = ""
+
+
+class NetworkPin(Struct, frozen=True, kw_only=True):
+    digest: Digest
+    parameters: Count
+    macs: Count
+
+
+class Origin(Struct, frozen=True, kw_only=True):
+    """The weights that the matching cells of a transfer plan start from."""
+
+    when: Values
+    receipt: Digest
+    weights: Digest
+    network: str
+
+
+class Pins(Struct, frozen=True, kw_only=True):
+    source: Annotated[Source | None, CODE] = None
+    data: Annotated[dict[str, DataPin], PINS] = {}
+    # The digest of the files that each of the plan's `inputs` names.
+    inputs: Annotated[dict[str, Digest], SINCE_2, PINS] = {}
+    # Keyed by `network_key`.
+    networks: Annotated[dict[str, NetworkPin], PINS] = {}
+    origins: Annotated[list[Origin], PINS] = []
+    # How the rules and networks in use depart from their authors', for reports.
+    deviations: Annotated[list[str], NOTHING] = []
+    # In a revision, the files that differ from the source of the revision before.
+    changed: Annotated[list[str], SINCE_2, NOTHING] = []
+
+
+def network_key(values: Values) -> str:
+    """An engine network's shape depends on the task, so it is pinned once for each data set."""
+    return f"{values.get('network')}/{values.get('data')}"

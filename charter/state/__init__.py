@@ -1,0 +1,1 @@
+"""What the admitted entries add up to: records, selections and the execution ledger."""

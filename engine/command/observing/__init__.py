@@ -1,0 +1,1 @@
+"""What a command's result may depend on beyond its pins."""

@@ -1,0 +1,201 @@
+"""The lines that a plan lacks, worked out from what its command did. They are for the terminal alone.
+
+They give names and places, and never a number that the run reported.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import tomli_w
+
+from ....charter.entries.values import spell
+from ....charter.plans.plan import Read
+from ...files import tree
+from ...job import Job
+from ...reading.errors import Conflict, Unreadable
+from ...reading.formats import STDOUT, needs_no_pattern
+from ...reading.formats.trackers import TRACKERS
+from ...reading.gathering import Gathering, Rule
+from ...reading.numbers import Numbers
+from ...reading.spool import Spool
+from ..view import View
+from .lines import printed_kinds
+from .metrics import METRICS, sources_of
+from .written import RunFiles
+
+_WORD = re.compile(r"""[^\s=,:;'"<>|()\[\]]+""")
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+_DATE = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\d\d|\d{4}-\d\d-\d\d|\d{8}"
+_MOST_SHOWN, _MOST_NAMES, _MOST_TRIED, _LARGEST_TRIED = 4, 12, 50, 32 << 20
+_MOST_PLACES, _MOST_KINDS = 6, 500
+
+
+class _Place(NamedTuple):
+    read: Read
+    # Empty where a tracker is in use, and has left nothing to look at.
+    names: list[str]
+    # The line that a pattern came from.
+    line: str = ""
+
+
+def wanted_files(job: Job, view: View, arguments: list[str], output: str) -> str:
+    """Files that a crashed command names, which are in the working tree and were not there for it."""
+    if not view.working_trees:
+        return ""
+    root = view.working_trees[0]
+    start = root / view.cwd.relative_to(view.root)
+    named = [view.cwd / word for word in dict.fromkeys(_WORD.findall(" ".join([*arguments, output])))]
+    for module in _NO_MODULE.findall(output):
+        for folder in (start, root, root / "src"):
+            found = [*folder.glob(inner := module.replace(".", "/")), *folder.glob(f"{inner}.*")]
+            named += [view.root / it.relative_to(root) for it in found]
+
+    def is_lacking(inner: Path) -> bool:
+        seen = view.outside(view.root / inner)
+        return os.path.exists(root / inner) and seen is not None and not os.path.exists(seen)  # noqa: PTH110
+
+    paths = (Path(os.path.normpath(it)) for it in named)
+    inside = (it.relative_to(view.root) for it in paths if it.is_relative_to(view.root))
+    if not (lacking := list(dict.fromkeys(filter(is_lacking, inside)))[:_MOST_SHOWN]):
+        return ""
+    # A script may go on in silence without one of these, as nanoGPT does without meta.pkl.
+    folders = dict.fromkeys(it.parent for it in lacking if it.parent != Path())
+    others = [it / file.name for it in folders for file in sorted((root / it).iterdir()) if file.is_file()]
+    others = [it for it in others if it not in lacking and is_lacking(it)]
+    paths_to_add = [os.path.relpath(root / it, start) for it in (*lacking, *others[: 2 * _MOST_SHOWN])]
+    wanted = ", ".join(paths_to_add[: len(lacking)])
+    line = tomli_w.dumps({"inputs": [*job.pins.inputs, *paths_to_add]})
+    less = ", less any that it does not need" if others else ""
+    return (
+        f"The command wanted {wanted}, which the pinned commit does not hold. Add this to the plan{less}, "
+        f"and give the plan to `seat revise`:\n\n{line}"
+    )
+
+
+def wanted_account(job: Job, output: str) -> str:
+    """After a crash: W&B stops a script that has no account, unless the plan reads it."""
+    if "wandb" not in (read.source for read in job.read) and re.search(
+        r"wandb.*(login|api.key)", output, re.I
+    ):
+        return 'To run it with no W&B account, add this to the plan:\n\n[[read]]\nfrom = "wandb"\n'
+    return ""
+
+
+def numbers_seen(job: Job, files: RunFiles) -> str:
+    """A `read` for each place in which a command left numbers, those most like the plan's metric first."""
+    metric = job.metric.name
+    words = set(re.findall(r"[a-z]{3,}", metric.lower()))
+
+    def likeness(name: str) -> tuple[bool, int]:
+        return _plain(name) == _plain(metric), sum(word[:3] in name.lower() for word in words)
+
+    places = [*_in_files(job, files), *_in_print(files.written.printed)]
+    places.sort(key=lambda place: max(map(likeness, place.names or [metric])), reverse=True)
+    if not places:
+        return "No number was seen in what it printed, nor in a JSON, CSV or TensorBoard file that it wrote."
+    blocks = [
+        _suggestion(job, files, place._replace(names=sorted(place.names, key=likeness, reverse=True)))
+        for place in places[:_MOST_PLACES]
+    ]
+    marks = " A pattern captures what is marked «so»." if any("«" in block for block in blocks) else ""
+    return "\n\n".join(
+        [
+            f"Numbers were seen in these places. Add one to the plan.{marks} If it has no {metric!r}, "
+            f'change the metric\'s name, or add rename = {{ "NAME" = "{metric}" }}:',
+            *blocks,
+        ]
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name).strip("_").lower()
+
+
+def _suggestion(job: Job, files: RunFiles, place: _Place) -> str:
+    read, names, line = place
+    shown = names if line else names[:_MOST_NAMES]
+    more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
+    lines = [
+        f"[[read]]  # {_printable(', '.join(shown))}{more}" if names else "[[read]]  # what it logs there"
+    ]
+    lines += [f"# {line}"] if line else []
+    lines.append(tomli_w.dumps({"from": read.source}).strip())
+    lines += [f"pattern = '{read.pattern}'"] if read.pattern else []
+    if names and names[0] != job.metric.name and _plain(names[0]) == _plain(job.metric.name):
+        lines.append(f"rename = {{ {tomli_w.dumps({names[0]: job.metric.name}).strip()} }}")
+    lines += [f'phase = "{job.phase}"'] if job.phase != "train" else []
+    unsettled = _tried(job, files, read).unsettled
+    if several := [name for name in shown if isinstance(unsettled.get(name), Conflict)]:
+        lines.append(f"# {_printable(', '.join(several))}: several values could be the last; add `combine`.")
+    return "\n".join(lines)
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def rows_seen(job: Job, files: RunFiles) -> str:
+    """Where an evaluation's rows may be, if not at `items.from`."""
+    places = list(_general_paths(job, files))[:_MOST_SHOWN]
+    return f"Files that the command wrote, and that may hold rows: {', '.join(places) or 'none'}."
+
+
+def _tried(job: Job, files: RunFiles, read: Read) -> Numbers:
+    with suppress(Unreadable, OSError), Spool() as spool:
+        sources = sources_of(read, files)
+        if sum(source.file.stat().st_size for source, _ in sources) <= _LARGEST_TRIED:
+            gathering = Gathering(Rule(job.metric, cut_off=True), spool)
+            gathering.add("", read, sources)
+            return gathering.settle()
+    return Numbers()
+
+
+def _in_files(job: Job, files: RunFiles) -> Iterator[_Place]:
+    for source in (METRICS, STDOUT, *TRACKERS, *islice(_general_paths(job, files), _MOST_TRIED)):
+        numbers = _tried(job, files, read := Read(source=source))
+        several = [name for name, error in numbers.unsettled.items() if isinstance(error, Conflict)]
+        if names := [*numbers.values, *several]:
+            yield _Place(read, names)
+        elif source in TRACKERS and read not in job.read and _has_printed(files, TRACKERS[source].sign):
+            yield _Place(read, [])
+
+
+def _has_printed(files: RunFiles, sign: str) -> bool:
+    with suppress(OSError), files.written.printed.open("rb") as printed:
+        return sign.encode() in printed.read(1 << 20)
+    return False
+
+
+def _general_paths(job: Job, files: RunFiles) -> dict[str, None]:
+    """A glob for each file that needs no pattern, which leaves open whatever may differ from run to run."""
+    values = [spell(value) for value in job.values.values() if isinstance(value, str) and len(value) > 1]
+    varying = "|".join(
+        [*(rf"(?<![a-z]){re.escape(value)}(?![a-z])" for value in values), r"\d+(?:[-_:.T]\d+)*"]
+    )
+    paths: dict[str, None] = {}
+    for prefix, root in (("{output}/", files.written.output), ("", files.written.beside)):
+        for path in filter(needs_no_pattern, tree.list_folder(root)):
+            *folders, name = path.split("/")
+            stem, dot, ending = name.rpartition(".") if "tfevents" not in name else (name, "", "")
+            # A file that is named for its time is often in a folder that is named for the model.
+            if folders and dot and re.search(_DATE, stem):
+                folders[-1] = "\0"
+            parts = (
+                re.sub(rf"(?<=tfevents\.).*|(?:{_DATE}).*|{varying}", "\0", it) for it in (*folders, stem)
+            )
+            general = re.sub("\0+", "*", glob.escape("/".join(parts) + dot + ending))
+            paths[prefix + re.sub(r"[{}]", "?", general)] = None
+    return paths
+
+
+def _in_print(file: Path) -> Iterator[_Place]:
+    for line in islice(printed_kinds(file), _MOST_KINDS) if file.is_file() else ():
+        # A line of JSON is read better with no pattern.
+        if not line.shown.startswith('{"'):
+            yield _Place(Read(source=STDOUT, pattern=line.pattern), line.names, line.shown)

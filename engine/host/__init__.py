@@ -1,0 +1,1 @@
+"""This machine: its devices, clocks, signals, threads and installed software."""
