@@ -11,7 +11,7 @@ import click
 import pytest
 
 from seatledger.charter import admission
-from seatledger.charter.audit.receipts import RECEIPT_CHECKS
+from seatledger.charter.audit import CHECKS
 from seatledger.charter.entries.payloads import KINDS, Charter
 from seatledger.charter.plans.plan import Plan
 from seatledger.seats import Seat
@@ -82,13 +82,24 @@ def test_reference_tables_are_whole():
     assert len(rules) > 25
     assert all(rule in admission.__doc__ for rule in rules)
     for name, words in {
-        "checks.md": [*rules, *RECEIPT_CHECKS],
+        "checks.md": rules,
         "studies.md": Charter.__struct_fields__,
         "plans.md": Plan.__struct_fields__,
         "ledger-format.md": [*KINDS, *(field for kind in KINDS.values() for field in kind.__struct_fields__)],
         "commands.md": group.list_commands(None),
     }.items():
         assert [word for word in words if not re.search(f"`{word}[` ]", page(name))] == []
+
+
+def test_the_manual_lists_each_audit_check_at_each_of_its_levels():
+    table = page("checks.md").partition("## Audit checks")[2].partition("\n## ")[0]
+    listed, level = set(), ""
+    for heading, names in re.findall(r"^\| (\w*) ?\| (`.*?`) \|", table, re.MULTILINE):
+        level = heading or level
+        listed |= {(name, level) for name in re.findall("`(.+?)`", names)}
+    assert listed == {
+        (check.name, level) for check in CHECKS.values() for level in (check.level, check.milder) if level
+    }
 
 
 def test_examples_use_commands_and_options_that_exist():

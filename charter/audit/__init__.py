@@ -1,7 +1,8 @@
 """Audit: can the results be believed?
 
 Admission has let these entries in; the audit holds them against the plan and each other. A new check is
-one function, listed in `receipts.RECEIPT_CHECKS`, `plan.PLAN_CHECKS` or `plan.SEARCH_CHECKS`.
+an `AuditCheck` and a function, which is listed in `receipts.RECEIPT_CHECKS`, `plan.PLAN_CHECKS` or
+`plan.SEARCH_CHECKS`, or is called by `audit` if it concerns the whole study.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,12 +16,9 @@ from ..state.records import Stored
 from ..state.state import State
 from . import study
 from .plan import PLAN_CHECKS, SEARCH_CHECKS
-from .problem import LEVELS, Problem, verdict
+from .problem import CHECKS, LEVELS, Problem, verdict
 
-__all__ = ["Audit", "Problem", "audit", "check_plan"]
-
-# These depend on the machine or the hour, so documents leave them out.
-LOCAL_CHECKS = ("absent-weights", "missed-rounds", "unanswered-request")
+__all__ = ["CHECKS", "Audit", "Problem", "audit", "check_plan"]
 
 
 class Audit(msgspec.Struct, frozen=True):

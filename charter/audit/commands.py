@@ -22,12 +22,21 @@ from ..results.dependencies import (
     subject,
 )
 from ..state.state import State
-from .problem import Problem, by_method, count
+from .problem import AuditCheck, Problem, by_method, count
 
 _MOST_NAMED = 12
 _CODE_DIGEST = re.compile(r" [0-9a-f]{16}")
 # Some dependencies, and the receipts that say the same of them.
 _Alike = tuple[Dependencies, list[Signed[Receipt]]]
+
+
+UNPINNED_CODE = AuditCheck("unpinned-code", "qualified", "Code that the plan did not register may have run")
+NO_SANDBOX = AuditCheck(
+    "no-sandbox",
+    "qualified",
+    "Nothing stopped the runs from reading other files on their machine",
+    milder="noted",
+)
 
 
 def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
@@ -37,12 +46,23 @@ def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
             f"{count(len(exposed), 'run')} had no sandbox while the working tree differed from the pinned "
             f"source, so other code may have run ({runs_by_method(results, exposed)})"
         )
-        yield Problem("unpinned-code", "qualified", message, [it.index for it in exposed])
+        yield UNPINNED_CODE.problem(message, [it.index for it in exposed])
     if copied:
         message, sealed = f"{count(len(copied), 'run')} had no sandbox", results.matrix.plan.sealed
         why = f"nothing kept training from the sealed data {', '.join(sealed)}" if sealed else ""
         message += f", so {why}" if sealed else ", but only a private copy of the source"
-        yield Problem("no-sandbox", "qualified" if sealed else "noted", message, [it.index for it in copied])
+        yield NO_SANDBOX.problem(message, [it.index for it in copied], is_mild=not sealed)
+
+
+DIFFERING_DEPENDENCIES = AuditCheck(
+    "differing-dependencies", "qualified", "The runs did not all use the same software"
+)
+UNCOMPARED_VARIABLES = AuditCheck(
+    "uncompared-variables", "noted", "Nothing shows that all runs had the same environment variables"
+)
+UNPINNED_FILES = AuditCheck(
+    "unpinned-files", "noted", "The runs read files that could have changed unnoticed"
+)
 
 
 def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
@@ -70,7 +90,7 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
                 f"the package {name.removeprefix(STALE)} was installed from the repository, and not from the "
                 f"pinned source ({runs_by_method(results, using)} in stage {stage})"
             )
-            yield Problem("unpinned-code", "qualified", message, sorted(it.index for it in using))
+            yield UNPINNED_CODE.problem(message, sorted(it.index for it in using))
         if odd := {name: runs for name in names if (runs := _odd_ones(name, groups))}:
             observed = [marks for marks, _ in groups]
             said = [
@@ -80,16 +100,14 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             more = f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else ""
             message = f"some runs of stage {stage} differ from the rest in {', '.join(said)}{more}"
             entries = sorted({it.index for runs in odd.values() for it in runs})
-            yield Problem("differing-dependencies", "qualified", message, entries)
+            yield DIFFERING_DEPENDENCIES.problem(message, entries)
         if len({key_of(mark) for marks, _ in groups for mark in marks.values()} - {""}) > 1:
             message = (
                 f"several users ran stage {stage}, and one's variables' values cannot be held to another's"
             )
-            yield Problem("uncompared-variables", "noted", message)
+            yield UNCOMPARED_VARIABLES.problem(message)
     if outside:
-        yield Problem(
-            "unpinned-files", "noted", f"runs used the unpinned {', '.join(sorted(outside)[:_MOST_NAMED])}"
-        )
+        yield UNPINNED_FILES.problem(f"runs used the unpinned {', '.join(sorted(outside)[:_MOST_NAMED])}")
 
 
 def _odd_ones(name: str, groups: list[_Alike]) -> list[Signed[Receipt]]:

@@ -7,7 +7,11 @@ from ..results import Results
 from ..results.contention import is_contended
 from ..state.records import DeviceChecks
 from ..state.state import State
-from .problem import Problem, count
+from .problem import AuditCheck, Problem, count
+
+UNCHECKED_DEVICE = AuditCheck(
+    "unchecked-device", "qualified", "Nothing shows that the device computes what the CPU does"
+)
 
 
 def unchecked_devices(state: State, results: Results) -> Iterator[Problem]:
@@ -25,7 +29,12 @@ def unchecked_devices(state: State, results: Results) -> Iterator[Problem]:
         message = (
             f"{count(len(unchecked), 'run')} on an accelerator that had not been checked against the CPU"
         )
-        yield Problem("unchecked-device", "qualified", message, unchecked)
+        yield UNCHECKED_DEVICE.problem(message, unchecked)
+
+
+DEVICE_DIFFERED = AuditCheck(
+    "device-differed", "qualified", "A device gave other numbers than the CPU", milder="noted"
+)
 
 
 def failed_device_checks(state: State, results: Results) -> Iterator[Problem]:
@@ -38,7 +47,15 @@ def failed_device_checks(state: State, results: Results) -> Iterator[Problem]:
                 f"{device.uuid or device.model} on {device.host} differed from the CPU in "
                 f"{count(len(failed), 'check')}, and {count(runs, 'run')} of the plan used it"
             )
-            yield Problem("device-differed", "qualified" if runs else "noted", message, failed)
+            yield DEVICE_DIFFERED.problem(message, failed, is_mild=not runs)
+
+
+CONTENDED_TIME = AuditCheck(
+    "contended-time", "noted", "The machine was busy, so wall times do not compare the methods"
+)
+CONTENDED_TIMEOUT = AuditCheck(
+    "contended-timeout", "qualified", "A busy machine may be why some runs timed out"
+)
 
 
 def contended_times(state: State, results: Results) -> Iterator[Problem]:
@@ -49,7 +66,7 @@ def contended_times(state: State, results: Results) -> Iterator[Problem]:
             f"{len(contended):,} of {count(len(signed), 'run')} waited for a core, "
             "so their wall times overstate their cost"
         )
-        yield Problem("contended-time", "noted", message, [it.index for it in contended])
+        yield CONTENDED_TIME.problem(message, [it.index for it in contended])
     if cut_short := [it.index for it in contended if it.payload.status == "timeout"]:
         message = f"{count(len(cut_short), 'run')} timed out after waiting for a core"
-        yield Problem("contended-timeout", "qualified", message, cut_short)
+        yield CONTENDED_TIMEOUT.problem(message, cut_short)

@@ -10,18 +10,20 @@ from ..results.attempts import Setback, incidents
 from ..results.code_versions import code_versions
 from ..results.corrections import carried_over
 from ..state.state import State
-from .problem import Problem, by_method, count
+from .problem import AuditCheck, Problem, by_method, count
 
-_SETBACKS: dict[Setback, tuple[str, str, str]] = {
-    "started over": (
-        "started-over",
-        "stop",
-        "after which the run did not go on from the checkpoint that it left",
-    ),
-    "retry": ("retried-runs", "run", "given new attempts"),
-    "fresh start": ("started-afresh", "run", "retried from nothing, with any checkpoint set aside"),
-    "failed by hand": ("failed-by-hand", "failure", "signed by hand"),
-}
+_ANOTHER_TRY = "Each further try is another chance of a lucky result"
+
+
+ABANDONED_ATTEMPTS = AuditCheck("abandoned-attempts", "qualified", f"Some work was dropped. {_ANOTHER_TRY}")
+VOIDED_RECEIPTS = AuditCheck("voided-receipts", "qualified", "Some results were struck out as faulty")
+SUPERSEDED_RECEIPTS = AuditCheck(
+    "superseded-receipts", "qualified", "A revision of the plan replaced earlier results"
+)
+FORMER_SELECTIONS = AuditCheck("former-selections", "qualified", "Settings were selected more than once")
+UNATTESTED = AuditCheck(
+    "unattested", "qualified", "Nothing shows that these numbers came from the registered code"
+)
 
 
 def discarded_work(state: State, results: Results) -> Iterator[Problem]:
@@ -46,14 +48,19 @@ def discarded_work(state: State, results: Results) -> Iterator[Problem]:
     }
     selections = [index for index in results.record.former_selections if index not in carried]
     for check, entries, noun, what in (
-        ("abandoned-attempts", sorted(abandoned), "attempt", "ended with no result"),
-        ("voided-receipts", fates["voided"], "receipt", "voided by upheld findings"),
-        ("superseded-receipts", fates["superseded"], "receipt", "superseded"),
-        ("former-selections", selections, "selection", "voided or outdated"),
-        ("unattested", by_hand, "result", "reported by hand, and so unattested"),
+        (ABANDONED_ATTEMPTS, sorted(abandoned), "attempt", "ended with no result"),
+        (VOIDED_RECEIPTS, fates["voided"], "receipt", "voided by upheld findings"),
+        (SUPERSEDED_RECEIPTS, fates["superseded"], "receipt", "superseded"),
+        (FORMER_SELECTIONS, selections, "selection", "voided or outdated"),
+        (UNATTESTED, by_hand, "result", "reported by hand, and so unattested"),
     ):
         if entries:
-            yield Problem(check, "qualified", f"{count(len(entries), noun)} {what}", entries)
+            yield check.problem(f"{count(len(entries), noun)} {what}", entries)
+
+
+AFTER_RESULTS = AuditCheck(
+    "after-results", "qualified", "Whoever wrote this version of the plan could already have seen results"
+)
 
 
 def late_revisions(state: State, results: Results) -> Iterator[Problem]:
@@ -68,7 +75,7 @@ def late_revisions(state: State, results: Results) -> Iterator[Problem]:
                 if number > 1
                 else "the plan was registered after results on the same test data had been seen"
             )
-            yield Problem("after-results", "qualified", message, [entry.index])
+            yield AFTER_RESULTS.problem(message, [entry.index])
 
 
 def _among_families(results: Results, number: int) -> str:
@@ -84,6 +91,9 @@ def _among_families(results: Results, number: int) -> str:
     )
 
 
+REUSED_SEED = AuditCheck("reused-seed", "qualified", "A seed of the final test had been used while exploring")
+
+
 def borrowed_seeds(state: State, results: Results) -> Iterator[Problem]:
     """Admission keeps a plan's test seeds fresh; this looks at earlier plans on the same data."""
     matrix, entry = results.matrix, results.revisions[-1]
@@ -94,7 +104,30 @@ def borrowed_seeds(state: State, results: Results) -> Iterator[Problem]:
             reused = confirming & {seed for it in theirs.plan.stages if not it.test for seed in it.seeds}
             if reused and test_sets(matrix) & test_sets(theirs):
                 message = f"it confirms with seed {min(reused)}, which plan {other.key} explores with"
-                yield Problem("reused-seed", "qualified", message, [entry.index])
+                yield REUSED_SEED.problem(message, [entry.index])
+
+
+STARTED_OVER = AuditCheck(
+    "started-over", "qualified", f"Some runs began again from the start. {_ANOTHER_TRY}"
+)
+RETRIED_RUNS = AuditCheck("retried-runs", "qualified", f"Some runs were tried again. {_ANOTHER_TRY}")
+STARTED_AFRESH = AuditCheck(
+    "started-afresh", "qualified", f"Someone chose to train some runs again from the start. {_ANOTHER_TRY}"
+)
+FAILED_BY_HAND = AuditCheck(
+    "failed-by-hand", "qualified", "A person, and not the plan's rules, decided that some runs had failed"
+)
+# Each kind of setback has a check, a noun to count it by, and the words that follow the count.
+_SETBACKS: dict[Setback, tuple[AuditCheck, str, str]] = {
+    "started over": (
+        STARTED_OVER,
+        "stop",
+        "after which the run did not go on from the checkpoint that it left",
+    ),
+    "retry": (RETRIED_RUNS, "run", "given new attempts"),
+    "fresh start": (STARTED_AFRESH, "run", "retried from nothing, with any checkpoint set aside"),
+    "failed by hand": (FAILED_BY_HAND, "failure", "signed by hand"),
+}
 
 
 def second_chances(state: State, results: Results) -> Iterator[Problem]:
@@ -103,7 +136,12 @@ def second_chances(state: State, results: Results) -> Iterator[Problem]:
         if these := [it for it in found if it.kind == kind]:
             each = by_method(Counter(it.method for it in these), noun)
             message = f"{count(len(these), noun)} {what} ({each})"
-            yield Problem(check, "qualified", message, sorted(it.index for it in these))
+            yield check.problem(message, sorted(it.index for it in these))
+
+
+STOPPED_BY_HAND = AuditCheck(
+    "stopped-by-hand", "qualified", "Someone who could see a run's progress stopped it"
+)
 
 
 def stops_by_hand(state: State, results: Results) -> Iterator[Problem]:
@@ -124,7 +162,10 @@ def stops_by_hand(state: State, results: Results) -> Iterator[Problem]:
                 message = (
                     f"{matrix.label(record.run)}: {entry.seat} stopped it {seen}: {entry.payload.reason}"
                 )
-                yield Problem("stopped-by-hand", "qualified", message, [entry.index])
+                yield STOPPED_BY_HAND.problem(message, [entry.index])
+
+
+CHANGED_CODE = AuditCheck("changed-code", "qualified", "The results do not all come from the same code")
 
 
 def changed_code(state: State, results: Results) -> Iterator[Problem]:
@@ -133,7 +174,12 @@ def changed_code(state: State, results: Results) -> Iterator[Problem]:
         runs = [f"of revision {it.revision}: {by_method(it.runs)}" for it in versions]
         message = f"runs were kept though {'; '.join(changes)}. Runs on the code {'; '.join(runs)}"
         entries = [results.revisions[it.revision - 1].index for it in versions[1:]]
-        yield Problem("changed-code", "qualified", message, entries)
+        yield CHANGED_CODE.problem(message, entries)
+
+
+WITHDRAWN = AuditCheck(
+    "withdrawn", "qualified", "The plan was given up, and takes no more runs", milder="noted"
+)
 
 
 def withdrawal(state: State, results: Results) -> Iterator[Problem]:
@@ -141,4 +187,4 @@ def withdrawal(state: State, results: Results) -> Iterator[Problem]:
         has_begun = state.has_begun(results.record.key)
         when = "after its runs had begun" if has_begun else "before any run was recorded"
         message = f"{entry.seat} withdrew the plan {when}: {entry.payload.reason}"
-        yield Problem("withdrawn", "qualified" if has_begun else "noted", message, [entry.index])
+        yield WITHDRAWN.problem(message, [entry.index], is_mild=not has_begun)

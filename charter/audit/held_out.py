@@ -8,15 +8,31 @@ from ..entries.payloads import Receipt, Signed
 from ..results import Results, Row
 from ..state.selection import finite
 from ..state.state import State
-from .problem import Problem, count
+from .problem import AuditCheck, Problem, count
 
 # Weights are an archive of all that training wrote, and an archive of nothing is one record of zeros.
 _NO_WEIGHTS = hashlib.sha256(bytes(tarfile.RECORDSIZE)).hexdigest()
 
 
+NO_SEALED_DATA = AuditCheck(
+    "no-sealed-data",
+    "noted",
+    "Nothing but the script itself kept the test data from training and tuning",
+    is_in_methods=True,
+)
+
+
 def unsealed_data(state: State, results: Results) -> Iterator[Problem]:
     if not results.matrix.plan.sealed and any(_tested(results)):
-        yield Problem("no-sealed-data", "noted", "the plan seals no data")
+        yield NO_SEALED_DATA.problem("the plan seals no data")
+
+
+NO_WEIGHTS = AuditCheck(
+    "no-weights",
+    "noted",
+    "The test step had no trained weights to load, so it may have trained again",
+    is_in_methods=True,
+)
 
 
 def without_weights(state: State, results: Results) -> Iterator[Problem]:
@@ -26,7 +42,12 @@ def without_weights(state: State, results: Results) -> Iterator[Problem]:
         if (weights := it.payload.artifacts.get("weights")) and weights.digest == _NO_WEIGHTS
     ]
     if empty:
-        yield Problem("no-weights", "noted", f"training saved no file in {count(len(empty), 'run')}", empty)
+        yield NO_WEIGHTS.problem(f"training saved no file in {count(len(empty), 'run')}", empty)
+
+
+TEST_REPEATS_VALIDATION = AuditCheck(
+    "test-repeats-validation", "qualified", "The test scores may be validation scores"
+)
 
 
 def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
@@ -44,7 +65,7 @@ def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
             f"all {count(len(pairs), 'run')} scored exactly the same in the test step as in training; "
             "check what the test command evaluates, and give each read a phase"
         )
-        yield Problem("test-repeats-validation", "qualified", message, list(pairs))
+        yield TEST_REPEATS_VALIDATION.problem(message, list(pairs))
 
 
 def _tested(results: Results) -> Iterator[tuple[Row, Signed[Receipt]]]:

@@ -8,7 +8,7 @@ from ..plans.matrix import Matrix
 from ..results import Results, Row
 from ..results.items import mismatch, rows_are_due, same_items
 from ..state.state import State
-from .problem import Problem, count
+from .problem import AuditCheck, Problem, count
 
 
 def item_means(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
@@ -16,6 +16,9 @@ def item_means(state: State, results: Results, row: Row, receipt: Receipt) -> It
     if receipt.status == "completed" and name not in sums and rows_are_due(results.matrix.plan, row.stage):
         yield f"it completed but gives no rows of {name}"
     yield from filter(None, (mismatch(receipt, row.stage, column) for column in sums))
+
+
+ITEM_SETS = AuditCheck("item-sets", "qualified", "The runs did not all answer the same questions")
 
 
 def item_sets(state: State, results: Results) -> Iterator[Problem]:
@@ -37,7 +40,7 @@ def item_sets(state: State, results: Results) -> Iterator[Problem]:
                 f"starting at {results.matrix.label(odd[0].payload.run)} ({_size(odd[0])}); "
                 "runs with different items are not compared"
             )
-            yield Problem("item-sets", "qualified", message, [it.index for it in odd])
+            yield ITEM_SETS.problem(message, [it.index for it in odd])
 
 
 def _compared_axes(matrix: Matrix) -> set[str | None]:

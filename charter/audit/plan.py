@@ -12,7 +12,7 @@ from ..state.selection import finite
 from ..state.state import State, runs_left, seconds_between
 from . import commands, devices, disclosures, held_out, reading, searches, threads
 from .items import item_sets
-from .problem import Problem, count
+from .problem import AuditCheck, Problem, count
 from .receipts import RECEIPT_CHECKS
 
 PlanCheck = Callable[[State, Results], Iterator[Problem]]
@@ -21,25 +21,25 @@ PlanCheck = Callable[[State, Results], Iterator[Problem]]
 def each_receipt(state: State, results: Results) -> Iterator[Problem]:
     for row in results.rows:
         if receipt := row.receipt:
-            for name, check in RECEIPT_CHECKS.items():
-                for fault in check(state, results, row, receipt.payload):
-                    yield Problem(
-                        name, "rejected", f"{results.matrix.label(row.run)}: {fault}", [receipt.index]
-                    )
+            for check, find_faults in RECEIPT_CHECKS.items():
+                for fault in find_faults(state, results, row, receipt.payload):
+                    yield check.problem(f"{results.matrix.label(row.run)}: {fault}", [receipt.index])
 
 
+_UNEQUAL = "Methods that are compared did not get the same start, data or budget"
+INITIAL_WEIGHTS = AuditCheck("initial-weights", "rejected", _UNEQUAL)
+BUDGET = AuditCheck("budget", "rejected", _UNEQUAL)
+EXAMPLE_COUNT = AuditCheck("example-count", "rejected", _UNEQUAL)
+BATCH_ORDER = AuditCheck("batch-order", "rejected", _UNEQUAL)
+AUGMENTATION = AuditCheck("augmentation", "rejected", _UNEQUAL)
 # What must be equal between methods. A run that stopped early saw fewer batches, so it is excused from some.
-_MATCHED: list[tuple[str, str, Callable[[Receipt], Hashable]]] = [
-    ("initial-weights", "initial weights", lambda it: it.status != "failed" and it.evidence.initial_weights),
-    ("budget", "budget", lambda it: it.status != "failed" and it.evidence.budget),
-    (
-        "example-count",
-        "example count",
-        lambda it: it.status == "completed" and finite(it.costs.get("examples")),
-    ),
-    ("batch-order", "batch order", lambda it: it.status == "completed" and it.evidence.batch_order),
-    ("augmentation", "augmentation", lambda it: it.status == "completed" and it.evidence.augmentation),
-]
+_MATCHED: dict[AuditCheck, Callable[[Receipt], Hashable]] = {
+    INITIAL_WEIGHTS: lambda receipt: receipt.status != "failed" and receipt.evidence.initial_weights,
+    BUDGET: lambda receipt: receipt.status != "failed" and receipt.evidence.budget,
+    EXAMPLE_COUNT: lambda receipt: receipt.status == "completed" and finite(receipt.costs.get("examples")),
+    BATCH_ORDER: lambda receipt: receipt.status == "completed" and receipt.evidence.batch_order,
+    AUGMENTATION: lambda receipt: receipt.status == "completed" and receipt.evidence.augmentation,
+}
 
 
 def matched_runs(state: State, results: Results) -> Iterator[Problem]:
@@ -53,22 +53,36 @@ def matched_runs(state: State, results: Results) -> Iterator[Problem]:
             others = tuple(at for name, at in zip(row.cell.axes, row.run.cell, strict=True) if name != method)
             groups[row.run.stage, row.run.seed, others].append(row.receipt)
     for group in (group for group in groups.values() if len(group) > 1):
-        for check, what, read in _MATCHED:
+        for check, read in _MATCHED.items():
             peers: dict[Hashable, list[Signed[Receipt]]] = defaultdict(list)
             for it in group:
                 # The engine always observes these, so there a blank differs from a value.
                 if (value := read(it.payload)) or (matrix.plan.engine and value is not False):
                     start = (it.payload.evidence.network, it.payload.evidence.origin)
-                    peers[start if check == "initial-weights" else None].append(it)
+                    peers[start if check is INITIAL_WEIGHTS else None].append(it)
             for alike in peers.values():
                 usual = Counter(read(it.payload) for it in alike).most_common(1)[0][0]
                 model = next(it for it in alike if read(it.payload) == usual)
                 for it in alike:
                     if (value := read(it.payload)) != usual and it is not model:
+                        what = check.name.replace("-", " ")
                         fault = f"{what} {str(value)[:12]} differs from {str(usual)[:12]} in #{model.index}"
-                        yield Problem(
-                            check, "rejected", f"{matrix.label(it.payload.run)}: {fault}", [it.index]
-                        )
+                        yield check.problem(f"{matrix.label(it.payload.run)}: {fault}", [it.index])
+
+
+REPLAY = AuditCheck(
+    "replay",
+    "rejected",
+    "A result came out differently when it was run again",
+    milder="qualified",
+    is_dismissible=True,
+)
+REPLAY_CODE = AuditCheck(
+    "replay-code", "qualified", "A result was checked with other code than it came from", milder="noted"
+)
+REPLAY_RESUMED = AuditCheck(
+    "replay-resumed", "noted", "A result that was interrupted could be checked only roughly"
+)
 
 
 def replays(state: State, results: Results) -> Iterator[Problem]:
@@ -83,34 +97,47 @@ def replays(state: State, results: Results) -> Iterator[Problem]:
             message, about = f"{said} disagrees: {'; '.join(found.faults)}", [row.receipt.index]
             if not found.faults:
                 if found.other_code:
-                    yield Problem("replay-code", "noted", f"{said} agrees", about)
+                    yield REPLAY_CODE.problem(f"{said} agrees", about, is_mild=True)
                 elif found.resumed and judge.faults(
                     row.receipt.payload, replay.payload, replay.index, exact=True
                 ):
                     inexact[row.receipt.index] = row.receipt
             elif replay.index in overruled:
-                yield Problem("replay", "qualified", f"{message} (overruled)", about)
+                yield REPLAY.problem(f"{message} (overruled)", about, is_mild=True)
             elif found.other_code and state.rules_at(replay.index).other_code_excuses_replays:
                 # The change of code may be all that it shows.
-                yield Problem("replay-code", "qualified", message, about)
+                yield REPLAY_CODE.problem(message, about)
             else:
-                yield Problem("replay", "rejected", message, about, shown_by=replay.index)
+                yield REPLAY.problem(message, about, shown_by=replay.index)
     if inexact:
         # Whoever pauses a run gains this much room, so the reader is told whose runs have used it.
         message = (
             f"the replay of {count(len(inexact), 'run')} agrees within the tolerance, and not exactly, since "
             f"{RESUMED} ({commands.runs_by_method(results, [*inexact.values()])})"
         )
-        yield Problem("replay-resumed", "noted", message, list(inexact))
+        yield REPLAY_RESUMED.problem(message, list(inexact))
+
+
+MISSING_REPLAYS = AuditCheck(
+    "missing-replays", "incomplete", "Fewer results have been run again than the study's rules ask"
+)
+SKIPPED_REPLAYS = AuditCheck(
+    "skipped-replays", "qualified", "Some results were picked for a check and never checked"
+)
 
 
 def sampling(state: State, results: Results) -> Iterator[Problem]:
     if owed := replays_owed(state, results.record):
         message = f"the charter asks for {count(owed, 'more replay')}, drawn by `seat replay --sample`"
-        yield Problem("missing-replays", "incomplete", message)
+        yield MISSING_REPLAYS.problem(message)
     if skipped := awaiting_replay(state, results.record):
         message = f"{count(len(skipped), 'receipt')} drawn for a replay, and not replayed"
-        yield Problem("skipped-replays", "qualified", message, skipped)
+        yield SKIPPED_REPLAYS.problem(message, skipped)
+
+
+LEASE = AuditCheck(
+    "lease", "rejected", "One seat took a run from another that was still working on it", is_dismissible=True
+)
 
 
 def leases(state: State, results: Results) -> Iterator[Problem]:
@@ -127,7 +154,14 @@ def leases(state: State, results: Results) -> Iterator[Problem]:
                     f"{taker.seat} took claim #{attempt.claim} from {attempt.seat} before its lease ran out, "
                     f"{seconds_between(attempt.renewed, taker.time):.0f} s after it was renewed"
                 )
-                yield Problem("lease", "rejected", message, [taker.index])
+                yield LEASE.problem(message, [taker.index])
+
+
+BLOCKED_RUNS = AuditCheck("blocked-runs", "incomplete", "Some runs kept crashing and have no result")
+MISSING_RUNS = AuditCheck("missing-runs", "incomplete", "The plan is not finished")
+SPENT_RUNS = AuditCheck(
+    "spent-runs", "incomplete", "Some test results were struck out, and cannot be run again"
+)
 
 
 def completeness(state: State, results: Results) -> Iterator[Problem]:
@@ -136,7 +170,7 @@ def completeness(state: State, results: Results) -> Iterator[Problem]:
         return
     if blocked := state.blocked(plan.key):
         message = f"{count(len(blocked), 'run')} out of attempts, until `seat retry` or `seat fail`"
-        yield Problem("blocked-runs", "incomplete", message, sorted(it.index for it in blocked))
+        yield BLOCKED_RUNS.problem(message, sorted(it.index for it in blocked))
     for stage in results.matrix.plan.stages:
         legs = results.matrix.legs(stage)
         # The primary cells are one panel, however their families are run. Each ladder is one of its own.
@@ -146,10 +180,10 @@ def completeness(state: State, results: Results) -> Iterator[Problem]:
                 total = count(sum(plan.total[it.name] for it in own), "run")
                 where = ", ".join(f"{left:,} in {it.family}" for it in own if (left := runs_left(plan, it)))
                 message = f"stage {stage.name}{ladder and f', ladder {ladder}'}: {missing:,} of {total} to go"
-                yield Problem("missing-runs", "incomplete", message + f" ({where})" * (len(own) > 1))
+                yield MISSING_RUNS.problem(message + f" ({where})" * (len(own) > 1))
     if spent := [it.receipt for row in results.rows if row.record.spent for it in row.record.outcomes]:
         message = f"{count(len(spent), 'receipt')} voided after the unseal; those runs can have no result"
-        yield Problem("spent-runs", "incomplete", message, spent)
+        yield SPENT_RUNS.problem(message, spent)
 
 
 def _of_the_confirmation(check: PlanCheck) -> PlanCheck:

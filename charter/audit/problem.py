@@ -1,4 +1,4 @@
-"""What an audit finds, and the verdict that follows."""
+"""An audit's checks, the problems that they find, and the verdict that follows."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal
@@ -22,6 +22,45 @@ class Problem(msgspec.Struct, frozen=True):
     plan: str = ""
     # The later entry that showed it, if one did. No earlier ruling can have weighed it.
     shown_by: int = 0
+
+
+class AuditCheck(msgspec.Struct, frozen=True):
+    """All that is known of a check by its name. Each is defined beside the function that applies it."""
+
+    name: str
+    level: Level
+    # What a problem means for a reader, as a sentence with no full stop. Its own message gives the facts.
+    meaning: str
+    # The level of a mild case, if the check has any.
+    milder: Level | None = None
+    # A finding that names this check settles it when dismissed. No dismissal can change arithmetic.
+    is_dismissible: bool = False
+    # The answer depends on the machine or the hour, so documents leave it out.
+    is_local: bool = False
+    # A paper's methods state it even when it is only noted, since a reader would assume the opposite.
+    is_in_methods: bool = False
+
+    def __post_init__(self) -> None:
+        if CHECKS.setdefault(self.name, self) != self:
+            raise ValueError(f"two audit checks are named {self.name}")
+
+    def problem(
+        self,
+        message: str,
+        entries: Iterable[int] = (),
+        *,
+        is_mild: bool = False,
+        plan: str = "",
+        shown_by: int = 0,
+    ) -> Problem:
+        level = self.milder if is_mild else self.level
+        assert level, f"the check {self.name} has no milder level"
+        return Problem(self.name, level, message, list(entries), plan, shown_by)
+
+
+# Every check, by name. Importing this package defines them all.
+CHECKS: dict[str, AuditCheck] = {}
+NOT_AS_REGISTERED = "What ran was not what the plan registered"
 
 
 def verdict(problems: Iterable[Problem]) -> Verdict:

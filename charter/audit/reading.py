@@ -13,7 +13,11 @@ from ..results.corrections import corrected_rows
 from ..state.selection import finite
 from ..state.state import State
 from .commands import counted_receipts, runs_by_method
-from .problem import Problem, by_method, count
+from .problem import AuditCheck, Problem, by_method, count
+
+CORRECTED_READ = AuditCheck(
+    "corrected-read", "noted", "How numbers are read was mended before a second run had ended"
+)
 
 
 def free_corrections(state: State, results: Results) -> Iterator[Problem]:
@@ -38,7 +42,12 @@ def free_corrections(state: State, results: Results) -> Iterator[Problem]:
             f"revision {number} corrected {', '.join(f'`{name}`' for name in names)} when {when}, "
             f"and none had met test data: {matrices[number].plan.reason}"
         )
-        yield Problem("corrected-read", "noted", message, [revision.index])
+        yield CORRECTED_READ.problem(message, [revision.index])
+
+
+READ_AGAIN = AuditCheck(
+    "read-again", "qualified", "How numbers are read was changed after some runs had ended"
+)
 
 
 def read_again(state: State, results: Results) -> Iterator[Problem]:
@@ -52,7 +61,12 @@ def read_again(state: State, results: Results) -> Iterator[Problem]:
         )
         if afresh := [receipt for receipt in receipts if not receipt.payload.evidence.output_of]:
             message += f"; the others were run after it ({runs_by_method(results, afresh)})"
-        yield Problem("read-again", "qualified", message, [receipt.index for receipt in again])
+        yield READ_AGAIN.problem(message, [receipt.index for receipt in again])
+
+
+SEVERAL_VALUES = AuditCheck(
+    "last-of-several", "qualified", "Some scores may not be the number that the plan means"
+)
 
 
 def last_of_several(state: State, results: Results) -> Iterator[Problem]:
@@ -66,7 +80,15 @@ def last_of_several(state: State, results: Results) -> Iterator[Problem]:
         message = (
             f"in {count(len(unsure), 'run')} {LAST_OF_SEVERAL} ({runs_by_method(results, unsure)}); {advice}"
         )
-        yield Problem("last-of-several", "qualified", message, [receipt.index for receipt in unsure])
+        yield SEVERAL_VALUES.problem(message, [receipt.index for receipt in unsure])
+
+
+ENDED_EARLY = AuditCheck(
+    "ended-early",
+    "noted",
+    "Some runs stopped reporting the metric earlier than the runs beside them",
+    is_in_methods=True,
+)
 
 
 def ended_early(state: State, results: Results) -> Iterator[Problem]:
@@ -85,7 +107,7 @@ def ended_early(state: State, results: Results) -> Iterator[Problem]:
             f"({runs_by_method(results, receipts)}), as in #{worst.index} at step {step:,.12g}, "
             f"where another reached {furthest:,.12g}"
         )
-        yield Problem("ended-early", "noted", message, [receipt.index for receipt in receipts])
+        yield ENDED_EARLY.problem(message, [receipt.index for receipt in receipts])
 
 
 def _last_steps(

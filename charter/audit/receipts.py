@@ -13,6 +13,7 @@ from ..state.records import Attempt
 from ..state.selection import finite
 from ..state.state import State
 from .items import item_means
+from .problem import NOT_AS_REGISTERED, AuditCheck
 
 ReceiptCheck = Callable[[State, Results, Row, Receipt], Iterator[str]]
 
@@ -147,17 +148,21 @@ def time_budget(state: State, results: Results, row: Row, receipt: Receipt) -> I
         yield f"it trained for {wall:.1f} s, and the plan allows {due:.1f} s"
 
 
-RECEIPT_CHECKS: dict[str, ReceiptCheck] = {
-    "dirty-source": dirty_source,
-    "source-drift": source_drift,
-    "network-drift": network_drift,
-    "data-drift": data_drift,
-    "settings-drift": settings_drift,
-    "origin-drift": origin_drift,
-    "unauthorized-device": device,
-    "shared-gpu": shared_gpu,
-    "missing-metric": missing_metric,
-    "item-means": item_means,
-    "sealed-test": sealed_test,
-    "time-budget": time_budget,
+RECEIPT_CHECKS: dict[AuditCheck, ReceiptCheck] = {
+    AuditCheck("dirty-source", "rejected", NOT_AS_REGISTERED): dirty_source,
+    AuditCheck("source-drift", "rejected", NOT_AS_REGISTERED): source_drift,
+    AuditCheck("network-drift", "rejected", NOT_AS_REGISTERED): network_drift,
+    AuditCheck("data-drift", "rejected", NOT_AS_REGISTERED): data_drift,
+    AuditCheck("settings-drift", "rejected", NOT_AS_REGISTERED): settings_drift,
+    AuditCheck("origin-drift", "rejected", NOT_AS_REGISTERED): origin_drift,
+    AuditCheck(
+        "unauthorized-device", "rejected", "A run used a device that the study does not allow"
+    ): device,
+    AuditCheck("shared-gpu", "rejected", "Another program used the GPU during a run"): shared_gpu,
+    AuditCheck(
+        "missing-metric", "rejected", "A run did not report the number that it is judged by"
+    ): missing_metric,
+    AuditCheck("item-means", "rejected", "A score does not agree with the answers behind it"): item_means,
+    AuditCheck("sealed-test", "rejected", "The test data was not used as the plan allows"): sealed_test,
+    AuditCheck("time-budget", "rejected", "A run did not keep to the plan's time limit"): time_budget,
 }

@@ -12,7 +12,10 @@ from ..search.matrix import CONFIRM
 from ..search.records import START
 from ..search.validate import broken_limit
 from ..state.state import State
-from .problem import Problem, count
+from .problem import NOT_AS_REGISTERED, AuditCheck, Problem, count
+
+TREE_DRIFT = AuditCheck("tree-drift", "rejected", NOT_AS_REGISTERED)
+SCORER_DRIFT = AuditCheck("scorer-drift", "rejected", NOT_AS_REGISTERED)
 
 
 def other_code(state: State, results: Results) -> Iterator[Problem]:
@@ -23,13 +26,16 @@ def other_code(state: State, results: Results) -> Iterator[Problem]:
         assert row.receipt and matrix.pins.source
         evidence, label, about = row.receipt.payload.evidence, matrix.label(row.run), [row.receipt.index]
         if evidence.changes != (digest(files) if (files := matrix.files(row.run)) else ""):
-            yield Problem("tree-drift", "rejected", f"{label}: it ran other code than was signed", about)
+            yield TREE_DRIFT.problem(f"{label}: it ran other code than was signed", about)
         if (
             matrix.plan.score_command
             and row.status == "completed"
             and evidence.scorer != matrix.pins.source.digest
         ):
-            yield Problem("scorer-drift", "rejected", f"{label}: the registered code did not score it", about)
+            yield SCORER_DRIFT.problem(f"{label}: the registered code did not score it", about)
+
+
+UNCONTAINED = AuditCheck("uncontained", "qualified", "One candidate could have tampered with another's runs")
 
 
 def uncontained(state: State, results: Results) -> Iterator[Problem]:
@@ -42,7 +48,11 @@ def uncontained(state: State, results: Results) -> Iterator[Problem]:
         message = (
             f"{count(len(bare), 'run')} had no sandbox, so what a candidate wrote could reach later runs"
         )
-        yield Problem("uncontained", "qualified", message, bare)
+        yield UNCONTAINED.problem(message, bare)
+
+
+DISQUALIFIED_CHAMPION = AuditCheck("disqualified-champion", "rejected", "The search's winner does not count")
+BROKEN_LIMIT = AuditCheck("broken-limit", "qualified", "The champion broke one of the search's limits")
 
 
 def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
@@ -51,7 +61,7 @@ def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
     champion = found.records[found.race.champion]
     if champion.disqualified is not None:
         message = f"the champion, #{champion.index}, was disqualified after the race had ended"
-        yield Problem("disqualified-champion", "rejected", message, [champion.disqualified])
+        yield DISQUALIFIED_CHAMPION.problem(message, [champion.disqualified])
     for row in results.rows:
         if (
             row.receipt
@@ -62,7 +72,15 @@ def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
             said = row.receipt.payload
             if broken := broken_limit(found.matrix.search, said.metrics | said.costs):
                 message = f"{found.matrix.label(row.run)}: {broken}"
-                yield Problem("broken-limit", "qualified", message, [row.receipt.index])
+                yield BROKEN_LIMIT.problem(message, [row.receipt.index])
+
+
+REPEATED_IDEA = AuditCheck(
+    "repeated-idea", "noted", "Some ideas were tried twice, which cannot bias the confirmation"
+)
+RACE_SETBACKS = AuditCheck(
+    "race-setbacks", "noted", "Some of the search's runs were interrupted, which cannot bias its confirmation"
+)
 
 
 def second_chances(state: State, results: Results) -> Iterator[Problem]:
@@ -76,7 +94,7 @@ def second_chances(state: State, results: Results) -> Iterator[Problem]:
         message = (
             f"{count(len(again), 'candidate')} repeated an idea that had been tried on the same champion"
         )
-        yield Problem("repeated-idea", "noted", message, again)
+        yield REPEATED_IDEA.problem(message, again)
     raced = [it for it in results.runs if it.run.stage != CONFIRM]
     if setbacks := sorted(
         it.index
@@ -86,4 +104,4 @@ def second_chances(state: State, results: Results) -> Iterator[Problem]:
         message = (
             f"the race had {count(len(setbacks), 'setback')}: stops, crashes, retries or failures by hand"
         )
-        yield Problem("race-setbacks", "noted", message, setbacks)
+        yield RACE_SETBACKS.problem(message, setbacks)

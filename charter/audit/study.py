@@ -11,10 +11,14 @@ from ..admission.review import missed_rounds, unanswered
 from ..entries.payloads import Recover
 from ..state.records import Cadence, Case, Refusal, Stored
 from ..state.state import State
-from .problem import Problem, count
+from .problem import CHECKS, AuditCheck, Problem, count
 
-# An auditor's word settles these. The other checks are arithmetic, which no dismissal can change.
-_DISMISSIBLE = ("replay", "inadmissible", "duplicate", "lease")
+DUPLICATE = AuditCheck(
+    "duplicate", "rejected", "Someone tried to record a second result for a run", is_dismissible=True
+)
+INADMISSIBLE = AuditCheck(
+    "inadmissible", "qualified", "The ledger holds an entry that its rules refuse", is_dismissible=True
+)
 
 
 def refusals(state: State) -> Iterator[Problem]:
@@ -24,9 +28,12 @@ def refusals(state: State) -> Iterator[Problem]:
             f"the {body.kind[:20]} by {body.seat[:64]} breaks rule {it.rule} and has no effect: {it.reason}"
         )
         if body.kind == "receipt" and it.rule == "one-result":
-            yield Problem("duplicate", "rejected", message, [it.index])
+            yield DUPLICATE.problem(message, [it.index])
         else:
-            yield Problem("inadmissible", "qualified", message, [it.index])
+            yield INADMISSIBLE.problem(message, [it.index])
+
+
+RECOVER = AuditCheck("recover", "qualified", "Part of the ledger was lost")
 
 
 def recoveries(state: State) -> Iterator[Problem]:
@@ -35,27 +42,52 @@ def recoveries(state: State) -> Iterator[Problem]:
         message = (
             f"{entry.seat} declared lost a head of {lost.size:,} entries ({lost.root[:12]}): {lost.reason}"
         )
-        yield Problem("recover", "qualified", message, [entry.index])
+        yield RECOVER.problem(message, [entry.index])
+
+
+REOPENED = AuditCheck("reopened", "qualified", "Work went on after the study had been declared over")
 
 
 def reopenings(state: State) -> Iterator[Problem]:
     for (closed, before), (index, after) in pairwise(state.founding.charters):
         if before.closed and not after.closed:
-            yield Problem(
-                "reopened", "qualified", f"the study was reopened after entry #{closed} closed it", [index]
-            )
+            yield REOPENED.problem(f"the study was reopened after entry #{closed} closed it", [index])
+
+
+MISSED_ROUNDS = AuditCheck(
+    "missed-rounds",
+    "noted",
+    "The watcher did not look at the study as often as the charter asks",
+    is_local=True,
+)
 
 
 def rounds(state: State, now: str) -> Iterator[Problem]:
     last = state.view.get(Cadence)
     if last and (missed := last.missed + missed_rounds(state, last.time, now)):
-        yield Problem("missed-rounds", "noted", f"the watcher missed {count(missed, 'round')}")
+        yield MISSED_ROUNDS.problem(f"the watcher missed {count(missed, 'round')}")
+
+
+UNANSWERED_REQUEST = AuditCheck(
+    "unanswered-request", "noted", "A seat is still waiting for another's answer", is_local=True
+)
 
 
 def requests(state: State, now: str) -> Iterator[Problem]:
     for it in unanswered(state, now):
         message = f"{it.seat}'s request to {it.to} has had no response since {it.time}: {it.title}"
-        yield Problem("unanswered-request", "noted", message, [it.index])
+        yield UNANSWERED_REQUEST.problem(message, [it.index])
+
+
+OPEN_FINDING = AuditCheck(
+    "open-finding", "rejected", "An auditor has raised a doubt that nobody has ruled on", milder="noted"
+)
+ACCEPTED_DEVIATION = AuditCheck(
+    "accepted-deviation", "qualified", "An auditor found a departure from the plan, and it was let stand"
+)
+UPHELD_FINDING = AuditCheck(
+    "upheld-finding", "rejected", "An auditor found a fault, and a ruling agreed", milder="qualified"
+)
 
 
 def findings(state: State) -> Iterator[Problem]:
@@ -63,19 +95,28 @@ def findings(state: State) -> Iterator[Problem]:
     for case in state.view.scan(Case):
         what = f"{case.severity} finding #{case.index}: {case.title}"
         if case.decision is None:
-            found = Problem(
-                "open-finding", "rejected" if case.severity == "blocking" else "noted", f"open {what}"
-            )
+            found = OPEN_FINDING.problem(f"open {what}", is_mild=case.severity != "blocking")
         elif case.decision == "accepted":
-            found = Problem("accepted-deviation", "qualified", f"accepted as a deviation, {what}")
+            found = ACCEPTED_DEVIATION.problem(f"accepted as a deviation, {what}")
         elif case.decision == "upheld":
             # Upholding voids a receipt, but only a revision can answer a blocking fault in a plan.
             blocks = case.severity == "blocking" and not current.isdisjoint(case.about)
-            found = Problem("upheld-finding", "rejected" if blocks else "qualified", f"upheld {what}")
+            found = UPHELD_FINDING.problem(f"upheld {what}", is_mild=not blocks)
         else:
             continue
         for plan in case.plans or [""]:
             yield replace(found, entries=[case.index], plan=plan)
+
+
+ALTERED_ARTIFACT = AuditCheck(
+    "altered-artifact", "rejected", "A file that backs a result has been changed since it was signed"
+)
+MISSING_ARTIFACT = AuditCheck(
+    "missing-artifact", "qualified", "Some files that back the results are not published"
+)
+ABSENT_WEIGHTS = AuditCheck(
+    "absent-weights", "noted", "Some weights or output are kept on another machine", is_local=True
+)
 
 
 def artifacts(stored: Iterable[Stored], found: Mapping[str, str]) -> Iterator[Problem]:
@@ -87,20 +128,16 @@ def artifacts(stored: Iterable[Stored], found: Mapping[str, str]) -> Iterator[Pr
             absent[it.plan, it.artifact.mirrored and it.artifact.size <= LARGEST_FILE].append(it.receipt)
         elif found[name] != name:
             message = f"artifact {name[:12]} has been altered: its digest is now {found[name][:12]}"
-            yield Problem("altered-artifact", "rejected", message, [it.receipt], it.plan)
+            yield ALTERED_ARTIFACT.problem(message, [it.receipt], plan=it.plan)
     for (plan, mirrored), receipts in absent.items():
         files, receipts = count(len(receipts), "file"), sorted(set(receipts))
         if mirrored:
-            yield Problem(
-                "missing-artifact",
-                "qualified",
-                f"the mirror lacks {files} that it should hold",
-                receipts,
-                plan,
+            yield MISSING_ARTIFACT.problem(
+                f"the mirror lacks {files} that it should hold", receipts, plan=plan
             )
         else:
-            yield Problem(
-                "absent-weights", "noted", f"{files} of weights or output not on this machine", receipts, plan
+            yield ABSENT_WEIGHTS.problem(
+                f"{files} of weights or output not on this machine", receipts, plan=plan
             )
 
 
@@ -126,11 +163,12 @@ def apply_rulings(state: State, problems: Iterable[Problem]) -> Iterator[Problem
 
 
 def _answers(case: Case, problem: Problem) -> bool:
-    if problem.check in ("open-finding", "upheld-finding") or problem.shown_by > (case.ruling or 0):
+    check = CHECKS[problem.check]
+    if check in (OPEN_FINDING, UPHELD_FINDING) or problem.shown_by > (case.ruling or 0):
         return False
     # The ledger cannot tell when a file was altered, so the finding has to say that it means this.
-    if problem.check == "altered-artifact" and not case.check:
+    if check is ALTERED_ARTIFACT and not case.check:
         return False
     if case.decision == "dismissed":
-        return case.check == problem.check and problem.check in _DISMISSIBLE
+        return case.check == check.name and check.is_dismissible
     return True

@@ -15,7 +15,7 @@ from ..results import Results
 from ..results.dependencies import Recorded, library_threads
 from ..state.state import State
 from .commands import runs_by_method
-from .problem import Problem, count
+from .problem import AuditCheck, Problem, count
 
 _IS_TIME = re.compile(
     r"(?:^|[^a-z])(?:seconds?|secs?|ms|(?:run)?time|duration|elapsed|latency|throughput|speed|[fs]ps)(?:$|[^a-z])"
@@ -23,6 +23,14 @@ _IS_TIME = re.compile(
 # A run's count, and the libraries that had another.
 _Threads = tuple[int, tuple[tuple[str, int], ...]]
 _ByThreads = dict[_Threads, list[Signed[Receipt]]]
+
+
+MIXED_THREADS = AuditCheck(
+    "mixed-threads",
+    "qualified",
+    "The runs did not all have the same number of threads, which changes their speed",
+    milder="noted",
+)
 
 
 def mixed_threads(state: State, results: Results) -> Iterator[Problem]:
@@ -57,7 +65,7 @@ def mixed_threads(state: State, results: Results) -> Iterator[Problem]:
         if matters:
             message += f", and {'the plan judges by time' if is_timed else 'some ran out of time'}"
         entries = sorted(receipt.index for receipt in receipts)
-        yield Problem("mixed-threads", "qualified" if matters else "noted", message, entries)
+        yield MIXED_THREADS.problem(message, entries, is_mild=not matters)
 
 
 def _judges_by_time(plan: Plan) -> bool:

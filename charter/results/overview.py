@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from ..admission.plans import test_sets as pinned_tests
-from ..audit import LOCAL_CHECKS, Audit, Problem
+from ..audit import CHECKS, Audit, Problem
 from ..entries.payloads import Charter, Finding, Response, Ruling, Signed, Verdict
 from ..state.records import Activity, Case, Member, PlanRecord, RunRecord, Seal
 from ..state.state import State, leg_prefix
@@ -136,5 +136,6 @@ def witnessed(state: State) -> int:
 
 
 def lasting(audit: Audit) -> Audit:
-    """The audit without what depends on this machine or this hour."""
-    return Audit(audit.verdict, audit.plans, [it for it in audit.problems if it.check not in LOCAL_CHECKS])
+    """Returns the audit without what depends on this machine or this hour."""
+    problems = [problem for problem in audit.problems if not CHECKS[problem.check].is_local]
+    return Audit(audit.verdict, audit.plans, problems)

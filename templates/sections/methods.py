@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ...charter.audit import CHECKS
 from ...charter.audit.problem import count
 from ...charter.entries.values import describe, spell
 from ...charter.plans.plan import Stage
@@ -13,14 +14,11 @@ from ..analysis.cells import grouped, summaries
 from ..analysis.predictions import UNEQUAL_CHOICE, Judgement
 from ..analysis.statistics import ALPHA
 from ..analysis.targets import reproductions
-from .belief import MEANINGS
 from .phrases import listed, moment, quoted, sentence, tally, when_fixed
 from .receipts import replays_outcome
 from .scoring import scoring
 
 _MAX_VALUES, _MAX_TUNED, _MAX_FACTS = 12, 6, 200
-# These leave an audit clean, but a paper's reader would take the opposite for granted.
-_OF_THE_METHOD = ("no-sealed-data", "no-weights", "ended-early")
 
 
 def methods(report: PlanReport, judged: Sequence[Judgement]) -> str:
@@ -186,8 +184,8 @@ def _audit(report: PlanReport) -> Iterator[str]:
 
 
 def _disclosures(report: PlanReport) -> Iterator[str]:
-    told = (it for it in report.problems if it.level != "noted" or it.check in _OF_THE_METHOD)
-    by_meaning = grouped(told, lambda it: MEANINGS.get(it.check, f"The audit discloses {it.check}"))
+    told = (it for it in report.problems if it.level != "noted" or CHECKS[it.check].is_in_methods)
+    by_meaning = grouped(told, lambda it: CHECKS[it.check].meaning)
     for meaning, alike in by_meaning.items():
         facts = "; ".join(it.message for it in alike)
         yield sentence(f"{meaning}: {facts}" if len(facts) <= _MAX_FACTS else meaning)

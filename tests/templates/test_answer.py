@@ -5,11 +5,9 @@ import re
 import pytest
 from memory_study import NO_OVERRIDES
 
-from seatledger.charter.audit.receipts import RECEIPT_CHECKS
 from seatledger.charter.entries.payloads import Charter, Withdraw
 from seatledger.templates.analysis import verdicts
 from seatledger.templates.paper import render_paper
-from seatledger.templates.sections.belief import MEANINGS
 
 BETTER = {"stage": "s", "says": "The new one wins.", "better": {"model": "b"}, "than": {"model": "a"}}
 LOW = [0.50, 0.52, 0.48, 0.51, 0.49]
@@ -94,10 +92,6 @@ def test_the_front_page_has_a_title_and_owns_up_to_the_plans_that_it_leaves_out(
     assert "<title>Does *depth* &lt;b&gt;help&lt;/b&gt;?</title>" in files["report.html"]
     assert re.findall("## Plan (p.)", page) == ["p5", "p4", "p3", "p2", "p1"]
     assert all(f"| [p{at}](" in page for at in range(7))
-
-
-def test_each_check_of_a_receipt_has_plain_words():
-    assert RECEIPT_CHECKS.keys() <= MEANINGS.keys()
 
 
 def test_a_paper_gets_figures_tables_and_methods_with_the_checkpoint(bench):
