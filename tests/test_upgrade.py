@@ -1,6 +1,5 @@
-"""The released version, taken from this repository's history, beside the present one."""
+"""Seatledger 0.1.0, taken from this repository's history, beside the present one."""
 
-import io
 import json
 import os
 import re
@@ -11,28 +10,19 @@ import tarfile
 import tomllib
 
 import pytest
+from releases import unpack
 
 from scripts import COUNTER, EVALUATE, TRAIN, script, started, statuses, stop_once_started
 from seatledger.charter.entries.payloads import Charter
 from seatledger.seats import InputError, Refused, Seat
 from support import ROOT, cli, commit_code, force, git, plan, problems, receipt, shell, signer_of
 
-RELEASE = "99aaa17"
 PACKAGES = ("adapters", "charter", "engine", "ledger", "seats", "templates")
 
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    """A folder that holds that commit as `seatledger`, with its manual."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASE], capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"this clone lacks commit {RELEASE}")
-    folder = tmp_path_factory.mktemp("release")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(folder / "seatledger", filter="data")  # noqa: SIM115
-    (folder / "seatledger-0.1.0.dist-info").mkdir()
-    (folder / "seatledger-0.1.0.dist-info/METADATA").write_text("Name: seatledger\nVersion: 0.1.0\n")
-    assert cli("--version", env={"PYTHONPATH": str(folder)}).stdout == "seatledger 0.1.0\n"
-    return folder
+    return unpack("0.1.0", tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture
