@@ -162,9 +162,9 @@ def read_unless_locked(path: Path) -> bytes | None:
     with (
         _open_here_changed,
         suppress(BlockingIOError),
-        locked(path, os.O_RDONLY, shared=True, wait=False) as it,
+        locked(path, os.O_RDONLY, shared=True, wait=False) as held,
     ):
-        return os.pread(it, 4096, 0)
+        return os.pread(held, 4096, 0)
     return None
 
 

@@ -31,7 +31,8 @@ def read_git_rules(study: Path) -> dict[str, bytes]:
     """A link counts as empty: git does not follow one here, and what it leads to may be private."""
     files = {name: study / name for name in GIT_RULES}
     return {
-        name: it.read_bytes() if it.is_file() and not it.is_symlink() else b"" for name, it in files.items()
+        name: file.read_bytes() if file.is_file() and not file.is_symlink() else b""
+        for name, file in files.items()
     }
 
 

@@ -64,7 +64,7 @@ def segment_name(segment: int) -> str:
 
 
 def mark(status: os.stat_result) -> str:
-    """Changes whenever the file does."""
+    """Returns a text that changes whenever the file does."""
     return f"{status.st_size} {status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
@@ -86,7 +86,7 @@ class Store:
         return {}
 
     def marks_from(self, segment: int) -> dict[int, str]:
-        """Only the end of the ledger. Opening a file, unlike `stat`, makes NFS ask the server."""
+        """Marks this file and those after it. Opening a file, unlike `stat`, makes NFS ask the server."""
         found: dict[int, str] = {}
         while True:
             try:

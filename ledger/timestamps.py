@@ -55,8 +55,12 @@ def read(reply: bytes, entry_id: str) -> Timestamp:
     try:
         said, signed = response.tst_info, response.signed_data
         certificates = list(map(x509.load_der_x509_certificate, signed.certificates))
-        signers = {(it.issuer, it.serial_number) for it in signed.signer_infos}
-        (own,) = (it for it in certificates if (it.issuer, it.serial_number) in signers)
+        signers = {(signer.issuer, signer.serial_number) for signer in signed.signer_infos}
+        (own,) = (
+            certificate
+            for certificate in certificates
+            if (certificate.issuer, certificate.serial_number) in signers
+        )
         digest, stamp = said.message_imprint.message, Timestamp(said.gen_time, own.subject.rfc4514_string())
     # Any seat chooses these bytes, and a malformed certificate raises errors of many types.
     except Exception:

@@ -59,7 +59,7 @@ def _identity(author: str) -> dict[str, str]:
 
 
 def _hash_algorithm(url: str) -> str:
-    """Before version 2.41 git does not tell that of an empty remote, but it always refuses the wrong one."""
+    """Git before 2.41 does not tell an empty remote's hash algorithm, but always refuses the wrong one."""
     # Any other failure shows when the study's own repository tries, which may have other credentials.
     with tempfile.TemporaryDirectory() as folder, suppress(GitFailed):
         probe = Repository.create(Path(folder), None)
@@ -88,7 +88,7 @@ class Repository:
 
     @classmethod
     def create(cls, study: Path, url: str | None) -> "Repository":
-        """With the remote's hash algorithm, or else SHA-1, which every host takes."""
+        """A new repository takes the remote's hash algorithm, or else SHA-1, which every host accepts."""
         shared = (
             ["--shared=all" if mode & 0o002 else "--shared=group"]
             if (mode := study.stat().st_mode) & 0o020
@@ -196,12 +196,12 @@ class Repository:
 
         `leave` are tickets to delete on the way.
         """
-        self._push(remote, f"{commit}:refs/heads/{self._branch()}", *(f":{_QUEUE}{it}" for it in leave))
+        self._push(remote, f"{commit}:refs/heads/{self._branch()}", *(f":{_QUEUE}{name}" for name in leave))
 
     def push_tickets(self, remote: str, *, join: Mapping[str, str] = {}, leave: Sequence[str] = ()) -> None:
         """A new ticket names a commit that the remote has already, so no object is sent."""
         made = (f"{commit}:{_QUEUE}{name}" for name, commit in join.items())
-        self._push(remote, *made, *(f":{_QUEUE}{it}" for it in leave))
+        self._push(remote, *made, *(f":{_QUEUE}{name}" for name in leave))
 
     def rehearse_push(self, remote: str) -> None:
         """Fails if the remote cannot be reached or written, or has another hash algorithm."""
@@ -244,7 +244,7 @@ class Repository:
         return None
 
     def pushable(self, ours: str | None, theirs: str | None) -> str | None:
-        """`ours`, unless a commit of it that the remote lacks holds a file that no host would take.
+        """Returns `ours`, unless a commit of it that the remote lacks holds a file that no host would take.
 
         Those commits then become one, without such files. The reflog keeps the old ones.
         """
@@ -256,7 +256,9 @@ class Repository:
             return ours
         index = self._load_index(ours)
         rows = (row.split("\t", 1) for row in _names(self._git("ls-files", "-z", "--stage", env=index)))
-        self._update(index, "--force-remove", paths=[path for it, path in rows if it.split()[1] in large])
+        self._update(
+            index, "--force-remove", paths=[path for details, path in rows if details.split()[1] in large]
+        )
         tree = self._text("write-tree", env=index)
         return self._commit_tree(tree, theirs, "Leave out files that are too large to push", "seat")
 
@@ -285,15 +287,15 @@ class Repository:
             listed = _names(self._git("ls-files", "-z", "--cached", "--others", *MIRRORED, env=index))
             paths += filter(MIRRORED_PATH.fullmatch, listed)
         self.too_large = sorted(filter(self._is_too_large, paths))
-        self._update(index, "--add", "--remove", paths=[it for it in paths if it not in self.too_large])
+        self._update(index, "--add", "--remove", paths=[path for path in paths if path not in self.too_large])
         # An older version of a document must not pass for this one.
         self._update(
-            index, "--force-remove", paths=[it for it in self.too_large if it.startswith("documents/")]
+            index, "--force-remove", paths=[path for path in self.too_large if path.startswith("documents/")]
         )
         rows = [
-            f"0 {'0' * len(blob)}\t{segment_name(it)}"
-            for it, blob in self.segments(base).items()
-            if it > last
+            f"0 {'0' * len(blob)}\t{segment_name(number)}"
+            for number, blob in self.segments(base).items()
+            if number > last
         ]
         for path, data in files.items():
             rows.append(f"100644 {self._text('hash-object', '-w', '--stdin', feed=data)}\t{path}")

@@ -33,7 +33,7 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "#$%&_{}"}
     # Braces keep these from being read as part of the row break before them, or as ligatures.
     | {character: f"{{{character}}}" for character in "[]*`"}
-    | {it[0]: f"$\\{it[1:]}$" for it in f"{_GREEK} {_SIGNS}".split()}
+    | {symbol[0]: f"$\\{symbol[1:]}$" for symbol in f"{_GREEK} {_SIGNS}".split()}
     | {
         small: f"${place}{{{plain}}}$"
         for place, own in _SCRIPTS.items()
@@ -88,7 +88,7 @@ def latex(text: str) -> str:
 
 
 def key(name: str) -> str:
-    """For a LaTeX label or file name, in which nothing can be escaped."""
+    """Makes a name fit for a LaTeX label or file name, in which nothing can be escaped."""
     return re.sub(r"[^A-Za-z0-9]+", "-", name)
 
 

@@ -19,11 +19,11 @@ from .analysis.curves import read_columns
 from .escaping import spreadsheet
 
 R = TypeVar("R")
-Field = Value | None
+ExportedValue = Value | None
 What = Literal["runs", "curves", "items", "groups"]
 ItemRows = Iterable[Mapping[str, object]]
 # By kind and name, since a metric and a cost, say, may have the same name.
-_Fields = dict[tuple[str, str], Field]
+_Fields = dict[tuple[str, str], ExportedValue]
 # The rows that one run gives, from its receipt if it has one.
 _Parts = Callable[[Receipt | None], Iterator[_Fields]]
 # Earlier kinds keep their names, whichever receipt mentions them first.
@@ -36,7 +36,7 @@ class NoRows(Exception):
     """A run's items cannot be given. The message says why."""
 
 
-def rows(results: Results) -> list[dict[str, Field]]:
+def rows(results: Results) -> list[dict[str, ExportedValue]]:
     """A row for every registered run. All have the same keys, with None for what a run does not have.
 
     A name that is taken gets its kind as a prefix: a cost called `seed` becomes `cost_seed`.
@@ -51,8 +51,8 @@ def exported(
     items: Callable[[Receipt], ItemRows],
     *,
     is_named: bool,
-) -> Iterator[dict[str, Field]]:
-    """Like `rows`, but one by one. Everything has been read when this returns.
+) -> Iterator[dict[str, ExportedValue]]:
+    """Yields what `rows` returns, one by one. Everything has been read when this returns.
 
     `read` gives a mirrored artifact by digest. If `is_named`, rows name their plan.
     """
@@ -69,7 +69,7 @@ def exported(
     )
 
 
-def _named(fields: Iterator[_Fields]) -> Iterator[dict[str, Field]]:
+def _named(fields: Iterator[_Fields]) -> Iterator[dict[str, ExportedValue]]:
     """No row can be given until every column is known, so meanwhile the rows wait on disk."""
     keys: dict[tuple[str, str], None] = {}
     waiting = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES, prefix="seat-")  # noqa: SIM115
@@ -79,7 +79,7 @@ def _named(fields: Iterator[_Fields]) -> Iterator[dict[str, Field]]:
         sizes.append(waiting.write(marshal.dumps([list(map(own.get, keys)) for own in batch])))
     columns: dict[tuple[str, str], str] = {}
     taken: set[str] = set()
-    for kind, own in sorted(keys, key=lambda it: _KINDS.index(it[0])):
+    for kind, own in sorted(keys, key=lambda key: _KINDS.index(key[0])):
         name = f"test_{own}" if kind == "test" else own
         while name in taken:
             name = f"{kind}_{name}"
@@ -87,7 +87,7 @@ def _named(fields: Iterator[_Fields]) -> Iterator[dict[str, Field]]:
         columns[kind, own] = name
     places = list(map(list(keys).index, columns))
 
-    def named() -> Iterator[dict[str, Field]]:
+    def named() -> Iterator[dict[str, ExportedValue]]:
         with waiting:
             waiting.seek(0)
             for values in chain.from_iterable(marshal.loads(waiting.read(size)) for size in sizes):
@@ -102,10 +102,10 @@ def _of_plan(results: Results, parts: _Parts) -> Iterator[_Fields]:
     grid += list(results.matrix.plan.settings) if results.search else []
     for row in results.rows:
         run = _run(row, grid)
-        yield from (run | it for it in parts(row.receipt.payload if row.receipt else None))
+        yield from (run | part for part in parts(row.receipt.payload if row.receipt else None))
 
 
-def _keyed(**kinds: Mapping[str, Field]) -> _Fields:
+def _keyed(**kinds: Mapping[str, ExportedValue]) -> _Fields:
     return {(kind, name): value for kind, values in kinds.items() for name, value in values.items()}
 
 
@@ -149,9 +149,9 @@ def _items(items: Callable[[Receipt], ItemRows], receipt: Receipt | None) -> Ite
         yield _keyed(group={"problem": str(why)})
 
 
-def _flat(value: object) -> Field:
+def _flat(value: object) -> ExportedValue:
     is_plain = value is None or isinstance(value, str | int | float)
-    return cast(Field, value) if is_plain else json.dumps(value, ensure_ascii=False, default=str)
+    return cast(ExportedValue, value) if is_plain else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _groups(receipt: Receipt | None) -> Iterator[_Fields]:
@@ -162,15 +162,15 @@ def _groups(receipt: Receipt | None) -> Iterator[_Fields]:
         sums = {name: finite(own[at]) if at < len(own) else None for name, own in held.sums.items()}
         yield _keyed(
             group={"item_set": held.digest, "group": at, "items": size},
-            mean={name: None if it is None or not size else it / size for name, it in sums.items()},
+            mean={name: None if total is None or not size else total / size for name, total in sums.items()},
         )
 
 
-def to_csv(rows: Iterable[Mapping[str, Field]]) -> str:
+def to_csv(rows: Iterable[Mapping[str, ExportedValue]]) -> str:
     return "".join(csv_parts(rows))
 
 
-def csv_parts(rows: Iterable[Mapping[str, Field]]) -> Iterator[str]:
+def csv_parts(rows: Iterable[Mapping[str, ExportedValue]]) -> Iterator[str]:
     """The text of a CSV file, part by part. All the rows have the same keys."""
     batches = in_batches(rows)
     first = next(batches, [])
@@ -179,7 +179,7 @@ def csv_parts(rows: Iterable[Mapping[str, Field]]) -> Iterator[str]:
         yield _csv(map(_field, row.values()) for row in batch)
 
 
-def json_parts(rows: Iterable[Mapping[str, Field]]) -> Iterator[bytes]:
+def json_parts(rows: Iterable[Mapping[str, ExportedValue]]) -> Iterator[bytes]:
     """A JSON list, part by part."""
     yield b"["
     for at, batch in enumerate(in_batches(rows)):
@@ -198,7 +198,7 @@ def _csv(rows: Iterable[Iterable[str]]) -> str:
     return text.getvalue()
 
 
-def _field(value: Field) -> str:
+def _field(value: ExportedValue) -> str:
     if value is None:
         return ""
     if type(value) is int or (type(value) is float and math.isfinite(value)):

@@ -19,7 +19,7 @@ _LONG = 60
 
 
 class Fitted(NamedTuple):
-    """One column."""
+    """A column of a table, with the room that it gets on the page."""
 
     at: int
     numeric: bool
@@ -31,33 +31,35 @@ class Fitted(NamedTuple):
 
 
 def latex_table(renderer: Renderer, table: Table) -> bytes:
-    """With no column of receipts, which paper cannot link to."""
-    columns = _wrapped(table, [_fitted(table, at) for at, it in enumerate(table.columns) if it != RECEIPTS])
-    height = sum(max(_depth(line.cells[it.at], it) for it in columns) for line in table.lines)
+    """Renders a table without its column of receipts, which paper cannot link to."""
+    columns = _wrapped(
+        table, [_fitted(table, at) for at, column in enumerate(table.columns) if column != RECEIPTS]
+    )
+    height = sum(max(_depth(line.cells[column.at], column) for column in columns) for line in table.lines)
     is_long = height > _LONG
     parts = [columns] if _width(columns) <= (_PAGE if is_long else _SCALED) else _split(table, columns)
-    shown = [it.at for it in columns]
-    lines = [Line([it.cells[at] for at in shown]) for it in table.lines]
+    shown = [column.at for column in columns]
+    lines = [Line([row.cells[at] for at in shown]) for row in table.lines]
     table = Table(table.caption, [table.columns[at] for at in shown], lines, table.name)
-    parts = [[it._replace(at=shown.index(it.at)) for it in part] for part in parts]
+    parts = [[column._replace(at=shown.index(column.at)) for column in part] for part in parts]
     return renderer.render("table.tex.j2", table=table, parts=parts, height=height, long=is_long).encode()
 
 
 def _length(cell: Inline) -> int:
-    return sum(len(it if isinstance(it, str) else it.text) for it in spans(cell))
+    return sum(len(span if isinstance(span, str) else span.text) for span in spans(cell))
 
 
 def _depth(cell: Inline, column: Fitted) -> int:
-    """In lines, erring high: a wrapped line is seldom full."""
+    """Estimates a cell's height in lines. It errs high, since a wrapped line is seldom full."""
     return 1 + (_length(cell) * 4 // (3 * column.width) if column.share else 0)
 
 
 def _width(columns: list[Fitted]) -> int:
-    return sum(it.width + _GAP for it in columns)
+    return sum(column.width + _GAP for column in columns)
 
 
 def _fitted(table: Table, at: int) -> Fitted:
-    column, width = table.columns[at], max(_length(it.cells[at]) for it in table.lines)
+    column, width = table.columns[at], max(_length(line.cells[at]) for line in table.lines)
     heading = textwrap.wrap(
         column.title, max(width, _LEAST_HEADING), break_long_words=False, break_on_hyphens=False
     )
@@ -66,19 +68,24 @@ def _fitted(table: Table, at: int) -> Fitted:
 
 def _wrapped(table: Table, columns: list[Fitted]) -> list[Fitted]:
     """Columns of sentences share the room that the others leave."""
-    prose = [it for it in columns if table.columns[it.at].prose and it.width > _LEAST_PROSE]
+    prose = [column for column in columns if table.columns[column.at].prose and column.width > _LEAST_PROSE]
     if not prose or _width(columns) <= _PAGE:
         return columns
-    room = (_PAGE - _width([it for it in columns if it not in prose])) // len(prose) - _GAP
+    room = (_PAGE - _width([column for column in columns if column not in prose])) // len(prose) - _GAP
     room = max(room, _LEAST_PROSE)
     return [
-        it._replace(width=room, share=round(room / _PAGE, 2)) if it in prose and it.width > room else it
-        for it in columns
+        column._replace(width=room, share=round(room / _PAGE, 2))
+        if column in prose and column.width > room
+        else column
+        for column in columns
     ]
 
 
 def _split(table: Table, columns: list[Fitted]) -> list[list[Fitted]]:
-    named = next((at for at, it in enumerate(columns) if it.numeric or table.columns[it.at].prose), 0) or 1
+    named = (
+        next((at for at, column in enumerate(columns) if column.numeric or table.columns[column.at].prose), 0)
+        or 1
+    )
     keys, parts = columns[:named], [columns[: named + 1]]
     # Keys that fill a page by themselves must not leave one column to each table.
     room = max(_PAGE, _width(keys) + _PAGE // 2)

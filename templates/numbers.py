@@ -31,13 +31,13 @@ def number(value: float | None, *, signed: bool = False, extra: int = 0) -> str:
 def apart(
     values: Iterable[float | None], write: Callable[..., str] = number
 ) -> Callable[[float | None], str]:
-    """`write`, with more digits for those of these values that would otherwise read the same."""
+    """Wraps `write`, to give more digits to any of these values that would otherwise read the same."""
     alike: dict[str, list[float]] = {}
-    for value in sorted({real for it in values if (real := finite(it)) is not None}):
+    for value in sorted({real for value in values if (real := finite(value)) is not None}):
         alike.setdefault(write(value), []).append(value)
     extras: dict[float | None, int] = {}
-    for group in (it for it in alike.values() if len(it) > 1):
-        shown = [[write(it, extra=extra) for it in group] for extra in range(_MAX_EXTRA + 1)]
+    for group in (group for group in alike.values() if len(group) > 1):
+        shown = [[write(value, extra=extra) for value in group] for extra in range(_MAX_EXTRA + 1)]
         told = [sum(a != b for a, b in pairwise(texts)) for texts in shown]
         extras |= dict.fromkeys(group, told.index(max(told)))
     return lambda value: write(value, extra=extras.get(value, 0))

@@ -17,7 +17,7 @@ from .sections.plan import plan_pages
 def render_paper(
     report: PlanReport, read: Callable[[str], bytes | None], overrides: Path, size: int, root: str
 ) -> dict[str, bytes]:
-    """By file name. `size` and `root` are those of the head to cite.
+    """Returns a paper's files by name. `size` and `root` are those of the head to cite.
 
     Names and labels begin with the plan's name. Else, in a paper on two plans, LaTeX would show the first
     one's figure under the second one's caption.

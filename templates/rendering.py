@@ -54,7 +54,7 @@ def _write(form: Callable[[Span, str], str], folder: str, value: object) -> Mark
         return value
     parts = value if isinstance(value, list) else [value]
     return Markup(
-        "".join(form(it if isinstance(it, Link | Mark | Code) else str(it), folder) for it in parts)
+        "".join(form(part if isinstance(part, Link | Mark | Code) else str(part), folder) for part in parts)
     )
 
 
@@ -88,7 +88,7 @@ _COMPILED = {suffix: _Compiled() for suffix in _FORMATS}
 
 
 class Renderer:
-    """For the documents of one folder under `documents/`, which is where their links start from."""
+    """Renders the documents of one folder under `documents/`, which is where their links start from."""
 
     def __init__(self, overrides: Path, folder: str = "") -> None:
         self._overrides = overrides

@@ -24,7 +24,7 @@ class Sheet:
 
     @cached_property
     def families(self) -> list[str]:
-        present = {it.cell.family for it in self.cells}
+        present = {summary.cell.family for summary in self.cells}
         return [family for family in self.matrix.plan.families if family in present]
 
     @property
@@ -42,14 +42,14 @@ class Sheet:
 
     @cached_property
     def _receipts(self) -> list[Receipt]:
-        return [row.receipt.payload for it in self.cells for row in it.rows if row.receipt]
+        return [row.receipt.payload for summary in self.cells for row in summary.rows if row.receipt]
 
     @property
     def about(self) -> str:
         """What a reader must know of the data."""
         pins = self.matrix.pins.data
         return " ".join(
-            f"Data {it}: {pins[it].about}" for it in self.task.data if it in pins and pins[it].about
+            f"Data {name}: {pins[name].about}" for name in self.task.data if name in pins and pins[name].about
         )
 
     @cached_property
@@ -63,16 +63,18 @@ class Sheet:
         )
 
     def names(self, read: Callable[[Receipt], Iterable[str]]) -> list[str]:
-        """Those that any receipt reports, in order of first appearance."""
+        """Returns the names that `read` finds in any receipt, in order of first appearance."""
         return list({name: None for receipt in self._receipts for name in read(receipt)})
 
-    def beside(self, it: Summary) -> Position:
+    def beside(self, summary: Summary) -> Position:
         """A cell's place on every axis but the method's. Cells with the same place are matched."""
         method = self.matrix.method_axis
-        return tuple(at for axis, at in zip(it.cell.axes, it.cell.position, strict=True) if axis != method)
+        return tuple(
+            at for axis, at in zip(summary.cell.axes, summary.cell.position, strict=True) if axis != method
+        )
 
-    def title(self, it: Summary) -> str:
-        """`beside`, in words."""
+    def title(self, summary: Summary) -> str:
+        """Spells out the position that `beside` gives."""
         return in_words(
-            {axis: value for axis, value in it.cell.axes.items() if axis != self.matrix.method_axis}
+            {axis: value for axis, value in summary.cell.axes.items() if axis != self.matrix.method_axis}
         )

@@ -173,7 +173,7 @@ class Bench:
             overview.witnessed(state),
         )
         whole = overview.Overview(
-            setting, *head, state.plans(), state.view.scan(records.Activity), self.audit()
+            setting, *head, state.plans(), state.view.scan(records.SeatActivity), self.audit()
         )
         files |= render_study(whole, sections.__getitem__, briefs.__getitem__, overrides)
         for page in rounds_pages(state.view.scan(records.RoundDay)):

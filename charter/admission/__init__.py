@@ -46,14 +46,14 @@ from ..entries.rules import HOW_TO_UPGRADE, LATEST
 from ..entries.values import encode
 from ..entries.versions import decoder
 from ..search.records import RaceRecord
-from ..state.records import Activity, Effect, Founding, PlanRecord, Refusal, Touch, ordinal
+from ..state.records import Effect, Founding, PlanRecord, Refusal, SeatActivity, Touch, ordinal
 from ..state.state import State, as_signed
 from . import gates, governance, messages, plans, requests, review, runs, samples, searches, stamps
 from .concerns import touches
 
-Rule = Callable[[State, Signed[Any]], list[Effect]]
+AdmissionRule = Callable[[State, Signed[Any]], list[Effect]]
 
-RULES: dict[str, tuple[Role | None, Rule]] = {
+RULES: dict[str, tuple[Role | None, AdmissionRule]] = {
     "charter": ("steward", governance.charter),
     "seat": (None, governance.seat),
     "recover": ("steward", governance.recover),
@@ -112,10 +112,10 @@ def admit(state: State, entry: Entry) -> list[Effect]:
         authorize(state, body.seat, body.key, role)
         _check_open(state, signed.payload)
         effects = rule(state, signed)
-    activity = state.view.get(Activity, body.seat)
+    activity = state.view.get(SeatActivity, body.seat)
     kinds = dict(activity.kinds) if activity else {}
     kinds[body.kind] = kinds.get(body.kind, 0) + 1
-    effects.append(Activity(body.seat, kinds, body.index, body.time))
+    effects.append(SeatActivity(body.seat, kinds, body.index, body.time))
     return effects + touches(state, signed)
 
 

@@ -17,14 +17,14 @@ def attempts_left(state: State, matrix: Matrix, record: RunRecord) -> int:
 
 
 def is_blocked(state: State, matrix: Matrix, record: RunRecord) -> bool:
-    """Open, but out of attempts: it waits for a retry, or for someone to sign its failure."""
+    """A blocked run is open but out of attempts. It waits for a retry, or for a signed failure."""
     return bool(record.attempts) and not (
         record.settled or record.live or attempts_left(state, matrix, record)
     )
 
 
 def ran_out_under_rules_1(state: State, matrix: Matrix, record: RunRecord) -> bool:
-    """Those rules closed a run as failed on its last attempt, whatever had ended the attempts."""
+    """Rules 1 closed a run as failed on its last attempt, whatever had ended the attempts."""
     counted = record.counted
     return (
         counted is not None

@@ -13,7 +13,7 @@ from .messages import locate
 
 
 def touches(state: State, entry: Signed[Payload]) -> list[Touch]:
-    """Of an admitted entry, before its own effects."""
+    """Returns the plans that an admitted entry touches. Call it before the entry's effects are applied."""
     said = entry.payload
     if isinstance(said, Charter | Recover):
         plans = [""]
@@ -27,11 +27,11 @@ def touches(state: State, entry: Signed[Payload]) -> list[Touch]:
 
 
 def _sharing_seeds(state: State, revision: Prereg) -> Iterator[str]:
-    """Those of which `borrowed_seeds` may now say otherwise. It never looks at a later plan."""
+    """Yields the plans that `borrowed_seeds` may now judge otherwise. It never looks at a later plan."""
     if before := state.view.get(PlanRecord, revision.plan.name):
         old, new = (
-            (_seeds(it.plan, test=False), it.plan.sealed, it.pins.data)
-            for it in (state.matrix(before), revision)
+            (_seeds(version.plan, test=False), version.plan.sealed, version.pins.data)
+            for version in (state.matrix(before), revision)
         )
         for other in state.plans() if old != new else []:
             if (old[0] | new[0]) & _seeds(state.matrix(other).plan, test=True):
@@ -48,7 +48,7 @@ def _ruled_on(state: State, ruling: Ruling) -> Iterator[str]:
     assert case
     yield from case.plans or [""]
     if case.plans and ruling.decision == "upheld":
-        voided = {it.id for it in state.view.entries(case.about)}
+        voided = {about.id for about in state.view.entries(case.about)}
         for plan in state.plans():
-            if any(it.receipt in voided for it in state.matrix(plan).pins.origins):
+            if any(origin.receipt in voided for origin in state.matrix(plan).pins.origins):
                 yield plan.key

@@ -33,7 +33,11 @@ def _checks_of(state: State, plan: str, device: Device) -> DeviceChecks:
 
 def device_checks(state: State, plan: str, seat: str, device: Device, revision: int) -> list[DeviceCheck]:
     """A seat's own, oldest first. Another seat may reach the same device through another torch."""
-    return [it for it in _checks_of(state, plan, device).checks if (it.seat, it.revision) == (seat, revision)]
+    return [
+        made
+        for made in _checks_of(state, plan, device).checks
+        if (made.seat, made.revision) == (seat, revision)
+    ]
 
 
 def differing(state: State, plan: PlanRecord, seat: str, device: Device) -> Refused | None:
@@ -74,7 +78,7 @@ def unapproved(state: State, plan: PlanRecord) -> Refused | None:
 
 def held(state: State, plan: PlanRecord) -> Refused | None:
     """Why no seat may claim a run of this plan now."""
-    holds = (it for it in state.view.scan(Hold) if not it.plans or plan.key in it.plans)
+    holds = (hold for hold in state.view.scan(Hold) if not hold.plans or plan.key in hold.plans)
     if state.rules.findings_hold_claims and (hold := next(holds, None)):
         return Refused(
             "no-blocking-finding", f"plan {plan.key} waits for a ruling on blocking finding #{hold.index}"
@@ -87,7 +91,7 @@ def hours_used(state: State, seat: str) -> float:
 
 
 def hours_left(state: State, seat: str) -> float | None:
-    """None if the charter sets this seat no cap."""
+    """Returns the device hours that a seat has left, or None if the charter sets it no cap."""
     cap = state.charter.hours_of(seat)
     return None if cap is None else max(0.0, cap - hours_used(state, seat))
 

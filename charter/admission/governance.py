@@ -106,7 +106,9 @@ def seat(state: State, entry: Signed[SeatChange]) -> list[Effect]:
     if change.action == "rotate":
         by_others = member.rekeyed_by if own else [*member.rekeyed_by, entry.seat]
         return [replace(member, keys=[*member.keys, change.key], rekeyed_by=by_others)]
-    if [it.key for it in state.members() if "steward" in it.roles and it.revoked is None] == [member.key]:
+    if [member.key for member in state.members() if "steward" in member.roles and member.revoked is None] == [
+        member.key
+    ]:
         raise Refused("last-steward", f"{member.name} is the last steward; admit another first")
     return [replace(member, revoked=entry.index)]
 

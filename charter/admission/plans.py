@@ -51,10 +51,12 @@ def revise(state: State, entry: Signed[Prereg], before: PlanRecord) -> PlanRecor
     carried = _check_revision(state, before, matrix)
     since = {name: before.revisions[-1].since[name] if name in carried else matrix.revision for name in total}
     # A selection stands only while its leg is exactly what it was made from.
-    same = (it for it in matrix.legs() if it.name in carried and total[it.name] == before.total[it.name])
-    selecting = {it.family for it in same if it.stage.selects}
+    same = (leg for leg in matrix.legs() if leg.name in carried and total[leg.name] == before.total[leg.name])
+    selecting = {leg.family for leg in same if leg.stage.selects}
     stand = {family: index for family, index in before.selections.items() if family in selecting}
-    picks = picks_of(matrix, *(it.payload for it in state.all_signed(stand.values(), Selection).values()))
+    picks = picks_of(
+        matrix, *(selection.payload for selection in state.all_signed(stand.values(), Selection).values())
+    )
     settled = dict.fromkeys(total, 0) | count_settled(state, before, matrix, carried, picks)
     has_begun, is_unsealed = state.has_begun(before.key), _is_unsealed(state, matrix)
     corrects = has_begun and not is_unsealed and _is_free_correction(state, before, matrix)
@@ -179,13 +181,13 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
         if not new.includes(None, new.cell(position)):
             raise Refused("keep-cells", f"a revision cannot exclude the cell {describe(cell.axes)}")
     stages = [stage.name for stage in old.plan.stages]
-    if [it.name for it in plan.stages if it.name in stages] != stages:
+    if [stage.name for stage in plan.stages if stage.name in stages] != stages:
         raise Refused("keep-cells", f"a revision keeps the stages {', '.join(stages)}, in that order")
     if plan.apart or old.plan.apart:
         _check_families(old, new, has_begun=state.has_begun(before.key))
 
     changed = restarted_legs(state, before, new)
-    for name in (it.name for it in new.legs() if it.name in changed and not _is_listed(new, it)):
+    for name in (leg.name for leg in new.legs() if leg.name in changed and not _is_listed(new, leg)):
         if plan.keep:
             problem = f"`keep` is for a change of code alone, and in stage {name} {changed[name]}"
             if plan.command and Diff(before, old, new).names(READING):
@@ -210,7 +212,7 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
 
 
 def _check_families(old: Matrix, new: Matrix, *, has_begun: bool) -> None:
-    """Else a size or family that did badly could be moved out of sight, or a good one moved in."""
+    """Families are kept, or a size that did badly could be moved out of sight, or a good one moved in."""
     if old.plan.apart != new.plan.apart:
         raise Refused(
             "keep-cells", "a revision cannot change `apart`; withdraw the plan and register another"
@@ -304,6 +306,6 @@ def _pins_used(matrix: Matrix, family: str) -> tuple[set[str], set[str]]:
     data, networks = set(matrix.pins.data), set(matrix.pins.networks)
     if family and matrix.plan.engine:
         used = [cell.values(point) for cell in matrix.cells(None, family) for point in range(cell.points)]
-        data &= {str(it.get("data")) for it in used}
+        data &= {str(values.get("data")) for values in used}
         networks &= set(map(network_key, used))
     return data, networks

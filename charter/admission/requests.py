@@ -21,7 +21,7 @@ def request(state: State, entry: Signed[Request]) -> list[Effect]:
 
 
 def take(state: State, entry: Signed[Take]) -> list[Effect]:
-    """Taking it again renews the lease."""
+    """A seat that takes a request again renews its lease."""
     asked = _open(state, entry.payload.request)
     _check_free(state, asked, entry.seat, entry.time)
     return [replace(asked, taker=entry.seat, taken=entry.time)]

@@ -26,7 +26,6 @@ from ..entries.payloads import (
 from ..entries.values import digest
 from ..search.matrix import is_raced
 from ..state.records import (
-    Activity,
     Cadence,
     Case,
     Drop,
@@ -35,10 +34,11 @@ from ..state.records import (
     Hold,
     OpenRequest,
     PlanRecord,
-    Replayed,
+    ReplayRecord,
     RoundDay,
     RoundRecord,
     RunRecord,
+    SeatActivity,
     Touch,
     ordinal,
 )
@@ -52,10 +52,14 @@ def finding(state: State, entry: Signed[Finding]) -> list[Effect]:
     said = entry.payload
     about = sorted({locate(state, entry_id) for entry_id in said.about})
     # Whoever signed a receipt is party to a finding about its replay.
-    replays = (it for it in map(state.admitted, about) if isinstance(it, Replay))
-    parties = [*about, *(locate(state, it.receipt) for it in replays)]
+    replays = (payload for payload in map(state.admitted, about) if isinstance(payload, Replay))
+    parties = [*about, *(locate(state, replayed.receipt) for replayed in replays)]
     authors = sorted(
-        {it.body.seat for it in state.view.entries(parties) if _is_own(state, it.body.seat, it.body.key)}
+        {
+            party.body.seat
+            for party in state.view.entries(parties)
+            if _is_own(state, party.body.seat, party.body.key)
+        }
     )
     plans = {_plan_of(state, state.admitted(index)) for index in about}
     names = [] if None in plans else sorted(name for name in plans if name)
@@ -145,12 +149,12 @@ def replay(state: State, entry: Signed[Replay]) -> list[Effect]:
     if not isinstance(receipt := state.admitted(index), Receipt):
         raise Refused("known-entry", f"entry #{index} is not an admitted receipt")
     plan = receipt.run.plan
-    return [Replayed(f"{plan}/{ordinal(entry.index)}", entry.index, index), Touch(plan, entry.index)]
+    return [ReplayRecord(f"{plan}/{ordinal(entry.index)}", entry.index, index), Touch(plan, entry.index)]
 
 
 def watch_round(state: State, entry: Signed[Round]) -> list[Effect]:
     last = state.view.get(Cadence)
-    seats = {activity.key: activity.kinds for activity in state.view.scan(Activity)}
+    seats = {activity.key: activity.kinds for activity in state.view.scan(SeatActivity)}
     kinds = sum(map(Counter, seats.values()), Counter[str]())
     new = dict(sorted((kinds - Counter(last.kinds if last else {})).items()))
     new.pop("round", None)
@@ -178,13 +182,15 @@ def watch_round(state: State, entry: Signed[Round]) -> list[Effect]:
 
 
 def unanswered(state: State, time: str) -> list[OpenRequest]:
-    """Requests that have waited a whole cadence."""
+    """Returns the requests that have waited a whole cadence."""
     cadence = state.charter.cadence_minutes * 60
-    return [it for it in state.view.scan(OpenRequest) if seconds_between(it.time, time) >= cadence]
+    return [
+        request for request in state.view.scan(OpenRequest) if seconds_between(request.time, time) >= cadence
+    ]
 
 
 def missed_rounds(state: State, last: str, time: str) -> int:
-    """Rounds that fell due between two times. One that is late by less than half the cadence is on time."""
+    """Counts the rounds that fell due between two times. One under half a cadence late is on time."""
     if state.charter.closed:
         return 0
     return max(0, int(seconds_between(last, time) / max(state.charter.cadence_minutes * 60, 1e-3) - 0.5))

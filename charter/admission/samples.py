@@ -6,14 +6,14 @@ from hashlib import sha256
 
 from .. import Refused
 from ..entries.payloads import Sample, Signed
-from ..state.records import Drawn, Effect, PlanRecord, Replayed, Touch, ordinal
+from ..state.records import Drawn, Effect, PlanRecord, ReplayRecord, Touch, ordinal
 from ..state.state import State
 
 
 def sample(state: State, entry: Signed[Sample]) -> list[Effect]:
     """The entry's id covers the whole ledger before it, and the auditor's nonce."""
     name = entry.payload.plan
-    plans = [it for it in state.plans() if name in (None, it.key)]
+    plans = [plan for plan in state.plans() if name in (None, plan.key)]
     pool = {index: plan.key for plan in plans for index in undrawn(state, plan)}
     if not pool:
         raise Refused("known-entry", f"no receipt {f'of plan {name} ' if name else ''}is left to draw")
@@ -35,17 +35,17 @@ def replayable(state: State, plan: PlanRecord) -> set[int]:
         return set()
     statuses = ("completed", "nonfinite", "timeout" if rules.engine else "")
     runs = (it for leg in plan.total for it in state.leg_runs(plan, leg) if state.is_current(plan, it.run))
-    return {it.counted.receipt for it in runs if it.counted and it.counted.status in statuses}
+    return {record.counted.receipt for record in runs if record.counted and record.counted.status in statuses}
 
 
 def undrawn(state: State, plan: PlanRecord) -> set[int]:
-    return replayable(state, plan) - {it.receipt for it in state.view.scan(Drawn, f"{plan.key}/")}
+    return replayable(state, plan) - {draw.receipt for draw in state.view.scan(Drawn, f"{plan.key}/")}
 
 
 def awaiting_replay(state: State, plan: PlanRecord) -> list[int]:
-    """Drawn, and not replayed yet. They come first, so that nobody can draw again until the sample suits."""
-    drawn = {it.receipt for it in state.view.scan(Drawn, f"{plan.key}/")}
-    left = drawn - {it.receipt for it in state.view.scan(Replayed, f"{plan.key}/")}
+    """Returns the drawn receipts with no replay. They come first, so nobody can draw until a sample suits."""
+    drawn = {draw.receipt for draw in state.view.scan(Drawn, f"{plan.key}/")}
+    left = drawn - {replay.receipt for replay in state.view.scan(ReplayRecord, f"{plan.key}/")}
     return sorted(left & replayable(state, plan)) if left else []
 
 
@@ -54,7 +54,7 @@ def replays_owed(state: State, plan: PlanRecord) -> int:
     if not state.charter.replay_share or plan.withdrawn is not None or plan.settled != plan.total:
         return 0
     pool = replayable(state, plan)
-    replayed = {it.receipt for it in state.view.scan(Replayed, f"{plan.key}/")}
-    done = pool & replayed & {it.receipt for it in state.view.scan(Drawn, f"{plan.key}/")}
+    replayed = {replay.receipt for replay in state.view.scan(ReplayRecord, f"{plan.key}/")}
+    done = pool & replayed & {draw.receipt for draw in state.view.scan(Drawn, f"{plan.key}/")}
     # Rounded first, since 0.1 times 30 is a little over 3.
     return max(0, math.ceil(round(state.charter.replay_share * len(pool), 9)) - len(done))

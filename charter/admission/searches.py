@@ -119,15 +119,15 @@ def candidate(state: State, entry: Signed[Candidate]) -> list[Effect]:
     step = _Step(state, plan, entry)
     step.race.propose(entry.seat, said.parent)
     stored = [
-        Stored(f"{it.digest}/{plan.key}", it, plan.key, entry.index)
-        for it in (said.code, said.encrypted)
-        if it
+        Stored(f"{artifact.digest}/{plan.key}", artifact, plan.key, entry.index)
+        for artifact in (said.code, said.encrypted)
+        if artifact
     ]
     return [*step.effects(), Filed(_identity(said), entry.index), *stored]
 
 
 def check_candidate(state: State, said: Candidate) -> tuple[PlanRecord, SearchMatrix]:
-    """All that can be refused before its code is stored anywhere."""
+    """Makes every check that is possible before a candidate's code is stored anywhere."""
     plan, matrix = search_named(state, said.plan)
     race, source = state.race(plan.key), matrix.pins.source
     if reason := why_closed(race, matrix.search.runs):
@@ -140,7 +140,9 @@ def check_candidate(state: State, said: Candidate) -> tuple[PlanRecord, SearchMa
     except InputError as error:
         raise Refused("editable", str(error)) from None
     if same := [
-        name for name, it in said.settings.items() if identity(it) == identity(matrix.plan.settings[name])
+        name
+        for name, value in said.settings.items()
+        if identity(value) == identity(matrix.plan.settings[name])
     ]:
         raise Refused("new-candidate", f"{same[0]} is as it was registered, so leave it out")
     if not (said.files or said.settings):
@@ -167,13 +169,13 @@ def why_closed(race: RaceRecord, budget: int) -> str:
     """Why no candidate can be proposed now, or "" if one can."""
     if race.concluded is not None:
         return f"it was concluded in #{race.concluded}"
-    if race.spent + sum(not it.has_begun for it in race.draws) >= budget:
+    if race.spent + sum(not draw.has_begun for draw in race.draws) >= budget:
         return f"its {budget:,} runs are spent{'' if race.spent >= budget else ' or spoken for'}"
     return f"{MOST_PENDING} are waiting to be decided; run those first" * (len(race.pending) >= MOST_PENDING)
 
 
 def repeated(state: State, said: Candidate) -> int | None:
-    """Whoever proposed it, and whatever they called the idea."""
+    """Finds an earlier candidate with the same code and settings, whatever its seat and its idea."""
     return filed.index if (filed := state.view.get(Filed, _identity(said))) else None
 
 
@@ -194,7 +196,7 @@ def conclude(state: State, entry: Signed[Conclude]) -> list[Effect]:
 
 
 def share(state: State, entry: Signed[Share]) -> list[Effect]:
-    current = {it.keys[-1] for it in state.members() if it.revoked is None}
+    current = {member.keys[-1] for member in state.members() if member.revoked is None}
     if not current.issuperset(entry.payload.holders):
         raise Refused("known-seat", "a team key is shared only with the current keys of seats")
     known = state.view.get(TeamKey, entry.payload.key)
@@ -236,9 +238,9 @@ def receipt(state: State, entry: Signed[Receipt]) -> list[Effect]:
 
 
 def ruling(state: State, entry: Signed[Ruling]) -> list[Effect]:
-    """Upheld, a finding takes away a receipt's score, or puts a candidate out of the race."""
+    """An upheld finding takes away a receipt's score, or puts a candidate out of the race."""
     effects, steps = review.ruling(state, entry), dict[str, _Step]()
-    case = next(it for it in effects if isinstance(it, Case))
+    case = next(effect for effect in effects if isinstance(effect, Case))
 
     def race(name: str) -> Race:
         if name not in steps:
@@ -251,7 +253,7 @@ def ruling(state: State, entry: Signed[Ruling]) -> list[Effect]:
             race(said.plan).disqualify(index)
         elif isinstance(said, Receipt) and is_raced(state.matrix(state.plan(said.run.plan)), said.run):
             race(said.run.plan).void(said.run.cell[0], said.run.seed)
-    return [*effects, *(it for step in steps.values() for it in step.effects())]
+    return [*effects, *(effect for step in steps.values() for effect in step.effects())]
 
 
 def search_named(state: State, name: str) -> tuple[PlanRecord, SearchMatrix]:
@@ -264,7 +266,9 @@ def search_named(state: State, name: str) -> tuple[PlanRecord, SearchMatrix]:
 
 
 def _latest(effects: list[Effect], name: str) -> PlanRecord:
-    return next(it for it in reversed(effects) if isinstance(it, PlanRecord) and it.key == name)
+    return next(
+        effect for effect in reversed(effects) if isinstance(effect, PlanRecord) and effect.key == name
+    )
 
 
 class _Step:
@@ -289,12 +293,12 @@ class _Step:
             self._before,
             budget,
             entry.index,
-            lambda it: state.candidate(plan.key, it),
+            lambda index: state.candidate(plan.key, index),
             self._draw,
         )
 
     def _draw(self, index: int) -> int:
-        """From the entry's id, which covers the whole ledger up to it."""
+        """Draws an unused seed from the entry's id, which covers the whole ledger up to that entry."""
         while True:
             hashed = sha256(f"{self._entry.id} {next(self._numbers)}".encode()).digest()
             seed = int.from_bytes(hashed[:4]) % _SEEDS
@@ -311,12 +315,14 @@ class _Step:
     def effects(self) -> list[Effect]:
         """A run can be claimed only while it has a record, so each that is drawn gets one."""
         before, race, search = self._before, self.race.record, self._matrix.search
-        was, now = ({(it.candidate, it.seed) for it in each.draws} for each in (before, race))
-        drawn = [self._run(RACE, *it) for it in sorted(now - was)]
-        gone = [it for it in sorted(was - now) if Draw(*it) in before.draws]
+        was, now = ({(draw.candidate, draw.seed) for draw in each.draws} for each in (before, race))
+        drawn = [self._run(RACE, *pair) for pair in sorted(now - was)]
+        gone = [pair for pair in sorted(was - now) if Draw(*pair) in before.draws]
         if race.ended == self._entry.index and race.champion != START:
             race = replace(race, seeds=[_SEEDS + self._draw(START) for _ in range(search.confirm)])
-            drawn += [self._run(CONFIRM, it, seed) for seed in race.seeds for it in (race.champion, START)]
+            drawn += [
+                self._run(CONFIRM, index, seed) for seed in race.seeds for index in (race.champion, START)
+            ]
         total = {RACE: search.runs, CONFIRM: 2 * search.confirm}
         if race.ended is not None:
             total = {RACE: race.spent, CONFIRM: 2 * len(race.seeds)}
@@ -325,6 +331,6 @@ class _Step:
             race,
             *self.race.changed.values(),
             *drawn,
-            *(Drop(RunRecord, self._run(RACE, *it).key) for it in gone),
+            *(Drop(RunRecord, self._run(RACE, *pair).key) for pair in gone),
             Touch(self._plan.key, self._entry.index),
         ]

@@ -16,7 +16,7 @@ def stamp(state: State, entry: Signed[Stamp]) -> list[Effect]:
         raise Refused("known-entry", f"this is no timestamp of entry #{covered}")
     effects: list[Effect] = [Stamped(ordinal(entry.index), entry.index, covered)]
     for plan in state.plans():
-        for key in (ordinal(it.index) for it in plan.revisions if it.index <= covered):
+        for key in (ordinal(revision.index) for revision in plan.revisions if revision.index <= covered):
             if not state.view.get(FirstStamp, key):
                 effects += [FirstStamp(key, entry.index), Touch(plan.key, entry.index)]
     return effects

@@ -32,7 +32,7 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def check_plan(state: State, results: Results) -> list[Problem]:
-    """The costly part. It reads entries alone, so it holds until the plan's `State.stamp` changes."""
+    """This is the costly part. It reads only entries, so it holds until the plan's `State.stamp` changes."""
     name, checks = results.record.key, SEARCH_CHECKS if results.search else PLAN_CHECKS
     return [replace(problem, plan=name) for check in checks for problem in check(state, results)]
 
@@ -51,7 +51,11 @@ def audit(
         *study.rounds(state, now),
         *study.requests(state, now),
     ]
-    problems = [it for it in study.apply_rulings(state, found) if not it.plan or it.plan in checked]
+    problems = [
+        problem
+        for problem in study.apply_rulings(state, found)
+        if not problem.plan or problem.plan in checked
+    ]
     problems.sort(key=lambda problem: LEVELS.index(problem.level))
-    plans = {name: verdict(it for it in problems if it.plan in ("", name)) for name in checked}
+    plans = {name: verdict(problem for problem in problems if problem.plan in ("", name)) for name in checked}
     return Audit(verdict(problems), plans, problems)

@@ -40,18 +40,20 @@ NO_SANDBOX = AuditCheck(
 
 
 def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
-    copied = [it for it in counted_receipts(results) if it.payload.evidence.isolation == "copy"]
-    if exposed := [it for it in copied if it.payload.evidence.tree_differed]:
+    copied = [
+        receipt for receipt in counted_receipts(results) if receipt.payload.evidence.isolation == "copy"
+    ]
+    if exposed := [receipt for receipt in copied if receipt.payload.evidence.tree_differed]:
         message = (
             f"{count(len(exposed), 'run')} had no sandbox while the working tree differed from the pinned "
             f"source, so other code may have run ({runs_by_method(results, exposed)})"
         )
-        yield UNPINNED_CODE.problem(message, [it.index for it in exposed])
+        yield UNPINNED_CODE.problem(message, [receipt.index for receipt in exposed])
     if copied:
         message, sealed = f"{count(len(copied), 'run')} had no sandbox", results.matrix.plan.sealed
         why = f"nothing kept training from the sealed data {', '.join(sealed)}" if sealed else ""
         message += f", so {why}" if sealed else ", but only a private copy of the source"
-        yield NO_SANDBOX.problem(message, [it.index for it in copied], is_mild=not sealed)
+        yield NO_SANDBOX.problem(message, [receipt.index for receipt in copied], is_mild=not sealed)
 
 
 DIFFERING_DEPENDENCIES = AuditCheck(
@@ -85,12 +87,12 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             in_words(name) for name in names if name.startswith("file ") and not subject(WEIGHTS, name)
         }
         for name in (name for name in names if name.startswith(STALE)):
-            using = [it for marks, runs in groups if name in marks for it in runs]
+            using = [receipt for marks, runs in groups if name in marks for receipt in runs]
             message = (
                 f"the package {name.removeprefix(STALE)} was installed from the repository, and not from the "
                 f"pinned source ({runs_by_method(results, using)} in stage {stage})"
             )
-            yield UNPINNED_CODE.problem(message, sorted(it.index for it in using))
+            yield UNPINNED_CODE.problem(message, sorted(receipt.index for receipt in using))
         if odd := {name: runs for name in names if (runs := _odd_ones(name, groups))}:
             observed = [marks for marks, _ in groups]
             said = [
@@ -99,7 +101,7 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             ]
             more = f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else ""
             message = f"some runs of stage {stage} differ from the rest in {', '.join(said)}{more}"
-            entries = sorted({it.index for runs in odd.values() for it in runs})
+            entries = sorted({receipt.index for runs in odd.values() for receipt in runs})
             yield DIFFERING_DEPENDENCIES.problem(message, entries)
         if len({key_of(mark) for marks, _ in groups for mark in marks.values()} - {""}) > 1:
             message = (
@@ -111,18 +113,18 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
 
 
 def _odd_ones(name: str, groups: list[_Alike]) -> list[Signed[Receipt]]:
-    """Those that lack the commonest mark. Marks under different keys differ by nature."""
+    """Returns the receipts that lack the commonest mark. Marks under different keys differ by nature."""
     first_under: dict[str, str] = {}
     by_mark: dict[str, list[Signed[Receipt]]] = defaultdict(list)
-    for marks, runs in sorted(groups, key=lambda it: -len(it[1])):
+    for marks, runs in sorted(groups, key=lambda group: -len(group[1])):
         mark = marks.get(name, "")
         # One user may have trained a run, and another tested it.
-        if all((key := key_of(it)) and first_under.setdefault(key, it) == it for it in parts(mark)):
+        if all((key := key_of(part)) and first_under.setdefault(key, part) == part for part in parts(mark)):
             mark = "the usual under its key"
         if mark or counts_if_absent(name):
             by_mark[mark] += runs
     usual = max(by_mark, key=lambda mark: (len(by_mark[mark]), not mark))
-    return [it for mark, runs in by_mark.items() if mark != usual for it in runs]
+    return [receipt for mark, runs in by_mark.items() if mark != usual for receipt in runs]
 
 
 def _how(name: str, observed: list[Dependencies]) -> str:
@@ -132,8 +134,8 @@ def _how(name: str, observed: list[Dependencies]) -> str:
         return f"commit {' or '.join(commits[:_MOST_NAMED])}; "
     if name != "python" and not name.startswith("package "):
         return ""
-    marks = (it for own in observed for it in parts(own.get(name, "")))
-    versions = sorted({_CODE_DIGEST.split(it)[0][:40] or "absent" for it in marks})
+    marks = (mark for own in observed for mark in parts(own.get(name, "")))
+    versions = sorted({_CODE_DIGEST.split(mark)[0][:40] or "absent" for mark in marks})
     return f"{' or '.join(versions[:_MOST_NAMED]) if versions[1:] else 'its code was edited'}; "
 
 
@@ -143,5 +145,5 @@ def counted_receipts(results: Results) -> list[Signed[Receipt]]:
 
 def runs_by_method(results: Results, receipts: list[Signed[Receipt]]) -> str:
     matrix = results.matrix
-    methods = (spell(matrix.cell(it.payload.run.cell).axes[matrix.method_axis]) for it in receipts)
+    methods = (spell(matrix.cell(receipt.payload.run.cell).axes[matrix.method_axis]) for receipt in receipts)
     return by_method(Counter(methods))

@@ -15,7 +15,7 @@ UNCHECKED_DEVICE = AuditCheck(
 
 
 def unchecked_devices(state: State, results: Results) -> Iterator[Problem]:
-    """`seat run` checks an accelerator before it claims a cell there, so these went round it."""
+    """`seat run` checks an accelerator before it claims a cell there, so an unchecked run went round it."""
     unchecked = []
     for row in results.rows if results.matrix.plan.engine else ():
         if row.receipt and (receipt := row.receipt.payload).attested and receipt.status != "failed":
@@ -23,7 +23,7 @@ def unchecked_devices(state: State, results: Results) -> Iterator[Problem]:
             if used.device.kind == "cpu" or not state.rules_at(used.claim).accelerators_are_checked:
                 continue
             made = device_checks(state, results.record.key, used.seat, used.device, used.revision)
-            if not any(it.passed and it.index < used.claim for it in made):
+            if not any(check.passed and check.index < used.claim for check in made):
                 unchecked.append(row.receipt.index)
     if unchecked:
         message = (
@@ -40,9 +40,11 @@ DEVICE_DIFFERED = AuditCheck(
 def failed_device_checks(state: State, results: Results) -> Iterator[Problem]:
     """A check can be repeated until it passes, so a failure stays in view."""
     for record in state.view.scan(DeviceChecks, f"{results.record.key}/"):
-        if failed := [it.index for it in record.checks if not it.passed]:
+        if failed := [check.index for check in record.checks if not check.passed]:
             device = record.device
-            runs = sum(any(it.device == device for it in row.record.attempts) for row in results.rows)
+            runs = sum(
+                any(attempt.device == device for attempt in row.record.attempts) for row in results.rows
+            )
             message = (
                 f"{device.uuid or device.model} on {device.host} differed from the CPU in "
                 f"{count(len(failed), 'check')}, and {count(runs, 'run')} of the plan used it"
@@ -59,14 +61,14 @@ CONTENDED_TIMEOUT = AuditCheck(
 
 
 def contended_times(state: State, results: Results) -> Iterator[Problem]:
-    """Predictions allow for these. A timeout cannot be allowed for: the run might have finished."""
+    """Predictions allow for time spent waiting. They cannot for a timeout: the run might have finished."""
     signed = [row.receipt for row in results.rows if row.receipt]
-    if contended := [it for it in signed if is_contended(it.payload)]:
+    if contended := [receipt for receipt in signed if is_contended(receipt.payload)]:
         message = (
             f"{len(contended):,} of {count(len(signed), 'run')} waited for a core, "
             "so their wall times overstate their cost"
         )
-        yield CONTENDED_TIME.problem(message, [it.index for it in contended])
-    if cut_short := [it.index for it in contended if it.payload.status == "timeout"]:
+        yield CONTENDED_TIME.problem(message, [receipt.index for receipt in contended])
+    if cut_short := [receipt.index for receipt in contended if receipt.payload.status == "timeout"]:
         message = f"{count(len(cut_short), 'run')} timed out after waiting for a core"
         yield CONTENDED_TIMEOUT.problem(message, cut_short)

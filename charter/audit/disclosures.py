@@ -35,14 +35,14 @@ def discarded_work(state: State, results: Results) -> Iterator[Problem]:
         if (attempt.end or not state.is_current(results.record, record.run))
         and attempt.claim not in carried
         and "stop" not in (attempt.cause, attempt.end)
-        and not any(it.attempt == number and not it.by_proxy for it in record.outcomes)
+        and not any(outcome.attempt == number and not outcome.by_proxy for outcome in record.outcomes)
     ]
     by_hand = [row.receipt.index for row in results.rows if row.receipt and not row.receipt.payload.attested]
     fates = {
         fate: [
-            it.receipt.index
-            for it in results.displaced
-            if it.fate == fate and it.receipt.index not in carried
+            displaced.receipt.index
+            for displaced in results.displaced
+            if displaced.fate == fate and displaced.receipt.index not in carried
         ]
         for fate in ("voided", "superseded")
     }
@@ -83,7 +83,11 @@ def _among_families(results: Results, number: int) -> str:
     if not results.matrix.plan.apart:
         return ""
     matrices, revision = results.matrices(), results.record.revisions[number - 1]
-    earlier = (it.run for it in results.runs if it.outcomes and it.outcomes[0].receipt < revision.index)
+    earlier = (
+        record.run
+        for record in results.runs
+        if record.outcomes and record.outcomes[0].receipt < revision.index
+    )
     seen = sorted({matrices[run.revision].leg_of(run).name for run in earlier})
     frozen = [leg for leg, since in revision.since.items() if since == number]
     return (
@@ -101,7 +105,9 @@ def borrowed_seeds(state: State, results: Results) -> Iterator[Problem]:
     for other in state.plans() if confirming else []:
         if other.key != matrix.plan.name and other.revisions[0].index < entry.index:
             theirs = state.matrix(other)
-            reused = confirming & {seed for it in theirs.plan.stages if not it.test for seed in it.seeds}
+            reused = confirming & {
+                seed for stage in theirs.plan.stages if not stage.test for seed in stage.seeds
+            }
             if reused and test_sets(matrix) & test_sets(theirs):
                 message = f"it confirms with seed {min(reused)}, which plan {other.key} explores with"
                 yield REUSED_SEED.problem(message, [entry.index])
@@ -133,10 +139,10 @@ _SETBACKS: dict[Setback, tuple[AuditCheck, str, str]] = {
 def second_chances(state: State, results: Results) -> Iterator[Problem]:
     found = list(incidents(results))
     for kind, (check, noun, what) in _SETBACKS.items():
-        if these := [it for it in found if it.kind == kind]:
-            each = by_method(Counter(it.method for it in these), noun)
+        if these := [incident for incident in found if incident.kind == kind]:
+            each = by_method(Counter(incident.method for incident in these), noun)
             message = f"{count(len(these), noun)} {what} ({each})"
-            yield check.problem(message, sorted(it.index for it in these))
+            yield check.problem(message, sorted(incident.index for incident in these))
 
 
 STOPPED_BY_HAND = AuditCheck(
@@ -170,10 +176,12 @@ CHANGED_CODE = AuditCheck("changed-code", "qualified", "The results do not all c
 
 def changed_code(state: State, results: Results) -> Iterator[Problem]:
     if versions := code_versions(results):
-        changes = [f"revision {it.revision} changed {', '.join(it.changes)}" for it in versions[1:]]
-        runs = [f"of revision {it.revision}: {by_method(it.runs)}" for it in versions]
+        changes = [
+            f"revision {version.revision} changed {', '.join(version.changes)}" for version in versions[1:]
+        ]
+        runs = [f"of revision {version.revision}: {by_method(version.runs)}" for version in versions]
         message = f"runs were kept though {'; '.join(changes)}. Runs on the code {'; '.join(runs)}"
-        entries = [results.revisions[it.revision - 1].index for it in versions[1:]]
+        entries = [results.revisions[version.revision - 1].index for version in versions[1:]]
         yield CHANGED_CODE.problem(message, entries)
 
 

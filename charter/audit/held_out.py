@@ -37,9 +37,9 @@ NO_WEIGHTS = AuditCheck(
 
 def without_weights(state: State, results: Results) -> Iterator[Problem]:
     empty = [
-        it.index
-        for _, it in _tested(results)
-        if (weights := it.payload.artifacts.get("weights")) and weights.digest == _NO_WEIGHTS
+        receipt.index
+        for _, receipt in _tested(results)
+        if (weights := receipt.payload.artifacts.get("weights")) and weights.digest == _NO_WEIGHTS
     ]
     if empty:
         yield NO_WEIGHTS.problem(f"training saved no file in {count(len(empty), 'run')}", empty)
@@ -56,9 +56,9 @@ def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
     One value throughout, such as a perfect score, may well be the same on both.
     """
     pairs = {
-        it.index: (finite(it.payload.metrics.get(name)), finite(it.payload.test.get(name)))
-        for row, it in _tested(results)
-        if it.payload.status == "completed" and (name := row.cell.metric.name)
+        receipt.index: (finite(receipt.payload.metrics.get(name)), finite(receipt.payload.test.get(name)))
+        for row, receipt in _tested(results)
+        if receipt.payload.status == "completed" and (name := row.cell.metric.name)
     }
     if len(set(pairs.values())) > 1 and all(ours == tested for ours, tested in pairs.values()):
         message = (
@@ -69,7 +69,7 @@ def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
 
 
 def _tested(results: Results) -> Iterator[tuple[Row, Signed[Receipt]]]:
-    """Commands' runs that passed through a test step. Those under rules 1 do not say how they were run."""
+    """Yields the commands' runs that had a test step. Receipts of rules 1 do not say how they were run."""
     for row in results.rows:
-        if (it := row.receipt) and it.payload.test and it.payload.evidence.isolation:
-            yield row, it
+        if (receipt := row.receipt) and receipt.payload.test and receipt.payload.evidence.isolation:
+            yield row, receipt

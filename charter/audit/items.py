@@ -32,20 +32,22 @@ def item_sets(state: State, results: Results) -> Iterator[Problem]:
             place = zip(row.cell.axes, row.run.cell, strict=True)
             groups[row.run.stage, *(at for name, at in place if name not in compared)].append(row.receipt)
     for group in groups.values():
-        usual = Counter(same_items(it.payload.items) for it in group).most_common(1)[0][0]
-        model = next(it for it in group if same_items(it.payload.items) == usual)
-        if odd := [it for it in group if same_items(it.payload.items) != usual]:
+        usual = Counter(same_items(receipt.payload.items) for receipt in group).most_common(1)[0][0]
+        model = next(receipt for receipt in group if same_items(receipt.payload.items) == usual)
+        if odd := [receipt for receipt in group if same_items(receipt.payload.items) != usual]:
             message = (
                 f"{count(len(odd), 'run')} answered other items than #{model.index} ({_size(model)}), "
                 f"starting at {results.matrix.label(odd[0].payload.run)} ({_size(odd[0])}); "
                 "runs with different items are not compared"
             )
-            yield ITEM_SETS.problem(message, [it.index for it in odd])
+            yield ITEM_SETS.problem(message, [receipt.index for receipt in odd])
 
 
 def _compared_axes(matrix: Matrix) -> set[str | None]:
     plan = matrix.plan
-    named: set[str | None] = {name for it in plan.predictions for name in (*it.better, *it.frontier)}
+    named: set[str | None] = {
+        name for prediction in plan.predictions for name in (*prediction.better, *prediction.frontier)
+    }
     if plan.method or plan.baseline is not None or not named:
         named.add(matrix.method_axis)
     return (named | {matrix.size_axis}) - {"data", "dataset"}

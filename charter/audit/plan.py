@@ -61,13 +61,13 @@ def matched_runs(state: State, results: Results) -> Iterator[Problem]:
                     start = (it.payload.evidence.network, it.payload.evidence.origin)
                     peers[start if check is INITIAL_WEIGHTS else None].append(it)
             for alike in peers.values():
-                usual = Counter(read(it.payload) for it in alike).most_common(1)[0][0]
-                model = next(it for it in alike if read(it.payload) == usual)
-                for it in alike:
-                    if (value := read(it.payload)) != usual and it is not model:
+                usual = Counter(read(receipt.payload) for receipt in alike).most_common(1)[0][0]
+                model = next(receipt for receipt in alike if read(receipt.payload) == usual)
+                for receipt in alike:
+                    if (value := read(receipt.payload)) != usual and receipt is not model:
                         what = check.name.replace("-", " ")
                         fault = f"{what} {str(value)[:12]} differs from {str(usual)[:12]} in #{model.index}"
-                        yield check.problem(f"{matrix.label(it.payload.run)}: {fault}", [it.index])
+                        yield check.problem(f"{matrix.label(receipt.payload.run)}: {fault}", [receipt.index])
 
 
 REPLAY = AuditCheck(
@@ -144,7 +144,9 @@ def leases(state: State, results: Results) -> Iterator[Problem]:
     """A seat may take over another's claim only once its lease has run out."""
     for record in results.runs:
         for attempt in record.attempts:
-            by_proxy = any(it.by_proxy and it.receipt == attempt.ended for it in record.outcomes)
+            by_proxy = any(
+                outcome.by_proxy and outcome.receipt == attempt.ended for outcome in record.outcomes
+            )
             if attempt.ended is None or not (by_proxy or attempt.end == "superseded"):
                 continue
             taker = state.entry(attempt.ended).body
@@ -170,18 +172,22 @@ def completeness(state: State, results: Results) -> Iterator[Problem]:
         return
     if blocked := state.blocked(plan.key):
         message = f"{count(len(blocked), 'run')} out of attempts, until `seat retry` or `seat fail`"
-        yield BLOCKED_RUNS.problem(message, sorted(it.index for it in blocked))
+        yield BLOCKED_RUNS.problem(message, sorted(run.index for run in blocked))
     for stage in results.matrix.plan.stages:
         legs = results.matrix.legs(stage)
         # The primary cells are one panel, however their families are run. Each ladder is one of its own.
         for ladder in ("", *results.matrix.plan.ladders):
-            own = [it for it in legs if ladder == results.matrix.ladder(it.family)]
+            own = [leg for leg in legs if ladder == results.matrix.ladder(leg.family)]
             if missing := runs_left(plan, *own):
-                total = count(sum(plan.total[it.name] for it in own), "run")
-                where = ", ".join(f"{left:,} in {it.family}" for it in own if (left := runs_left(plan, it)))
+                total = count(sum(plan.total[leg.name] for leg in own), "run")
+                where = ", ".join(
+                    f"{left:,} in {leg.family}" for leg in own if (left := runs_left(plan, leg))
+                )
                 message = f"stage {stage.name}{ladder and f', ladder {ladder}'}: {missing:,} of {total} to go"
                 yield MISSING_RUNS.problem(message + f" ({where})" * (len(own) > 1))
-    if spent := [it.receipt for row in results.rows if row.record.spent for it in row.record.outcomes]:
+    if spent := [
+        outcome.receipt for row in results.rows if row.record.spent for outcome in row.record.outcomes
+    ]:
         message = f"{count(len(spent), 'receipt')} voided after the unseal; those runs can have no result"
         yield SPENT_RUNS.problem(message, spent)
 

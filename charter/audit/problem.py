@@ -25,7 +25,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class AuditCheck(msgspec.Struct, frozen=True):
-    """All that is known of a check by its name. Each is defined beside the function that applies it."""
+    """A check's name, level and meaning. Each is defined beside the function that applies it."""
 
     name: str
     level: Level
@@ -73,5 +73,5 @@ def count(number: int, noun: str) -> str:
 
 
 def by_method(numbers: Mapping[str, int], noun: str = "run") -> str:
-    """Such as "2 runs of adam, 1 run of sgd"."""
+    """Spells out counts, as in "2 runs of adam, 1 run of sgd"."""
     return ", ".join(f"{count(number, noun)} of {method}" for method, number in numbers.items()) or "none"

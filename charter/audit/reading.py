@@ -113,7 +113,7 @@ def ended_early(state: State, results: Results) -> Iterator[Problem]:
 def _last_steps(
     state: State, results: Results
 ) -> dict[tuple[str, Hashable], list[tuple[float, Signed[Receipt]]]]:
-    """Where each completed run's metric ended. Fellows differ only in their method and their seed.
+    """Groups the last step of each completed run's metric. Runs of a group differ only in method and seed.
 
     Each method has its own point after a selection, so the point tells runs apart only before one.
     """

@@ -32,9 +32,12 @@ def dirty_source(state: State, results: Results, row: Row, receipt: Receipt) -> 
 
 def source_drift(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
     """Where a revision keeps runs, one may have been trained under an earlier claim's revision."""
-    revisions = [receipt.run.revision, *(it.revision for it in row.record.attempts[: receipt.attempt])]
-    sources = (results.revisions[it - 1].payload.pins.source for it in revisions)
-    if (pinned := [it.digest for it in sources if it]) and receipt.evidence.source not in pinned:
+    revisions = [
+        receipt.run.revision,
+        *(attempt.revision for attempt in row.record.attempts[: receipt.attempt]),
+    ]
+    sources = (results.revisions[number - 1].payload.pins.source for number in revisions)
+    if (pinned := [source.digest for source in sources if source]) and receipt.evidence.source not in pinned:
         yield from _drift("the source", pinned[0], receipt.evidence.source, receipt)
 
 
@@ -55,8 +58,10 @@ def data_drift(state: State, results: Results, row: Row, receipt: Receipt) -> It
         yield from _drift(f"data {name}", pinned, receipt.evidence.data.get(name, ""), receipt)
     if inputs := results.revisions[receipt.run.revision - 1].payload.pins.inputs:
         # Where a revision keeps runs, one may have been trained under an earlier claim's revision.
-        earlier = (results.revisions[it.revision - 1].payload.pins.inputs for it in row.record.attempts)
-        if receipt.evidence.inputs not in [digest(it) if it else "" for it in earlier]:
+        earlier = (
+            results.revisions[attempt.revision - 1].payload.pins.inputs for attempt in row.record.attempts
+        )
+        if receipt.evidence.inputs not in [digest(pin) if pin else "" for pin in earlier]:
             yield from _drift("the digest of inputs", digest(inputs), receipt.evidence.inputs, receipt)
 
 
@@ -85,11 +90,13 @@ def _holds_weights(state: State, index: int, weights: str) -> bool:
 
 
 def _attempts(results: Results, row: Row, receipt: Receipt) -> list[Attempt]:
-    """The run's own; or, if its output was read again, those of the same run under an earlier revision."""
+    """Returns the run's attempts or, if its output was read again, its attempts under an earlier revision."""
     if not (claim := receipt.evidence.output_of):
         return row.record.attempts
-    same = (it for it in results.runs if replace(it.run, revision=row.run.revision) == row.run)
-    return next((it.attempts for it in same if any(each.claim == claim for each in it.attempts)), [])
+    same = (record for record in results.runs if replace(record.run, revision=row.run.revision) == row.run)
+    return next(
+        (record.attempts for record in same if any(each.claim == claim for each in record.attempts)), []
+    )
 
 
 def device(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
@@ -98,7 +105,7 @@ def device(state: State, results: Results, row: Row, receipt: Receipt) -> Iterat
         attempt = row.record.attempts[receipt.attempt - 1]
         claimed = attempt.device
         # A result may have been trained in an earlier attempt, and only reported by this one.
-        if used and all(used != it.device for it in _attempts(results, row, receipt)):
+        if used and all(used != tried.device for tried in _attempts(results, row, receipt)):
             yield f"it ran on {used.uuid or used.model} but claimed {claimed.uuid or claimed.model}"
         used, index = claimed, attempt.claim
     if used and not state.charter_at(index).authorizes(used):
@@ -135,7 +142,7 @@ def sealed_test(state: State, results: Results, row: Row, receipt: Receipt) -> I
 
 
 def time_budget(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
-    """Called a timeout before its time was up, or allowed to finish long after."""
+    """A run may not be called a timeout before its time is up, nor finish long after its limit."""
     if not receipt.attested or receipt.status not in ("timeout", "completed"):
         return
     attempt = row.record.attempts[receipt.attempt - 1]

@@ -22,7 +22,7 @@ def other_code(state: State, results: Results) -> Iterator[Problem]:
     """Each run used its candidate's files, and was scored by the registered ones."""
     assert results.search
     matrix = results.search.matrix
-    for row in (it for it in results.rows if it.receipt and it.status != "failed"):
+    for row in (row for row in results.rows if row.receipt and row.status != "failed"):
         assert row.receipt and matrix.pins.source
         evidence, label, about = row.receipt.payload.evidence, matrix.label(row.run), [row.receipt.index]
         if evidence.changes != (digest(files) if (files := matrix.files(row.run)) else ""):
@@ -40,9 +40,9 @@ UNCONTAINED = AuditCheck("uncontained", "qualified", "One candidate could have t
 
 def uncontained(state: State, results: Results) -> Iterator[Problem]:
     bare = [
-        it.receipt.index
-        for it in results.rows
-        if it.receipt and it.receipt.payload.evidence.isolation == "copy"
+        row.receipt.index
+        for row in results.rows
+        if row.receipt and row.receipt.payload.evidence.isolation == "copy"
     ]
     if bare and results.matrix.plan.score_command:
         message = (
@@ -84,22 +84,22 @@ RACE_SETBACKS = AuditCheck(
 
 
 def second_chances(state: State, results: Results) -> Iterator[Problem]:
-    """These can put a lucky candidate into the confirmation, but cannot help it there."""
+    """A second chance in the race can put a lucky candidate into the confirmation, but not help there."""
     assert results.search
     alike: dict[tuple[int, str], list[int]] = defaultdict(list)
-    for it in results.search.entries.values():
-        if not it.payload.sampled:
-            alike[it.payload.parent, " ".join(it.payload.idea.casefold().split())].append(it.index)
+    for entry in results.search.entries.values():
+        if not entry.payload.sampled:
+            alike[entry.payload.parent, " ".join(entry.payload.idea.casefold().split())].append(entry.index)
     if again := sorted(index for own in alike.values() for index in own[1:]):
         message = (
             f"{count(len(again), 'candidate')} repeated an idea that had been tried on the same champion"
         )
         yield REPEATED_IDEA.problem(message, again)
-    raced = [it for it in results.runs if it.run.stage != CONFIRM]
+    raced = [record for record in results.runs if record.run.stage != CONFIRM]
     if setbacks := sorted(
-        it.index
-        for it in incidents(replace(results, runs=raced))
-        if it.kind not in ("started over", "fresh start")
+        incident.index
+        for incident in incidents(replace(results, runs=raced))
+        if incident.kind not in ("started over", "fresh start")
     ):
         message = (
             f"the race had {count(len(setbacks), 'setback')}: stops, crashes, retries or failures by hand"

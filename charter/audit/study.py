@@ -22,15 +22,16 @@ INADMISSIBLE = AuditCheck(
 
 
 def refusals(state: State) -> Iterator[Problem]:
-    for it in state.view.scan(Refusal):
-        body = state.entry(it.index).body
+    for refusal in state.view.scan(Refusal):
+        body = state.entry(refusal.index).body
         message = (
-            f"the {body.kind[:20]} by {body.seat[:64]} breaks rule {it.rule} and has no effect: {it.reason}"
+            f"the {body.kind[:20]} by {body.seat[:64]} breaks rule {refusal.rule} "
+            f"and has no effect: {refusal.reason}"
         )
-        if body.kind == "receipt" and it.rule == "one-result":
-            yield DUPLICATE.problem(message, [it.index])
+        if body.kind == "receipt" and refusal.rule == "one-result":
+            yield DUPLICATE.problem(message, [refusal.index])
         else:
-            yield INADMISSIBLE.problem(message, [it.index])
+            yield INADMISSIBLE.problem(message, [refusal.index])
 
 
 RECOVER = AuditCheck("recover", "qualified", "Part of the ledger was lost")
@@ -74,9 +75,12 @@ UNANSWERED_REQUEST = AuditCheck(
 
 
 def requests(state: State, now: str) -> Iterator[Problem]:
-    for it in unanswered(state, now):
-        message = f"{it.seat}'s request to {it.to} has had no response since {it.time}: {it.title}"
-        yield UNANSWERED_REQUEST.problem(message, [it.index])
+    for request in unanswered(state, now):
+        message = (
+            f"{request.seat}'s request to {request.to} has had no response "
+            f"since {request.time}: {request.title}"
+        )
+        yield UNANSWERED_REQUEST.problem(message, [request.index])
 
 
 OPEN_FINDING = AuditCheck(
@@ -122,13 +126,15 @@ ABSENT_WEIGHTS = AuditCheck(
 def artifacts(stored: Iterable[Stored], found: Mapping[str, str]) -> Iterator[Problem]:
     """`found` maps the name of each artifact file on this machine to the digest of what it holds."""
     absent: dict[tuple[str, bool], list[int]] = defaultdict(list)
-    for it in stored:
-        name = it.artifact.digest
+    for file in stored:
+        name = file.artifact.digest
         if name not in found:
-            absent[it.plan, it.artifact.mirrored and it.artifact.size <= LARGEST_FILE].append(it.receipt)
+            absent[file.plan, file.artifact.mirrored and file.artifact.size <= LARGEST_FILE].append(
+                file.receipt
+            )
         elif found[name] != name:
             message = f"artifact {name[:12]} has been altered: its digest is now {found[name][:12]}"
-            yield ALTERED_ARTIFACT.problem(message, [it.receipt], plan=it.plan)
+            yield ALTERED_ARTIFACT.problem(message, [file.receipt], plan=file.plan)
     for (plan, mirrored), receipts in absent.items():
         files, receipts = count(len(receipts), "file"), sorted(set(receipts))
         if mirrored:

@@ -328,7 +328,7 @@ class Receipt(RunPayload, frozen=True, kw_only=True):
 
     @property
     def attested(self) -> bool:
-        """Observed by `seat run`, and not typed in, with a claim or without."""
+        """Whether `seat run` observed the result. One that was typed in does not count, claim or not."""
         return bool(self.attempt and self.evidence.settings)
 
     def scores(self, stage: Stage) -> dict[str, Number]:

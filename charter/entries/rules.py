@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 
-class Limits(msgspec.Struct, frozen=True, kw_only=True):
+class PlanLimits(msgspec.Struct, frozen=True, kw_only=True):
     """How large a plan may be."""
 
     axes: int
@@ -43,7 +43,7 @@ class RaceRules(msgspec.Struct, frozen=True, kw_only=True):
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):
     version: int
-    limits: Limits
+    limits: PlanLimits
     # A search keeps the race of the version that it was registered under.
     race: RaceRules
 
@@ -86,7 +86,7 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
 # Seatledger 0.1.0.
 RULES_1 = Rules(
     version=1,
-    limits=Limits(axes=16, cells=100_000, runs=1_000_000),
+    limits=PlanLimits(axes=16, cells=100_000, runs=1_000_000),
     # Searches came with rules 2. These were chosen on the simulation in benchmarks/search.py, with other
     # random numbers than it reports.
     race=RaceRules(

@@ -26,8 +26,8 @@ Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Number = int | float
 Scalar = bool | int | float | str
 # A list spreads into arguments, and a table's keys are named as in `{optimizer.lr}`.
-Table = dict[str, Scalar | list[Scalar] | dict[str, Scalar | list[Scalar]]]
-Value = Annotated[Scalar | list[Scalar] | Table, Meta(extra={"since": 2, "was": (Scalar,)})]
+ValueTable = dict[str, Scalar | list[Scalar] | dict[str, Scalar | list[Scalar]]]
+Value = Annotated[Scalar | list[Scalar] | ValueTable, Meta(extra={"since": 2, "was": (Scalar,)})]
 Values = dict[str, Value]
 # Marks a field that rules 1 do not have, as in `keep: Annotated[bool, SINCE_2] = False`.
 SINCE_2 = Meta(extra={"since": 2})

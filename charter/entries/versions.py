@@ -26,7 +26,9 @@ def encoded(payload: Payload, rules: Rules) -> bytes:
     if not isinstance(payload, Charter) or rules is LATEST:
         return encode(payload)
     known, defaults = _as_of(rules.version, Charter).__struct_fields__, plain(Charter())
-    return encode({name: it for name, it in plain(payload).items() if name in known or it != defaults[name]})
+    return encode(
+        {name: value for name, value in plain(payload).items() if name in known or value != defaults[name]}
+    )
 
 
 def fields_of(struct: type[Struct], rules: Rules) -> tuple[str, ...]:
@@ -38,7 +40,11 @@ def without_later_fields(observed: S, rules: Rules) -> S:
     """A receipt or a check, less the observations that the study's rules have no field for."""
     known = fields_of(type(observed), rules)
     fields = {name: value for name, value in msgspec.structs.asdict(observed).items() if name in known}
-    inner = {name: without_later_fields(it, rules) for name, it in fields.items() if isinstance(it, Struct)}
+    inner = {
+        name: without_later_fields(value, rules)
+        for name, value in fields.items()
+        if isinstance(value, Struct)
+    }
     return type(observed)(**fields | inner)
 
 
@@ -64,9 +70,9 @@ def _as_of(version: int, kind: Any) -> Any:
             return marks["was"][0]
         return Annotated[_as_of(version, arguments[0]), *arguments[1:]]
     if origin in (typing.Union, types.UnionType):
-        return reduce(operator.or_, (_as_of(version, it) for it in arguments))
+        return reduce(operator.or_, (_as_of(version, argument) for argument in arguments))
     if origin in (list, dict):
-        return origin[*(_as_of(version, it) for it in arguments)]
+        return origin[*(_as_of(version, argument) for argument in arguments)]
     return _struct_as_of(version, kind) if isinstance(kind, type) and issubclass(kind, Struct) else kind
 
 
@@ -76,9 +82,9 @@ def _struct_as_of(version: int, struct: type[Struct]) -> type[msgspec.Struct]:
     declared = msgspec.structs.fields(struct)
     for field in declared:
         marks = {
-            key: it
+            key: value
             for meta in getattr(field.type, "__metadata__", ())
-            for key, it in (meta.extra or {}).items()
+            for key, value in (meta.extra or {}).items()
         }
         if marks.get("since", 1) <= version:
             default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()

@@ -67,10 +67,10 @@ def _fields(struct: type[Struct]) -> tuple[msgspec.structs.FieldInfo, ...]:
 
 
 # A value's name and mark, and its position in each list of tables that it is in.
-_Place = tuple[Change, tuple[int, ...]]
+_PlacedChange = tuple[Change, tuple[int, ...]]
 
 
-def _contents(record: PlanRecord, revision: Prereg | Matrix) -> dict[_Place, str]:
+def _contents(record: PlanRecord, revision: Prereg | Matrix) -> dict[_PlacedChange, str]:
     """The digest of each value that a revision gives."""
     plan = replace(revision.plan, tolerance=record.tolerance(revision.plan))
     return dict([*_table(plan, "", None, ()), *_table(revision.pins, "pins.", None, ())])
@@ -78,7 +78,7 @@ def _contents(record: PlanRecord, revision: Prereg | Matrix) -> dict[_Place, str
 
 def _table(
     table: Struct, prefix: str, inherited: Meta | None, position: tuple[int, ...]
-) -> Iterator[tuple[_Place, str]]:
+) -> Iterator[tuple[_PlacedChange, str]]:
     marks = marks_of(type(table))
     for field in _fields(type(table)):
         value, mark = getattr(table, field.name), marks.get(field.name, inherited)
@@ -89,7 +89,7 @@ def _table(
             yield from _value(value, Change(prefix + field.name, mark), position)
 
 
-def _value(value: Any, change: Change, position: tuple[int, ...]) -> Iterator[tuple[_Place, str]]:
+def _value(value: Any, change: Change, position: tuple[int, ...]) -> Iterator[tuple[_PlacedChange, str]]:
     if isinstance(value, Struct) and change.affects != CLAIMS:
         yield from _table(value, f"{change.name}.", change.affects, position)
     elif isinstance(value, list) and value and isinstance(value[0], Struct):

@@ -15,13 +15,17 @@ _QUALIFIERS = r"((train|val|valid|validation|test|eval|best|final|mean|top\d+|wa
 
 
 def metric_of(plan: Plan, prediction: Prediction) -> Metric | None:
-    """None if the prediction names no metric, or one whose goal neither the plan nor its name gives."""
+    """Returns a prediction's metric, or None if it names none or neither plan nor name gives the goal."""
     name = prediction.metric
     if not isinstance(name, str):
         return name
-    given = [plan.metric, *(it.metric for it in plan.overrides), *(it.metric for it in plan.predictions)]
-    if namesakes := [it for it in given if isinstance(it, Metric) and it.name == name]:
-        return namesakes[0] if len({it.goal for it in namesakes}) == 1 else None
+    given = [
+        plan.metric,
+        *(override.metric for override in plan.overrides),
+        *(prediction.metric for prediction in plan.predictions),
+    ]
+    if namesakes := [metric for metric in given if isinstance(metric, Metric) and metric.name == name]:
+        return namesakes[0] if len({metric.goal for metric in namesakes}) == 1 else None
     for goal, words in _WORDS.items():
         if re.fullmatch(f"{_QUALIFIERS}({'|'.join(words.split())})", name.lower()):
             return Metric(name=name, goal=goal)
@@ -30,7 +34,11 @@ def metric_of(plan: Plan, prediction: Prediction) -> Metric | None:
 
 def wanted_numbers(plan: Plan) -> list[str]:
     """The names that the plan judges by."""
-    metrics = [plan.metric, *(it.metric for it in plan.overrides), *(it.metric for it in plan.predictions)]
-    names = [it if isinstance(it, str) else it.name for it in metrics if it]
+    metrics = [
+        plan.metric,
+        *(override.metric for override in plan.overrides),
+        *(prediction.metric for prediction in plan.predictions),
+    ]
+    names = [metric if isinstance(metric, str) else metric.name for metric in metrics if metric]
     limited = [*plan.search.at_most, *plan.search.at_least] if plan.search else []
-    return list(dict.fromkeys([*names, *(it.cost for it in plan.predictions), *limited]))
+    return list(dict.fromkeys([*names, *(prediction.cost for prediction in plan.predictions), *limited]))

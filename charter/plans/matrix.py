@@ -73,7 +73,9 @@ class Matrix:
         self.revision = revision
         self._stages = {stage.name: stage for stage in self.plan.stages}
         self._after_selection = {
-            stage.name for stage in self.plan.stages if any(it.selects for it in self.earlier(stage))
+            stage.name
+            for stage in self.plan.stages
+            if any(earlier.selects for earlier in self.earlier(stage))
         }
         self._cells: dict[Position, Cell] = {}
         self._family = {identity(size): name for name, sizes in self.plan.families.items() for size in sizes}
@@ -124,7 +126,7 @@ class Matrix:
         return stage.name in self._after_selection
 
     def legs(self, stage: Stage | None = None) -> list[Leg]:
-        """All, or one stage's. Each comes after those that it waits for, family by family, ladders last."""
+        """Returns all legs, or one stage's. Each follows those it waits for, by family, with ladders last."""
         return [leg for leg in self._legs if stage is None or leg.stage.name == stage.name]
 
     @cached_property
@@ -132,7 +134,7 @@ class Matrix:
         plan = self.plan
         families = list(plan.families) if plan.apart else [""]
         legs = [Leg(stage, family) for family in families for stage in plan.stages]
-        return sorted(legs, key=lambda it: (it.family in plan.ladders, it.stage not in self._exploring))
+        return sorted(legs, key=lambda leg: (leg.family in plan.ladders, leg.stage not in self._exploring))
 
     @cached_property
     def _exploring(self) -> list[Stage]:
@@ -156,12 +158,14 @@ class Matrix:
         own = [Leg(stage, leg.family) for stage in self.earlier(leg.stage)]
         if not (leg.stage.test and leg.family):
             return own
-        others = (it for it in self._legs if it.family not in (leg.family, *self.plan.ladders))
-        return own + [it for it in others if it.stage in self._exploring]
+        others = (other for other in self._legs if other.family not in (leg.family, *self.plan.ladders))
+        return own + [other for other in others if other.stage in self._exploring]
 
     def has_position(self, position: Position) -> bool:
         axes = self.plan.axes.values()
-        return len(position) == len(axes) and all(at < len(it) for at, it in zip(position, axes, strict=True))
+        return len(position) == len(axes) and all(
+            at < len(values) for at, values in zip(position, axes, strict=True)
+        )
 
     def cell(self, position: Position) -> Cell:
         if (cell := self._cells.get(position)) is None:
@@ -183,7 +187,7 @@ class Matrix:
         return cell
 
     def cells(self, stage: Stage | None = None, family: str = "") -> Iterator[Cell]:
-        """In registered order: all of them, or those that one stage runs; of every family, or of one."""
+        """Yields the cells in registered order. A `stage` or a `family` narrows them to its own."""
         for position in itertools.product(*(range(len(values)) for values in self.plan.axes.values())):
             cell = self.cell(position)
             if family in ("", cell.family) and self.includes(stage, cell):
@@ -251,6 +255,14 @@ class Matrix:
 
     def values(self, run: Run) -> Values:
         return self.cell(run.cell).values(run.point)
+
+    def scoring_values(self, run: Run) -> Values:
+        """Returns what the steps after training are told, where a plan has a scorer."""
+        return self.values(run)
+
+    def files(self, run: Run) -> dict[str, str]:
+        """Returns the files in which a run's code differs from the pinned source. Only a search has any."""
+        return {}
 
     def placeholders(self, run: Run) -> Values:
         """What is filled into a command."""

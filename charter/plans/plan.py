@@ -20,10 +20,10 @@ from ..entries.values import (
     Positive,
     Scalar,
     Struct,
-    Table,
     Text,
     Value,
     Values,
+    ValueTable,
 )
 from .affects import (
     CELLS,
@@ -46,7 +46,7 @@ Failure = Literal["out-of-memory"] | Annotated[int, Meta(ge=1, le=255)]
 Tolerance = Annotated[float, Meta(ge=0, le=1e9)]
 Margin = Annotated[float, Meta(ge=0)]
 Grid = dict[str, list[Value]]
-Take = Literal["last", "best", "mean"]
+TakeRule = Literal["last", "best", "mean"]
 Combine = Literal["last", "mean", "sum", "min", "max"]
 # A column's name, and the value that a row must have in it.
 Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
@@ -54,7 +54,8 @@ Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
 Grades = Annotated[dict[str, Annotated[float, Meta(ge=-1e300, le=1e300)]], Meta(max_length=256)]
 # Axis (or "family") to the value, or any of the values, that a cell must have.
 Match = dict[
-    str, Annotated[Scalar | Table | list[Value], Meta(extra={"since": 2, "was": (Scalar | list[Scalar],)})]
+    str,
+    Annotated[Scalar | ValueTable | list[Value], Meta(extra={"since": 2, "was": (Scalar | list[Scalar],)})],
 ]
 
 
@@ -69,7 +70,7 @@ class Metric(Struct, frozen=True, kw_only=True):
     # Where a run with no finite value stands in tables and means.
     chance: Annotated[float | None, SCORING] = None
     # How a run's values of it become its score. With `last`, only that many of the latest values are used.
-    take: Annotated[Take, SINCE_3, READING] = "last"
+    take: Annotated[TakeRule, SINCE_3, READING] = "last"
     last: Annotated[Annotated[int, Meta(ge=1, le=10**9)] | None, SINCE_3, READING] = None
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import InputError
 from ..entries.payloads import Prereg
-from ..entries.rules import Limits, Rules
+from ..entries.rules import PlanLimits, Rules
 from ..entries.values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
 from ..search.validate import check_search
 from .goals import metric_of
@@ -26,7 +26,8 @@ def validate(prereg: Prereg, rules: Rules) -> None:
     if plan.search:
         check_search(plan, plan.search, rules.race)
         _check_options(
-            "search.space", {name: it for name, it in plan.search.space.items() if isinstance(it, list)}
+            "search.space",
+            {name: options for name, options in plan.search.space.items() if isinstance(options, list)},
         )
         _check_mode(plan)
         return
@@ -89,14 +90,17 @@ def _scalars(values: Iterable[Any]) -> Iterator[Scalar]:
             yield value
 
 
-def _check_values(plan: Plan, limits: Limits) -> None:
+def _check_values(plan: Plan, limits: PlanLimits) -> None:
     if len(plan.axes) > limits.axes:
         raise _bad("axes", f"a plan has at most {limits.axes} axes")
     _check_options("axes", plan.axes)
     if (cells := math.prod(map(len, plan.axes.values()))) > limits.cells:
         raise _bad("axes", f"these make {cells:,} cells and the limit is {limits.cells:,}; split the plan")
     parts = [("", plan.settings, plan.grid)]
-    parts += [(f"overrides[{number}].", it.settings, it.grid) for number, it in enumerate(plan.overrides)]
+    parts += [
+        (f"overrides[{number}].", override.settings, override.grid)
+        for number, override in enumerate(plan.overrides)
+    ]
     for where, settings, grid in parts:
         _check_options(f"{where}grid", grid)
         _check_options(f"{where}settings", {name: [value] for name, value in settings.items()})
@@ -170,7 +174,7 @@ def _check_command(plan: Plan) -> None:
 def _check_takes(plan: Plan) -> None:
     """How values become a score. Only rules 3 have these fields."""
     own = {"metric": plan.metric} | {
-        f"overrides[{at}].metric": it.metric for at, it in enumerate(plan.overrides)
+        f"overrides[{at}].metric": override.metric for at, override in enumerate(plan.overrides)
     }
     for field, metric in own.items():
         if metric is None or (metric.take == "last" and metric.last is None):
@@ -235,9 +239,9 @@ def _check_apart(matrix: Matrix) -> None:
     _check_match(plan, "ladders", {"family": [*plan.ladders]} if plan.ladders else {})
     if plan.ladders and len(plan.ladders) == len(plan.families):
         raise _bad("ladders", "lists every family; leave out those of the primary cells")
-    for cell in (it for it in matrix.cells() if it.ladder) if plan.ladders and plan.exclude else ():
-        methods = (matrix.moved(cell, matrix.method_axis, it) for it in plan.axes[matrix.method_axis])
-        if gap := next((it for it in methods if not matrix.includes(None, it)), None):
+    for cell in (cell for cell in matrix.cells() if cell.ladder) if plan.ladders and plan.exclude else ():
+        methods = (matrix.moved(cell, matrix.method_axis, method) for method in plan.axes[matrix.method_axis])
+        if gap := next((peer for peer in methods if not matrix.includes(None, peer)), None):
             raise _bad("exclude", f"a ladder holds every method, so it needs the cell {describe(gap.axes)}")
     legs = {name: None for leg in matrix.legs() for name in (leg.stage.name, leg.name)}
     for name in plan.restarts:
@@ -275,38 +279,43 @@ def _check_exclusions(matrix: Matrix) -> None:
             value = spell(values[min(unused)])
             raise _bad("exclude", f"it leaves no cell with {name} = {value}; take that value off its axis")
     for cell in cells:
-        if matrix.size_axis and any(it.scales and cell.matches(it.scales) for it in plan.predictions):
+        if matrix.size_axis and any(
+            prediction.scales and cell.matches(prediction.scales) for prediction in plan.predictions
+        ):
             sizes = (matrix.moved(cell, matrix.size_axis, size) for size in plan.families[cell.family])
-            if gap := next((it for it in sizes if not matrix.includes(None, it)), None):
+            if gap := next((peer for peer in sizes if not matrix.includes(None, peer)), None):
                 raise _bad("exclude", f"a prediction that `scales` needs the cell {describe(gap.axes)}")
         if not matrix.includes(None, selector := matrix.selector(cell)):
             raise _bad("exclude", f"{describe(cell.axes)} takes its selection from {describe(selector.axes)}")
 
 
 def _check_predictions(matrix: Matrix) -> None:
-    for number, it in enumerate(matrix.plan.predictions):
+    for number, prediction in enumerate(matrix.plan.predictions):
         field = f"predictions[{number}]"
-        _check_stage_name(matrix.plan, f"{field}.stage", it.stage)
-        if bool(it.better) != bool(it.than) or sum(map(bool, (it.better, it.frontier, it.scales))) != 1:
+        _check_stage_name(matrix.plan, f"{field}.stage", prediction.stage)
+        if (
+            bool(prediction.better) != bool(prediction.than)
+            or sum(map(bool, (prediction.better, prediction.frontier, prediction.scales))) != 1
+        ):
             raise _bad(field, "give exactly one of: `better` with `than`, `frontier`, or `scales`")
-        if it.better.keys() != it.than.keys() or "family" in it.better:
+        if prediction.better.keys() != prediction.than.keys() or "family" in prediction.better:
             raise _bad(field, "`better` and `than` must name the same axes")
-        if it.scales and not matrix.size_axis:
+        if prediction.scales and not matrix.size_axis:
             raise _bad(f"{field}.scales", "needs a table of `families`")
         for name in ("better", "than", "frontier", "among", "scales"):
-            _check_match(matrix.plan, f"{field}.{name}", match := getattr(it, name))
+            _check_match(matrix.plan, f"{field}.{name}", match := getattr(prediction, name))
             if matrix.plan.exclude and not any(cell.matches(match) for cell in matrix.cells()):
                 raise _bad(f"{field}.{name}", "`exclude` leaves out every cell that this names")
-        if isinstance(it.metric, str) and metric_of(matrix.plan, it) is None:
+        if isinstance(prediction.metric, str) and metric_of(matrix.plan, prediction) is None:
             raise _bad(
                 f"{field}.metric",
-                f"say whether more or less {it.metric!r} is better, "
-                f'as in metric = {{ name = "{it.metric}", goal = "min" }}',
+                f"say whether more or less {prediction.metric!r} is better, "
+                f'as in metric = {{ name = "{prediction.metric}", goal = "min" }}',
             )
-        if isinstance(it.margin, dict):
-            own = metric_of(matrix.plan, it)
+        if isinstance(prediction.margin, dict):
+            own = metric_of(matrix.plan, prediction)
             names = {own.name} if own else {cell.metric.name for cell in matrix.cells()}
-            if it.margin.keys() != names:
+            if prediction.margin.keys() != names:
                 raise _bad(
                     f"{field}.margin", f"give one for each of {', '.join(sorted(names))}, and no other"
                 )

@@ -10,7 +10,7 @@ from ..plans.matrix import Cell, Matrix, Picks
 from ..plans.plan import Stage
 from ..search.standings import Standings, standings
 from ..state.execution import LegStatus, execution
-from ..state.records import Case, Drawn, FirstStamp, PlanRecord, Replayed, RunRecord, ordinal
+from ..state.records import Case, Drawn, FirstStamp, PlanRecord, ReplayRecord, RunRecord, ordinal
 from ..state.selection import finite
 from ..state.state import State, picks_of
 
@@ -103,8 +103,8 @@ class Results(msgspec.Struct, frozen=True):
     @property
     def selection(self) -> Signed[Selection] | None:
         """The latest, once every family has its own."""
-        is_whole = all(it.family in self.selections for it in self.matrix.legs())
-        return max(self.selections.values(), key=lambda it: it.index) if is_whole else None
+        is_whole = all(leg.family in self.selections for leg in self.matrix.legs())
+        return max(self.selections.values(), key=lambda selection: selection.index) if is_whole else None
 
     @property
     def is_observed(self) -> bool:
@@ -117,7 +117,7 @@ class Results(msgspec.Struct, frozen=True):
         return [row.receipt for row in self.rows if row.receipt and row.receipt.index in self.replays]
 
     def picks(self) -> Picks:
-        return picks_of(self.matrix, *(it.payload for it in self.selections.values()))
+        return picks_of(self.matrix, *(selection.payload for selection in self.selections.values()))
 
     def matrices(self) -> dict[int, Matrix]:
         """Every revision that can have runs, by its number. Drafts may have had any other shape."""
@@ -148,11 +148,11 @@ def results(state: State, name: str) -> Results:
             receipt = receipts.pop(counted.receipt) if (counted := record.counted) else None
             rows.append(Row(run, stage, cell, None if undecided else cell.point(run.point), record, receipt))
 
-    replayed = state.view.scan(Replayed, f"{name}/")
-    signed = state.all_signed((it.index for it in replayed), Replay)
+    replayed = state.view.scan(ReplayRecord, f"{name}/")
+    signed = state.all_signed((replay.index for replay in replayed), Replay)
     replays: dict[int, list[Signed[Replay]]] = {}
-    for it in replayed:
-        replays.setdefault(it.receipt, []).append(signed[it.index])
+    for replay in replayed:
+        replays.setdefault(replay.receipt, []).append(signed[replay.index])
     first = state.view.get(FirstStamp, ordinal(plan.revisions[-1].index))
     return Results(
         plan,
@@ -160,12 +160,15 @@ def results(state: State, name: str) -> Results:
         list(state.all_signed((revision.index for revision in plan.revisions), Prereg).values()),
         {family: state.signed(index, Selection) for family, index in plan.selections.items()},
         rows,
-        [_displaced(state, plan, runs[state.run_key(plan, it.payload.run)], it) for it in receipts.values()],
+        [
+            _displaced(state, plan, runs[state.run_key(plan, receipt.payload.run)], receipt)
+            for receipt in receipts.values()
+        ],
         list(runs.values()),
         [case for case in state.view.scan(Case) if case.concerns(name)],
         replays,
         None if plan.withdrawn is None else state.signed(plan.withdrawn, Withdraw),
-        [it.receipt for it in state.view.scan(Drawn, f"{name}/")],
+        [draw.receipt for draw in state.view.scan(Drawn, f"{name}/")],
         execution(state, plan, state.leases(name)),
         search,
         state.signed(first.index, Stamp) if first else None,
@@ -175,7 +178,7 @@ def results(state: State, name: str) -> Results:
 def _displaced(state: State, plan: PlanRecord, record: RunRecord, receipt: Signed[Receipt]) -> Displaced:
     run = receipt.payload.run
     label = state.matrix(plan, run.revision).label(run)
-    if ruling := next(it.voided for it in record.outcomes if it.receipt == receipt.index):
+    if ruling := next(outcome.voided for outcome in record.outcomes if outcome.receipt == receipt.index):
         if ruling in record.retries:
             return Displaced(receipt, label, "superseded", f"by retry #{ruling}")
         return Displaced(receipt, label, "voided", f"by ruling #{ruling}")

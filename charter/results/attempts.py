@@ -27,7 +27,7 @@ class Incident(msgspec.Struct, frozen=True):
 
 
 def incidents(results: Results) -> Iterator[Incident]:
-    """Of every revision, in the order of runs."""
+    """Yields the setbacks under every revision, in the order of runs."""
     matrices = results.matrices()
     for record in results.runs:
         for kind, index in _setbacks(results, matrices, record):
@@ -37,15 +37,15 @@ def incidents(results: Results) -> Iterator[Incident]:
 
 def by_method(found: list[Incident]) -> dict[str, Counter[Setback]]:
     counts: dict[str, Counter[Setback]] = defaultdict(Counter)
-    for it in found:
-        counts[it.method][it.kind] += 1
+    for incident in found:
+        counts[incident.method][incident.kind] += 1
     return counts
 
 
 def _setbacks(
     results: Results, matrices: dict[int, Matrix], record: RunRecord
 ) -> Iterator[tuple[Setback, int]]:
-    reported = {it.attempt for it in record.outcomes if not it.by_proxy}
+    reported = {outcome.attempt for outcome in record.outcomes if not outcome.by_proxy}
     for number, attempt in enumerate(record.attempts, 1):
         if attempt.ended is None or number in reported:
             continue
@@ -66,7 +66,7 @@ def _setbacks(
             yield "started over", record.attempts[number].claim
     yield from (("retry", index) for index in record.retries)
     yield from (("fresh start", index) for index in record.fresh_starts)
-    yield from (("failed by hand", it.receipt) for it in record.outcomes if it.failed_by_hand)
+    yield from (("failed by hand", outcome.receipt) for outcome in record.outcomes if outcome.failed_by_hand)
 
 
 def went_on(matrices: dict[int, Matrix], stopped: Attempt, following: Attempt) -> bool:

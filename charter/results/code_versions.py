@@ -22,9 +22,9 @@ class CodeVersion(msgspec.Struct, frozen=True):
 
 
 def code_versions(results: Results) -> list[CodeVersion]:
-    """Empty unless some result that counts was kept across a change of code."""
+    """The list is empty unless some result that counts was kept across a change of code."""
     matrices, versions = results.matrices(), list[CodeVersion]()
-    if not any(it.plan.keep for it in matrices.values()):
+    if not any(matrix.plan.keep for matrix in matrices.values()):
         return []
     version_of: dict[int, CodeVersion] = {}
     for revision, matrix in matrices.items():
@@ -35,15 +35,19 @@ def code_versions(results: Results) -> list[CodeVersion]:
             versions.append(CodeVersion(revision, source, changes, Counter()))
         version_of[revision] = versions[-1]
     for row in results.rows:
-        used = {version_of[it].revision for it in revisions_used(matrices, row)}
+        used = {version_of[used].revision for used in revisions_used(matrices, row)}
         for revision in used:
             version_of[revision].runs[spell(row.cell.axes[results.matrix.method_axis])] += 1
-    first = next((at for at, it in enumerate(versions) if it.runs), len(versions))
-    return versions[first:] if any(matrices[it.revision].plan.keep for it in versions[first + 1 :]) else []
+    first = next((at for at, version in enumerate(versions) if version.runs), len(versions))
+    return (
+        versions[first:]
+        if any(matrices[version.revision].plan.keep for version in versions[first + 1 :])
+        else []
+    )
 
 
 def revisions_used(matrices: dict[int, Matrix], row: Row) -> set[int]:
-    """That of a run's receipt, and those of the attempts whose work it took up."""
+    """Returns the revision of a run's receipt, and those of the attempts whose work it took up."""
     if row.receipt is None:
         return set()
     receipt = row.receipt.payload

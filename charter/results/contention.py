@@ -8,7 +8,7 @@ SHARE, FLOOR_SECONDS = 0.1, 0.1
 
 
 def least_seconds(receipt: Receipt) -> float | None:
-    """Of a contended run, the least that its wall time is taken to be on a quiet machine; else None."""
+    """Estimates the least wall time of a contended run on a quiet machine. Any other run gives None."""
     costs, evidence = receipt.costs, receipt.evidence
     wall, cpu, waited = (finite(costs.get(f"{name}_seconds")) for name in ("wall", "cpu", "waited"))
     if wall is None or cpu is None:

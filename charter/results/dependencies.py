@@ -44,7 +44,7 @@ def keyed(key: str, digest: str) -> str:
 
 
 def key_of(mark: str) -> str:
-    """Marks can be compared only if this is the same."""
+    """Returns the name of the key behind a mark. Only marks with the same key can be compared."""
     return found[1] if (found := _KEYED.search(mark)) else ""
 
 
@@ -53,13 +53,13 @@ def parts(mark: str) -> list[str]:
 
 
 def merged(first: Mapping[str, str], second: Mapping[str, str]) -> Dependencies:
-    """The marks of a run that had both. A package or variable that one lacked has the empty mark as well."""
+    """Joins the marks of two parts of a run. A package or variable that one lacked also gets the mark ""."""
     # A run that an earlier release trained has none.
     if not (first and second):
         return {**first, **second}
     found = {}
     for name in sorted(first.keys() | second.keys()):
-        marks = [it.get(name, "") for it in (first, second) if name in it or counts_if_absent(name)]
+        marks = [side.get(name, "") for side in (first, second) if name in side or counts_if_absent(name)]
         had = {part for mark in marks for part in parts(mark)}
         # A later phase only finds in a folder what the earlier one wrote there.
         found[name] = REWRITTEN if REWRITTEN in had else _OR.join(sorted(had))
@@ -67,7 +67,7 @@ def merged(first: Mapping[str, str], second: Mapping[str, str]) -> Dependencies:
 
 
 def counts_if_absent(name: str) -> bool:
-    """Not so a file or a program, since the plan itself says which runs name it."""
+    """Whether a run differs by lacking this name. The plan itself says which runs name a file or program."""
     return not name.startswith(("file ", "program "))
 
 
@@ -93,7 +93,7 @@ def completed(said: Mapping[str, str], base: Mapping[str, str]) -> Dependencies:
 
 
 def library_threads(whole: Mapping[str, str]) -> dict[str, int]:
-    """By its variable, each library that had another count of threads than the run."""
+    """Maps the variable of each library that had another count of threads than the run to that count."""
     matches = filter(None, map(_LIBRARY_THREADS.fullmatch, whole))
     return dict(sorted((match[1], int(match[2])) for match in matches))
 

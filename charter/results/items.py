@@ -21,19 +21,19 @@ _REPLAY_ROUNDING = 1e-4
 
 def rows_are_due(plan: Plan, stage: Stage) -> bool:
     """Where a test step answers the items, the stages before it need only report the metric."""
-    return plan.items is not None and (stage.test or not any(it.test for it in plan.stages))
+    return plan.items is not None and (stage.test or not any(other.test for other in plan.stages))
 
 
 def same_items(sums: ItemSums | None) -> object:
-    """Equal for runs that can be paired."""
+    """Returns a value that is equal for any two runs that can be paired."""
     return sums and (sums.digest, *sums.sizes)
 
 
 def mismatch(receipt: Receipt, stage: Stage, name: str) -> str:
     """How a column's sums contradict the rest of the receipt, or "" if they do not."""
     assert receipt.items
-    sums, sizes = [finite(it) for it in receipt.items.sums[name]], receipt.items.sizes
-    sound = [it for it in sums if it is not None and abs(it) < LARGEST_SUM]
+    sums, sizes = [finite(total) for total in receipt.items.sums[name]], receipt.items.sizes
+    sound = [total for total in sums if total is not None and abs(total) < LARGEST_SUM]
     if not len(sound) == len(sums) == len(sizes):
         return f"its rows do not give one finite sum of {name} for each of {len(sizes)} groups"
     items, said = sum(sizes), receipt.scores(stage).get(name)
@@ -51,7 +51,8 @@ def replay_faults(receipt: Receipt, replay: Replay, metric: str, *, exact: bool)
         yield "the replay answered other items than the receipt"
     elif exact:
         said, got = (
-            [finite(it) or 0.0 for it in side.sums.get(metric, [])] for side in (receipt.items, replay.items)
+            [finite(total) or 0.0 for total in side.sums.get(metric, [])]
+            for side in (receipt.items, replay.items)
         )
         moved = sum(abs(a - b) for a, b in zip(said, got, strict=False))
         if len(said) != len(got) or moved > _REPLAY_ROUNDING * sum(map(abs, got)):

@@ -7,7 +7,7 @@ import msgspec
 from ..admission.plans import test_sets as pinned_tests
 from ..audit import CHECKS, Audit, Problem
 from ..entries.payloads import Charter, Finding, Response, Ruling, Signed, Verdict
-from ..state.records import Activity, Case, Member, PlanRecord, RunRecord, Seal
+from ..state.records import Case, Member, PlanRecord, RunRecord, Seal, SeatActivity
 from ..state.state import State, leg_prefix
 from . import Results
 
@@ -43,8 +43,8 @@ class Setting(msgspec.Struct, frozen=True):
     cases: list[CaseFile]
 
     def of(self, plan: str) -> "Setting":
-        """Without the findings that are about other plans alone."""
-        return msgspec.structs.replace(self, cases=[it for it in self.cases if it.case.concerns(plan)])
+        """Returns this setting without the findings that are only about other plans."""
+        return msgspec.structs.replace(self, cases=[file for file in self.cases if file.case.concerns(plan)])
 
 
 class PlanReport(msgspec.Struct, frozen=True):
@@ -64,7 +64,7 @@ class Overview(msgspec.Struct, frozen=True):
     # How many entries a second seat has signed on top of.
     witnessed: int
     plans: list[PlanRecord]
-    activity: list[Activity]
+    activity: list[SeatActivity]
     audit: Audit
 
 
@@ -101,7 +101,7 @@ def setting(state: State) -> Setting:
 
 
 def _confirmations(state: State, plan: PlanRecord) -> Counter[str]:
-    """For a plan that has opened test data: by test set, the starts of test legs that could open it and did.
+    """Counts, by test set, the starts of this plan's test legs that could open that set and did.
 
     Primary families that run apart are one confirmation together, so the one with the most starts counts.
     Each ladder is a further one.
@@ -109,19 +109,19 @@ def _confirmations(state: State, plan: PlanRecord) -> Counter[str]:
     starts: dict[str, dict[str, set[str]]] = {}
     for number, revision in enumerate(plan.revisions, 1):
         matrix = state.matrix(plan, number)
-        for leg in (it for it in matrix.legs() if it.stage.test):
+        for leg in (leg for leg in matrix.legs() if leg.stage.test):
             prefix = leg_prefix(plan.key, revision.since[leg.name], leg.name)
             starts.setdefault(leg.family, {})[prefix] = pinned_tests(matrix)
 
     def has_opened(prefix: str) -> bool:
         runs = state.view.scan(RunRecord, prefix)
-        return any(run.unseals or any(it.tested for it in run.outcomes) for run in runs)
+        return any(run.unseals or any(outcome.tested for outcome in run.outcomes) for run in runs)
 
     # With one start there is no need to read its runs.
     is_only = sum(map(len, starts.values())) == 1
     primary, added = Counter[str](), Counter[str]()
     for family, own in starts.items():
-        opened = Counter(test for it, tests in own.items() if is_only or has_opened(it) for test in tests)
+        opened = Counter(test for leg, tests in own.items() if is_only or has_opened(leg) for test in tests)
         if state.matrix(plan).ladder(family):
             added += opened
         else:
@@ -131,7 +131,7 @@ def _confirmations(state: State, plan: PlanRecord) -> Counter[str]:
 
 def witnessed(state: State) -> int:
     """Each entry signs all before it, so these entries are vouched for by two seats or more."""
-    lasts = sorted(activity.last for activity in state.view.scan(Activity))
+    lasts = sorted(activity.last for activity in state.view.scan(SeatActivity))
     return lasts[-2] + 1 if len(lasts) > 1 else 0
 
 

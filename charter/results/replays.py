@@ -26,7 +26,7 @@ _TO_DEVIATION = 1.4826
 RESUMED = "the run went on from a checkpoint, which may have lacked its random state"
 
 
-class Comparison(msgspec.Struct, frozen=True):
+class ReplayComparison(msgspec.Struct, frozen=True):
     # The same machine and code were used, so only rounding was allowed for.
     exact: bool
     # It ran on other code than the receipt did.
@@ -40,7 +40,7 @@ class Replays:
     def __init__(self, results: Results) -> None:
         self._results, self._matrices = results, results.matrices()
 
-    def compare(self, receipt: Receipt, replay: Replay, before: float = math.inf) -> Comparison:
+    def compare(self, receipt: Receipt, replay: Replay, before: float = math.inf) -> ReplayComparison:
         """`before` is the replay's index: later receipts do not change what it was allowed."""
         matrix = self._matrices[receipt.run.revision]
         source = receipt.evidence.source or (matrix.pins.source.digest if matrix.pins.source else "")
@@ -49,7 +49,7 @@ class Replays:
         # The engine's checkpoint holds its random state. A script's may not, and a replay never pauses.
         resumed = is_alike and bool(matrix.plan.command) and self._has_resumed(receipt)
         exact = is_alike and not resumed
-        return Comparison(exact, other_code, self.faults(receipt, replay, before, exact=exact), resumed)
+        return ReplayComparison(exact, other_code, self.faults(receipt, replay, before, exact=exact), resumed)
 
     def faults(self, receipt: Receipt, replay: Replay, before: float, *, exact: bool) -> list[str]:
         """How they differ by more than rounding if `exact`, and else by more than the tolerance."""
@@ -61,8 +61,13 @@ class Replays:
         splits: list[
             tuple[str, dict[str, Number], dict[str, Number], Callable[[Receipt], dict[str, Number]]]
         ] = [
-            ("", {} if tested is receipt.metrics else receipt.metrics, replay.metrics, lambda it: it.metrics),
-            ("test ", tested, replay.test, lambda it: it.test),
+            (
+                "",
+                {} if tested is receipt.metrics else receipt.metrics,
+                replay.metrics,
+                lambda other: other.metrics,
+            ),
+            ("test ", tested, replay.test, lambda other: other.test),
         ]
         faults = []
         for split, said, got, read in splits:
@@ -70,7 +75,10 @@ class Replays:
             for name in said if exact and matrix.plan.engine else said.keys() & {metric}:
                 others = (finite(read(it).get(name)) for it in self._other_seeds(receipt.run, before))
                 allowed = self._tolerance(
-                    matrix, exact, finite(got.get(name)) or 0.0, [it for it in others if it is not None]
+                    matrix,
+                    exact,
+                    finite(got.get(name)) or 0.0,
+                    [value for value in others if value is not None],
                 )
                 if not _close(said[name], got.get(name), allowed):
                     why = f"the tolerance is {allowed:.3g}" if allowed else "exact agreement is due"
@@ -103,7 +111,7 @@ class Replays:
 
     @cached_property
     def _records(self) -> dict[object, list[RunRecord]]:
-        """Each run's record for each time that its leg was started, the latest first."""
+        """Maps each run to its records, one for each time that its leg was started, the latest first."""
         found = defaultdict(list)
         for record in sorted(self._results.runs, key=lambda record: -record.run.revision):
             found[record.run.place].append(record)
@@ -119,9 +127,9 @@ class Replays:
         return default_tolerance(replayed, others) if fixed is None else fixed
 
     def _other_seeds(self, run: Run, before: float) -> Iterator[Receipt]:
-        for it in self._observed.get((run.stage, run.cell, run.point), []):
-            if it.index < before and it.payload.run.seed != run.seed:
-                yield it.payload
+        for other in self._observed.get((run.stage, run.cell, run.point), []):
+            if other.index < before and other.payload.run.seed != run.seed:
+                yield other.payload
 
     @cached_property
     def _observed(self) -> dict[object, list[Signed[Receipt]]]:
@@ -139,7 +147,7 @@ def default_tolerance(replayed: float, others: list[float], *, exact: bool = Fal
     if len(others) < 2:
         return size * (_ROUNDING_SHARE if exact else _SHARE_WITH_NO_SPREAD)
     middle = statistics.median(others)
-    spread = _TO_DEVIATION * statistics.median(abs(it - middle) for it in others)
+    spread = _TO_DEVIATION * statistics.median(abs(value - middle) for value in others)
     allowed = spread * (_ROUNDING_SPREADS if exact else _SPREADS)
     # Where scores lie on both sides of zero, their size says nothing.
     if min(others) * max(others) > 0:

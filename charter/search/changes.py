@@ -29,18 +29,18 @@ class File(msgspec.Struct, frozen=True):
         return f"{self.kind} {hashlib.sha256(self.content).hexdigest()}"
 
 
-class Change(msgspec.Struct, frozen=True):
+class FileChange(msgspec.Struct, frozen=True):
     # None for a file that is new, or one that is removed.
     was: File | None
     now: File | None
 
 
-Changes = dict[str, Change]
+Changes = dict[str, FileChange]
 
 
 def listing(changes: Changes) -> dict[str, str]:
     """What a candidate signs of its code."""
-    return {path: it.now.mark if it.now else "" for path, it in sorted(changes.items())}
+    return {path: change.now.mark if change.now else "" for path, change in sorted(changes.items())}
 
 
 def pack(changes: Changes) -> bytes:
@@ -62,10 +62,10 @@ def is_editable(plan: Plan, source: Source, path: str) -> bool:
     """`path` starts at the repository's root, and a pattern where commands start. A folder is all in it."""
     assert plan.search
     parts, start = path.split("/"), source.folder.split("/") if source.folder else []
-    if "\0" in path or not {"", ".", "..", ".git"}.isdisjoint(it.casefold() for it in parts):
+    if "\0" in path or not {"", ".", "..", ".git"}.isdisjoint(part.casefold() for part in parts):
         return False
     for pattern in plan.search.editable:
-        steps, depth = [it for it in pattern.split("/") if it not in ("", ".")], len(start)
+        steps, depth = [part for part in pattern.split("/") if part not in ("", ".")], len(start)
         while steps[:1] == [".."] and depth:
             steps, depth = steps[1:], depth - 1
         if parts[:depth] == start[:depth] and _matches(steps, parts[depth:]):
@@ -90,28 +90,28 @@ def between(old: Changes, new: Changes) -> Changes:
         was = old[path].now if path in old else new[path].was
         now = new[path].now if path in new else old[path].was
         if was != now:
-            found[path] = Change(was, now)
+            found[path] = FileChange(was, now)
     return found
 
 
 def lines_changed(changes: Changes) -> int:
-    """Leaving out lines that only moved, so that it takes linear time."""
-    sides = ((Counter(_lines(it.was)), Counter(_lines(it.now))) for it in changes.values())
+    """Counts the changed lines. Lines that only moved are left out, so that it takes linear time."""
+    sides = ((Counter(_lines(change.was)), Counter(_lines(change.now))) for change in changes.values())
     return sum(max(1, (was - now).total() + (now - was).total()) for was, now in sides)
 
 
 def diff(changes: Changes) -> str:
-    return "".join(line for path, it in changes.items() for line in _diff(path, it))
+    return "".join(line for path, change in changes.items() for line in _diff(path, change))
 
 
-def _diff(path: str, it: Change) -> Iterator[str]:
-    names = f"a/{path}" if it.was else "/dev/null", f"b/{path}" if it.now else "/dev/null"
-    was, now = _lines(it.was), _lines(it.now)
+def _diff(path: str, change: FileChange) -> Iterator[str]:
+    names = f"a/{path}" if change.was else "/dev/null", f"b/{path}" if change.now else "/dev/null"
+    was, now = _lines(change.was), _lines(change.now)
     if max(len(was), len(now)) > _MOST_COMPARED_LINES or any(b"\0" in line for line in was + now):
         yield f"Files {names[0]} and {names[1]} differ\n"
     elif was == now:
         yield "{}: {} becomes {}\n".format(
-            path, *(each.kind if each else "nothing" for each in (it.was, it.now))
+            path, *(each.kind if each else "nothing" for each in (change.was, change.now))
         )
     else:
         texts = ([line.decode(errors="replace") for line in side] for side in (was, now))

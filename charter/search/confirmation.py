@@ -13,7 +13,7 @@ CLAIM = "The champion beats the start."
 
 
 def confirmation(results: Results) -> Results | None:
-    """None until the race has ended, and if the start is still the champion then."""
+    """Returns None until the race has ended, and also if the start is still the champion then."""
     if not (found := results.search) or not found.race.seeds:
         return None
     race, registered = found.race, results.matrix.plan
@@ -54,10 +54,12 @@ def confirmation(results: Results) -> Results | None:
 
 
 def without_the_race(results: Results) -> Results:
-    """The confirmation's runs alone, as they were signed. No stop or retry before them can bias them."""
+    """Keeps only the confirmation's runs, as they were signed. No earlier stop or retry can bias them."""
     return replace(
         results,
-        rows=[it for it in results.rows if it.run.stage == CONFIRM],
-        runs=[it for it in results.runs if it.run.stage == CONFIRM],
-        displaced=[it for it in results.displaced if it.receipt.payload.run.stage == CONFIRM],
+        rows=[row for row in results.rows if row.run.stage == CONFIRM],
+        runs=[record for record in results.runs if record.run.stage == CONFIRM],
+        displaced=[
+            displaced for displaced in results.displaced if displaced.receipt.payload.run.stage == CONFIRM
+        ],
     )

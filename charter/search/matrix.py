@@ -59,7 +59,7 @@ class SearchMatrix(Matrix):
         return (self.cell((index,)) for index in (START, *self.candidates))
 
     def runs(self, stage: Stage, picks: Picks | None, family: str = "") -> Iterator[Run]:
-        return (replace(it, revision=self.revision) for it in self._drawn if it.stage == stage.name)
+        return (replace(run, revision=self.revision) for run in self._drawn if run.stage == stage.name)
 
     def run_of(self, stage: str, index: int, seed: int) -> Run:
         return Run(

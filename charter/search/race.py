@@ -18,16 +18,16 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from ..entries.rules import RaceRules
-from .records import START, CandidateRecord, Draw, RaceRecord, Standing, candidate_key, candidate_name
+from .records import START, CandidateOutcome, CandidateRecord, Draw, RaceRecord, candidate_key, candidate_name
 
 _LATEST_KEPT = 8
 
-Call = Literal["promote", "drop", "close"]
+RaceCall = Literal["promote", "drop", "close"]
 
 
 def mean(values: Collection[float]) -> float:
     # Dividing first keeps the sum finite, and equal values must give that very value.
-    return min(values) if len(set(values)) == 1 else math.fsum(it / len(values) for it in values)
+    return min(values) if len(set(values)) == 1 else math.fsum(value / len(values) for value in values)
 
 
 class Race:
@@ -62,38 +62,40 @@ class Race:
             pending=[*race.pending, index],
             proposed=race.proposed + 1,
             latest=[*race.latest, index][-_LATEST_KEPT:],
-            worth_another_try={name: it for name, it in race.worth_another_try.items() if name != seat},
+            worth_another_try={
+                name: candidate for name, candidate in race.worth_another_try.items() if name != seat
+            },
         )
         self.advance()
 
     def begin(self, index: int, seed: int) -> None:
         """A run is charged to the budget at its first claim, whatever becomes of it."""
-        draws = [Draw(index, seed, True) if it == Draw(index, seed) else it for it in self.record.draws]
+        draws = [Draw(index, seed, True) if draw == Draw(index, seed) else draw for draw in self.record.draws]
         self._note(draws=draws, spent=self.record.spent + 1)
         self._change(index, runs=self._get(index).runs + 1)
         if self._left <= 0:
             self._cancel(lambda _: True)
 
     def score(self, index: int, seed: int, merit: float) -> None:
-        race, it = self._without(index, seed), self._get(index)
+        race, candidate = self._without(index, seed), self._get(index)
         self._set_scores(
-            it,
+            candidate,
             *(
-                (it.trials | {seed: merit}, {})
+                (candidate.trials | {seed: merit}, {})
                 if index in race.pending
-                else (it.trials, it.fresh | {seed: merit})
+                else (candidate.trials, candidate.fresh | {seed: merit})
             ),
         )
         gain = 0.0
-        if index == race.champion and it.lead is not None and not it.fresh:
-            gain = mean(self._get(index).merits) - (mean(it.merits or [merit]) - it.lead)
+        if index == race.champion and candidate.lead is not None and not candidate.fresh:
+            gain = mean(self._get(index).merits) - (mean(candidate.merits or [merit]) - candidate.lead)
         self._note(
             recent_gain=race.recent_gain * self._rules.fading + gain,
             recent_runs=race.recent_runs * self._rules.fading + 1,
         )
         self.advance()
 
-    def fail(self, index: int, seed: int, outcome: Standing, why: str) -> None:
+    def fail(self, index: int, seed: int, outcome: CandidateOutcome, why: str) -> None:
         """A run with no score. A champion that has had one since its promotion has shown that it works."""
         race = self._without(index, seed)
         if index in race.pending or (index == race.champion != START and not self._get(index).fresh):
@@ -102,9 +104,13 @@ class Race:
 
     def void(self, index: int, seed: int) -> None:
         """The score counts no longer. Decisions stand, since later candidates were built on them."""
-        it = self._get(index)
+        candidate = self._get(index)
         self._set_scores(
-            it, *({key: value for key, value in own.items() if key != seed} for own in (it.trials, it.fresh))
+            candidate,
+            *(
+                {key: value for key, value in own.items() if key != seed}
+                for own in (candidate.trials, candidate.fresh)
+            ),
         )
         self.advance()
 
@@ -138,34 +144,36 @@ class Race:
     def _is_champion_measured(self) -> bool:
         race = self.record
         due = (self._rules.first_runs if race.champion == START else 1) - len(self._get(race.champion).fresh)
-        for _ in range(due - sum(it.candidate == race.champion for it in race.draws)):
+        for _ in range(due - sum(draw.candidate == race.champion for draw in race.draws)):
             self._want(race.champion)
         return due <= 0
 
     def _ready(self) -> list[CandidateRecord]:
         """The best comes first, so that no lesser one is promoted only to be replaced."""
-        scored = (it for it in map(self._get, self._idle(self.record.pending)) if it.trials)
-        return sorted(scored, key=lambda it: -mean(it.merits))
+        scored = (
+            candidate for candidate in map(self._get, self._idle(self.record.pending)) if candidate.trials
+        )
+        return sorted(scored, key=lambda candidate: -mean(candidate.merits))
 
-    def _decide(self, it: CandidateRecord) -> bool:
+    def _decide(self, challenger: CandidateRecord) -> bool:
         """Returns whether it is the new champion."""
         champion = self._get(self.record.champion)
-        call, lead = self._call(it, champion)
-        if call == "close" and len(it.trials) < self._rules.most_trials:
-            if len(champion.fresh) >= self._rules.champion_share * len(it.trials):
-                self._want(it.index)
+        call, lead = self._call(challenger, champion)
+        if call == "close" and len(challenger.trials) < self._rules.most_trials:
+            if len(champion.fresh) >= self._rules.champion_share * len(challenger.trials):
+                self._want(challenger.index)
             elif self._idle([champion.index]):
                 self._want(champion.index)
             return False
-        self._change(it.index, against=champion.index, lead=lead)
+        self._change(challenger.index, against=champion.index, lead=lead)
         if call == "promote":
-            self._promote(it, champion)
+            self._promote(challenger, champion)
             return True
-        self._drop(it, champion, lead)
+        self._drop(challenger, champion, lead)
         return False
 
-    def _call(self, it: CandidateRecord, champion: CandidateRecord) -> tuple[Call, float]:
-        lead, runs = mean(it.merits) - mean(champion.fresh.values()), len(it.trials)
+    def _call(self, challenger: CandidateRecord, champion: CandidateRecord) -> tuple[RaceCall, float]:
+        lead, runs = mean(challenger.merits) - mean(champion.fresh.values()), len(challenger.trials)
         if not (noise := self.record.noise):
             return "promote" if lead > 0 else "drop", lead
         t, haste = lead / (noise * math.sqrt(1 / runs + 1 / len(champion.fresh))), self._haste
@@ -181,20 +189,20 @@ class Race:
         pace = race.recent_gain / race.recent_runs / race.noise if race.noise else math.inf
         return min(1.0, max(0.0, (pace - self._rules.slow) / (self._rules.fast - self._rules.slow)))
 
-    def _promote(self, it: CandidateRecord, former: CandidateRecord) -> None:
-        self._settle(it.index, "promoted", "")
+    def _promote(self, challenger: CandidateRecord, former: CandidateRecord) -> None:
+        self._settle(challenger.index, "promoted", "")
         self._cancel(lambda draw: draw.candidate == former.index)
-        self._note(champions=[*self.record.champions, it.index], challengers=0)
-        if it.parent != former.index != START:
+        self._note(champions=[*self.record.champions, challenger.index], challengers=0)
+        if challenger.parent != former.index != START:
             self._suggest(former)
 
-    def _drop(self, it: CandidateRecord, champion: CandidateRecord, lead: float) -> None:
+    def _drop(self, challenger: CandidateRecord, champion: CandidateRecord, lead: float) -> None:
         why = "its lead could be chance" if lead > 0 else "it is no better than the champion"
-        parent = self._get(it.parent)
-        if parent.index != champion.index and parent.fresh and self._call(it, parent)[0] != "drop":
+        parent = self._get(challenger.parent)
+        if parent.index != champion.index and parent.fresh and self._call(challenger, parent)[0] != "drop":
             why = f"it beat its parent, {candidate_name(parent.index)}, but did not clearly beat the champion"
-            self._suggest(it)
-        self._settle(it.index, "dropped", why)
+            self._suggest(challenger)
+        self._settle(challenger.index, "dropped", why)
         self._note(challengers=self.record.challengers + 1)
         runs = len(champion.fresh)
         is_due = self.record.challengers * (1 - self._haste) >= self._rules.challengers_a_run * runs
@@ -206,21 +214,26 @@ class Race:
         ):
             self._want(champion.index)
 
-    def _suggest(self, it: CandidateRecord) -> None:
-        self._note(worth_another_try=self.record.worth_another_try | {it.seat: it.index})
+    def _suggest(self, candidate: CandidateRecord) -> None:
+        self._note(worth_another_try=self.record.worth_another_try | {candidate.seat: candidate.index})
 
-    def _remove(self, index: int, outcome: Standing, why: str) -> None:
+    def _remove(self, index: int, outcome: CandidateOutcome, why: str) -> None:
         self._settle(index, outcome, why)
         self._cancel(lambda draw: draw.candidate == index)
-        self._note(champions=[it for it in self.record.champions if it != index])
+        self._note(champions=[other for other in self.record.champions if other != index])
 
-    def _settle(self, index: int, outcome: Standing, why: str) -> None:
+    def _settle(self, index: int, outcome: CandidateOutcome, why: str) -> None:
         self._change(index, outcome=outcome, why=why, decided=self._entry)
-        self._note(pending=[it for it in self.record.pending if it != index])
+        self._note(pending=[other for other in self.record.pending if other != index])
 
-    def _set_scores(self, it: CandidateRecord, trials: dict[int, float], fresh: dict[int, float]) -> None:
-        self._change(it.index, trials=trials, fresh=fresh)
-        (squares, freedom), (was_squares, was_freedom) = _spread(self._get(it.index)), _spread(it)
+    def _set_scores(
+        self, candidate: CandidateRecord, trials: dict[int, float], fresh: dict[int, float]
+    ) -> None:
+        self._change(candidate.index, trials=trials, fresh=fresh)
+        (squares, freedom), (was_squares, was_freedom) = (
+            _spread(self._get(candidate.index)),
+            _spread(candidate),
+        )
         race = self.record
         self._note(
             squares=max(0.0, race.squares + (squares - was_squares)),
@@ -232,9 +245,9 @@ class Race:
         return self._budget - self.record.spent
 
     def _idle(self, indices: list[int]) -> list[int]:
-        """Those that wait for no run of their own."""
-        busy = {it.candidate for it in self.record.draws}
-        return [it for it in indices if it not in busy]
+        """Returns the candidates that wait for no run of their own."""
+        busy = {draw.candidate for draw in self.record.draws}
+        return [index for index in indices if index not in busy]
 
     def _want(self, index: int) -> None:
         if self._left > 0:
@@ -242,10 +255,10 @@ class Race:
 
     def _cancel(self, is_needless: Callable[[Draw], bool]) -> None:
         """A run that has begun is seen to its end, so that no score can be hidden."""
-        self._note(draws=[it for it in self.record.draws if it.has_begun or not is_needless(it)])
+        self._note(draws=[draw for draw in self.record.draws if draw.has_begun or not is_needless(draw)])
 
     def _without(self, index: int, seed: int) -> RaceRecord:
-        self._note(draws=[it for it in self.record.draws if (it.candidate, it.seed) != (index, seed)])
+        self._note(draws=[draw for draw in self.record.draws if (draw.candidate, draw.seed) != (index, seed)])
         return self.record
 
     def _get(self, index: int) -> CandidateRecord:
@@ -258,8 +271,8 @@ class Race:
         self.record = replace(self.record, **fields)
 
 
-def _spread(it: CandidateRecord) -> tuple[float, int]:
-    if not (merits := it.merits):
+def _spread(candidate: CandidateRecord) -> tuple[float, int]:
+    if not (merits := candidate.merits):
         return 0.0, 0
     middle = mean(merits)
     return math.fsum((each - middle) * (each - middle) for each in merits), len(merits) - 1

@@ -8,16 +8,16 @@ import msgspec
 from ..state.records import Record, ordinal
 
 START = 0
-Standing = Literal["pending", "promoted", "dropped", "crashed"]
+CandidateOutcome = Literal["pending", "promoted", "dropped", "crashed"]
 
 
 class CandidateRecord(Record, frozen=True):
-    """Keyed by `candidate_key`."""
+    """A candidate's scores and its outcome in the race, keyed by `candidate_key`."""
 
     index: int
     seat: str
     parent: int
-    outcome: Standing = "pending"
+    outcome: CandidateOutcome = "pending"
     why: str = ""
     # By seed, with the sign that makes more better: as a challenger, and then as the champion.
     trials: dict[int, float] = {}
@@ -45,7 +45,7 @@ class Draw(msgspec.Struct, frozen=True, array_like=True):
 
 
 class RaceRecord(Record, frozen=True):
-    """Keyed by plan. Nothing in it grows with the number of candidates that were dropped."""
+    """The state of a race, keyed by plan. Nothing in it grows with the number of dropped candidates."""
 
     # The last is the champion.
     champions: list[int] = msgspec.field(default_factory=lambda: [START])

@@ -30,25 +30,25 @@ class Standings(msgspec.Struct, frozen=True):
 
 def standings(state: State, plan: PlanRecord, runs: list[RunRecord]) -> Standings:
     race, matrix = state.race(plan.key), state.search(plan.key)
-    records = {it.index: it for it in state.view.scan(CandidateRecord, f"{plan.key}/")}
+    records = {record.index: record for record in state.view.scan(CandidateRecord, f"{plan.key}/")}
     entries = state.all_signed(records.keys() - {START}, Candidate)
     places = {seed: at for at, seed in enumerate(race.seeds)}
 
-    def order(it: RunRecord) -> tuple[float, ...]:
-        if it.run.stage == RACE:
-            return 0, it.attempts[0].claim if it.attempts else math.inf
-        return 1, -it.run.cell[0], places[it.run.seed]
+    def order(record: RunRecord) -> tuple[float, ...]:
+        if record.run.stage == RACE:
+            return 0, record.attempts[0].claim if record.attempts else math.inf
+        return 1, -record.run.cell[0], places[record.run.seed]
 
-    candidates = {index: it.payload for index, it in entries.items()}
-    drawn = [it.run for it in sorted(runs, key=order)]
+    candidates = {index: entry.payload for index, entry in entries.items()}
+    drawn = [record.run for record in sorted(runs, key=order)]
     return Standings(race, SearchMatrix(matrix.prereg, matrix.revision, candidates, drawn), records, entries)
 
 
-def trial_score(matrix: SearchMatrix, it: CandidateRecord) -> float | None:
+def trial_score(matrix: SearchMatrix, candidate: CandidateRecord) -> float | None:
     """The mean of the runs that it was judged by as a challenger."""
-    return matrix.sign * mean(it.trials.values()) if it.trials else None
+    return matrix.sign * mean(candidate.trials.values()) if candidate.trials else None
 
 
-def fresh_score(matrix: SearchMatrix, it: CandidateRecord) -> float | None:
+def fresh_score(matrix: SearchMatrix, candidate: CandidateRecord) -> float | None:
     """The mean of its runs as the champion, which did not promote it."""
-    return matrix.sign * mean(it.fresh.values()) if it.fresh else None
+    return matrix.sign * mean(candidate.fresh.values()) if candidate.fresh else None

@@ -60,11 +60,11 @@ def check_search(plan: Plan, search: Search, race: RaceRules) -> None:
         _check_free(plan, name)
 
 
-def _check_range(name: str, it: Range) -> None:
-    low, high = finite(it.low), finite(it.high)
+def _check_range(name: str, bounds: Range) -> None:
+    low, high = finite(bounds.low), finite(bounds.high)
     if low is None or high is None or not (low < high and math.isfinite(high - low)):
         raise InputError(f"search.space.{name}: `low` and `high` are finite numbers, with `low` the smaller")
-    if it.log and low <= 0:
+    if bounds.log and low <= 0:
         raise InputError(f"search.space.{name}: with `log = true`, `low` must be above 0")
 
 
@@ -74,7 +74,7 @@ def _check_free(plan: Plan, name: str) -> None:
 
 
 def check_settings(plan: Plan, search: Search, settings: Values) -> None:
-    """Those that a candidate gives in place of the registered ones."""
+    """Checks the settings that a candidate gives in place of the registered ones."""
     for name, value in settings.items():
         if name not in plan.settings:
             raise InputError(f"plan {plan.name} has no setting {name!r}; {nearest(name, plan.settings)}")
@@ -84,7 +84,7 @@ def check_settings(plan: Plan, search: Search, settings: Values) -> None:
                 raise InputError(
                     f"{name} = {spell(value)} is outside `search.space`: {in_words(search.space[name])}"
                 )
-        elif any(f"{{{name}{end}" in it for it in plan.score_command + plan.test_command for end in "}."):
+        elif any(f"{{{name}{end}" in word for word in plan.score_command + plan.test_command for end in "}."):
             raise InputError(f"the scorer or the test is told {name}, so it stays as it was registered")
         elif _kind(value) != _kind(plan.settings[name]):
             raise InputError(f"{name} is {_kind(plan.settings[name])}, and {spell(value)} is not")

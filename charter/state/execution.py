@@ -11,7 +11,7 @@ from ..plans.matrix import Leg
 from .records import Lease, PlanRecord
 from .state import State
 
-Standing = Literal["complete", "active", "waiting", "withdrawn"]
+LegStanding = Literal["complete", "active", "waiting", "withdrawn"]
 
 
 class LegStatus(msgspec.Struct, frozen=True):
@@ -32,18 +32,18 @@ class LegStatus(msgspec.Struct, frozen=True):
     blocked: int
     # Why the order of stages keeps it from starting.
     waiting: str
-    standing: Standing
+    standing: LegStanding
     # Its selection, where it is running, or what it waits for.
     detail: str
 
 
 def execution(state: State, plan: PlanRecord, leases: Sequence[Lease]) -> list[LegStatus]:
-    """Family by family. `leases` are the claims that count as running."""
+    """Returns the status of each leg, family by family. `leases` are the claims that count as running."""
     matrix, since = state.matrix(plan), plan.revisions[-1].since
-    running = [(state.leg_name(plan, it.run), it) for it in leases if it.run.plan == plan.key]
-    blocked = [state.leg_name(plan, it.run) for it in state.blocked(plan.key)]
-    entries = state.view.entries({plan.revisions[it - 1].index for it in since.values()})
-    frozen = {it.body.index: it.body.time for it in entries}
+    running = [(state.leg_name(plan, lease.run), lease) for lease in leases if lease.run.plan == plan.key]
+    blocked = [state.leg_name(plan, blocked.run) for blocked in state.blocked(plan.key)]
+    entries = state.view.entries({plan.revisions[number - 1].index for number in since.values()})
+    frozen = {entry.body.index: entry.body.time for entry in entries}
     found = []
     for leg in matrix.legs():
         revision = plan.revisions[since[leg.name] - 1]
@@ -66,13 +66,13 @@ def execution(state: State, plan: PlanRecord, leases: Sequence[Lease]) -> list[L
                 *_standing(state, plan, leg, own, blocked.count(leg.name)),
             )
         )
-    families = list(dict.fromkeys(it.family for it in found))
-    return sorted(found, key=lambda it: families.index(it.family))
+    families = list(dict.fromkeys(line.family for line in found))
+    return sorted(found, key=lambda line: families.index(line.family))
 
 
 def _standing(
     state: State, plan: PlanRecord, leg: Leg, running: list[Lease], blocked: int
-) -> tuple[Standing, str]:
+) -> tuple[LegStanding, str]:
     matrix, left = state.matrix(plan), plan.total[leg.name] - plan.settled[leg.name]
     if not left and not leg.stage.selects:
         return "complete", ""
@@ -84,7 +84,8 @@ def _standing(
         return "waiting", "a researcher has yet to sign its selection"
     if running:
         places = (
-            f"{it.attempt.seat} on {it.attempt.device.uuid or it.attempt.device.model}" for it in running
+            f"{lease.attempt.seat} on {lease.attempt.device.uuid or lease.attempt.device.model}"
+            for lease in running
         )
         return "active", ", ".join(dict.fromkeys(places))
     if reason := waiting_for(plan, matrix, leg):

@@ -63,7 +63,7 @@ class Member(Record, frozen=True):
     rekeyed_by: list[str] = []
 
 
-class Activity(Record, frozen=True):
+class SeatActivity(Record, frozen=True):
     """A seat's admitted entries, keyed by its name."""
 
     kinds: dict[str, int]
@@ -202,11 +202,15 @@ class RunRecord(Record, frozen=True):
         """The earliest attempt's result, so that trying again cannot improve on one. A result that met the
         test split comes before all, so that a late receipt cannot hide it."""
         standing = (outcome for outcome in self.outcomes if outcome.voided is None and not self.spent)
-        return min(standing, key=lambda it: (not it.tested, it.attempt, it.by_proxy), default=None)
+        return min(
+            standing,
+            key=lambda outcome: (not outcome.tested, outcome.attempt, outcome.by_proxy),
+            default=None,
+        )
 
     @property
     def first_entry(self) -> int | None:
-        """Its first claim, unseal or receipt. A search also has records of runs that it has only drawn."""
+        """The run's first claim, unseal or receipt. A run that a search has only drawn has none."""
         claims = (attempt.claim for attempt in self.attempts)
         return min([*claims, *self.unseals, *(outcome.receipt for outcome in self.outcomes)], default=None)
 
@@ -350,8 +354,8 @@ class Filed(Record, frozen=True):
     index: int
 
 
-class Replayed(Record, frozen=True):
-    """Keyed by plan and ordinal."""
+class ReplayRecord(Record, frozen=True):
+    """A replay and the receipt that it ran again, keyed by plan and ordinal."""
 
     index: int
     receipt: int

@@ -35,11 +35,13 @@ def select(
 
 def unselected(state: State, plan: PlanRecord) -> list[Leg]:
     """The selecting legs that have no selection in force."""
-    return [it for it in state.matrix(plan).legs() if it.stage.selects and it.family not in plan.selections]
+    return [
+        leg for leg in state.matrix(plan).legs() if leg.stage.selects and leg.family not in plan.selections
+    ]
 
 
 def selections_due(state: State, plan: PlanRecord) -> list[Leg]:
-    return [it for it in unselected(state, plan) if not runs_left(plan, it)]
+    return [leg for leg in unselected(state, plan) if not runs_left(plan, leg)]
 
 
 def _value(matrix: Matrix, receipt: Receipt | None) -> float:

@@ -43,7 +43,7 @@ class View(Protocol):
     def scan(self, table: type[R], prefix: str = "") -> list[R]: ...
 
     def entries(self, indices: Iterable[int]) -> Iterator[Entry]:
-        """In ledger order."""
+        """Yields the entries at these indices, in ledger order."""
 
     def locate(self, entry_id: str) -> int | None: ...
 
@@ -78,7 +78,7 @@ class State:
         return entry
 
     def admitted(self, index: int) -> Payload | None:
-        """None for an entry that broke a rule."""
+        """Returns an entry's payload, or None if the entry broke a rule."""
         return None if self.view.get(Refusal, ordinal(index)) else decode(self.entry(index))
 
     def signed(self, index: int, kind: type[P]) -> Signed[P]:
@@ -134,11 +134,17 @@ class State:
 
     def leases(self, plan: str | None = None) -> list[Lease]:
         """Live claims on runs that still count."""
-        return [it for it in self.view.scan(Lease, f"{plan}/" if plan else "") if self._is_wanted(it.run)]
+        return [
+            lease for lease in self.view.scan(Lease, f"{plan}/" if plan else "") if self._is_wanted(lease.run)
+        ]
 
     def blocked(self, plan: str | None = None) -> list[Blocked]:
         """Runs that still count, and have no attempt left."""
-        return [it for it in self.view.scan(Blocked, f"{plan}/" if plan else "") if self._is_wanted(it.run)]
+        return [
+            blocked
+            for blocked in self.view.scan(Blocked, f"{plan}/" if plan else "")
+            if self._is_wanted(blocked.run)
+        ]
 
     def _is_wanted(self, run: Run) -> bool:
         plan = self.plan(run.plan)
@@ -207,7 +213,7 @@ class State:
         """What the selections in force chose."""
         if (made := tuple(plan.selections.values())) not in self._picks:
             signed = self.all_signed(made, Selection).values()
-            self._picks[made] = picks_of(self.matrix(plan), *(it.payload for it in signed))
+            self._picks[made] = picks_of(self.matrix(plan), *(selection.payload for selection in signed))
         return self._picks[made]
 
     def leg_name(self, plan: PlanRecord, run: Run) -> str:
@@ -225,15 +231,17 @@ class State:
         return self.view.get(RunRecord, key) or RunRecord(key, run)
 
     def leg_runs(self, plan: PlanRecord, leg: str) -> list[RunRecord]:
-        """Those of the current revision that anything has happened to."""
+        """Returns the records of a leg's runs under the current revision. An untouched run has no record."""
         return self.view.scan(RunRecord, leg_prefix(plan.key, plan.revisions[-1].since[leg], leg))
 
     def stage_runs(self, plan: PlanRecord, stage: str) -> list[RunRecord]:
         matrix = self.matrix(plan)
-        return [it for leg in matrix.legs(matrix.stage(stage)) for it in self.leg_runs(plan, leg.name)]
+        return [
+            record for leg in matrix.legs(matrix.stage(stage)) for record in self.leg_runs(plan, leg.name)
+        ]
 
     def is_current(self, plan: PlanRecord, run: Run) -> bool:
-        """False once a revision has restarted the run's leg, or the selection no longer picks its point."""
+        """A run stops being current once a revision restarts its leg, or the selection drops its point."""
         leg = self.leg_name(plan, run)
         if plan.revisions[run.revision - 1].since[leg] != plan.revisions[-1].since[leg]:
             return False
@@ -243,8 +251,10 @@ class State:
 def picks_of(matrix: Matrix, *selections: Selection) -> Picks:
     return {
         cell.position: point
-        for it in selections
-        for cell, point in zip(matrix.cells(matrix.selecting, it.family), it.points, strict=True)
+        for selection in selections
+        for cell, point in zip(
+            matrix.cells(matrix.selecting, selection.family), selection.points, strict=True
+        )
     }
 
 
@@ -254,4 +264,4 @@ def is_picked(matrix: Matrix, run: Run, picks: Picks) -> bool:
 
 
 def runs_left(plan: PlanRecord, *legs: Leg) -> int:
-    return sum(plan.total[it.name] - plan.settled[it.name] for it in legs)
+    return sum(plan.total[leg.name] - plan.settled[leg.name] for leg in legs)

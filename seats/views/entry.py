@@ -5,7 +5,7 @@ import msgspec
 from ...charter.entries.payloads import Receipt, Replay, RunPayload, Signed
 from ...charter.plans.plan import Metric
 from ...charter.results.overview import CaseFile, case_file
-from ...charter.state.records import Case, Refusal, Replayed, RunRecord, ordinal
+from ...charter.state.records import Case, Refusal, ReplayRecord, RunRecord, ordinal
 from ...templates.analysis.curves import Curve, curve, read_columns
 from ..study.artifacts import Artifacts
 from ..study.snapshot import Snapshot
@@ -48,7 +48,7 @@ def entry_view(study: Study, index: int) -> EntryView:
         found = msgspec.structs.replace(found, run=state.run(plan, said.run), metric=metric)
         if not isinstance(said, Receipt):
             return found
-        again = (it.index for it in state.view.scan(Replayed, f"{plan.key}/") if it.receipt == index)
+        again = (it.index for it in state.view.scan(ReplayRecord, f"{plan.key}/") if it.receipt == index)
         replays = list(state.all_signed(again, Replay).values())
         return msgspec.structs.replace(found, receipt=said, replays=replays, curves=_curves(study, said))
 

@@ -10,7 +10,7 @@ from ...charter.entries.payloads import Receipt
 from ...charter.entries.values import nearest
 from ...charter.results import results
 from ...ledger.errors import InputError
-from ...templates.export import Field, ItemRows, NoRows, What, exported
+from ...templates.export import ExportedValue, ItemRows, NoRows, What, exported
 from ..study.artifacts import Artifacts
 from ..study.snapshot import Snapshot
 from ..study.study import Study
@@ -23,13 +23,13 @@ _ELSEWHERE = (
 
 def export(
     study: Study, plan: str | None, what: What, notice: Callable[[str], None]
-) -> Iterator[dict[str, Field]]:
+) -> Iterator[dict[str, ExportedValue]]:
     """The rows wait on disk, so that millions of them take little memory."""
     if what not in get_args(What):
         raise InputError(f"there is no export of {what!r}; {nearest(what, get_args(What))}")
     artifacts = Artifacts(study.folder)
 
-    def rows(state: Snapshot) -> Iterator[dict[str, Field]]:
+    def rows(state: Snapshot) -> Iterator[dict[str, ExportedValue]]:
         names = [it.key for it in state.plans()] if plan is None else [plan]
         if what in ("items", "groups") and not any(state.matrix(state.plan(it)).plan.items for it in names):
             which = "no plan has" if plan is None else f"plan {plan} has no"

@@ -15,7 +15,6 @@ from ...charter.entries.versions import fields_of
 from ...charter.search.matrix import CONFIRM
 from ...charter.search.records import candidate_name
 from ...charter.state.records import (
-    Activity,
     Blocked,
     Cadence,
     Case,
@@ -25,6 +24,7 @@ from ...charter.state.records import (
     OpenRequest,
     PlanRecord,
     RunRecord,
+    SeatActivity,
 )
 from ...charter.state.state import State
 from ...ledger.entry import now
@@ -274,7 +274,7 @@ def _checks(state: State) -> Iterator[Task]:
 
 
 def _messages(state: State, name: str) -> list[Message]:
-    own, messages = state.view.get(Activity, name), []
+    own, messages = state.view.get(SeatActivity, name), []
     boxes = filter(None, (state.view.get(Mailbox, key) for key in ("", name.lower())))
     for entry in state.all_signed((index for box in boxes for index in box.notes), Payload).values():
         said, is_new = entry.payload, not own or entry.index > own.last

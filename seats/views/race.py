@@ -5,7 +5,7 @@ import msgspec
 from ...charter.entries.values import describe
 from ...charter.results import results
 from ...charter.search.matrix import RACE
-from ...charter.search.records import Standing
+from ...charter.search.records import CandidateOutcome
 from ...templates.analysis.cells import grouped
 from ...templates.analysis.searches import Spending, course, spending
 from ..study.snapshot import Snapshot
@@ -19,7 +19,7 @@ class CandidateRow(msgspec.Struct, frozen=True, gc=False):
     idea: str
     settings: str
     parent: int
-    outcome: Standing
+    outcome: CandidateOutcome
     why: str
     score: float | None
     # In the plot. A score that would flatten the rest stands at its edge.

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ... import templates
 from ...charter.admission.plans import test_sets
 from ...charter.results.overview import Overview, PlanReport, lasting, setting, witnessed
-from ...charter.state.records import Activity, RoundDay, RoundRecord
+from ...charter.state.records import RoundDay, RoundRecord, SeatActivity
 from ...ledger import disk
 from ...ledger.checkpoint import Head
 from ...ledger.errors import InputError
@@ -133,7 +133,7 @@ class _Press:
         for page in rounds_pages(state.view.scan(RoundDay)):
             # No later entry changes what it shows of the setting: findings' titles and seats' roles.
             self._part(page.path, f"{self._looks} {page.size}", partial(self._render_rounds, page))
-        time, activity = state.entry(head.size - 1).body.time, state.view.scan(Activity)
+        time, activity = state.entry(head.size - 1).body.time, state.view.scan(SeatActivity)
         overview = Overview(
             self._setting, head.size, head.root, time, witnessed(state), state.plans(), activity, self._audit
         )

@@ -8,7 +8,7 @@ from ...charter.entries.payloads import Candidate, Receipt
 from ...charter.entries.values import Number, Values
 from ...charter.search.changes import diff
 from ...charter.search.matrix import CONFIRM, RACE
-from ...charter.search.records import START, Standing
+from ...charter.search.records import START, CandidateOutcome
 from ...charter.search.standings import fresh_score, trial_score
 from ...charter.state.records import RunRecord
 from ...charter.state.state import State, leg_prefix
@@ -25,7 +25,7 @@ class Idea(msgspec.Struct, omit_defaults=True):
     index: int
     seat: str
     idea: str
-    outcome: Standing
+    outcome: CandidateOutcome
     # The mean of the runs that it was judged by. For the champion, that of its runs since.
     score: float | None = None
     why: str = ""
@@ -83,7 +83,7 @@ class CandidateView(msgspec.Struct):
     idea: str
     parent: int
     settings: Values
-    outcome: Standing
+    outcome: CandidateOutcome
     why: str
     is_champion: bool
     metric: str

@@ -8,7 +8,7 @@ from ...charter.entries.values import Values
 from ...charter.plans.plan import Mode
 from ...charter.results.overview import witnessed
 from ...charter.state.execution import LegStatus, execution
-from ...charter.state.records import Activity, Cadence, Case, Lease, OpenRequest, PlanRecord
+from ...charter.state.records import Cadence, Case, Lease, OpenRequest, PlanRecord, SeatActivity
 from ...charter.state.selection import selections_due, unselected
 from ...charter.state.state import State
 from ...ledger.entry import now
@@ -118,7 +118,7 @@ def status(study: Study, state: Snapshot, only: str | None) -> Status:
     leases = state.leases(only)
     seats = []
     for member in state.members():
-        did = state.view.get(Activity, member.name)
+        did = state.view.get(SeatActivity, member.name)
         entries, seen = (did.kinds, did.time) if did else ({}, None)
         revoked = member.revoked is not None
         seats.append(

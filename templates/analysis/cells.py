@@ -20,7 +20,7 @@ T = TypeVar("T")
 K = TypeVar("K")
 
 # Where a receipt holds a number: among those that its stage is judged on, its costs or its metrics.
-Origin = Literal["scores", "costs", "metrics"]
+ScoreOrigin = Literal["scores", "costs", "metrics"]
 
 _WORST_FIRST: tuple[RowStatus, ...] = ("missing", "voided", "failed", "nonfinite", "timeout", "completed")
 
@@ -31,7 +31,7 @@ class Task(NamedTuple):
     metric: Metric
     data: tuple[str, ...]
     # Only a prediction's own metric can be anywhere but among the scores.
-    origin: Origin = "scores"
+    origin: ScoreOrigin = "scores"
 
     @property
     def sign(self) -> int:
@@ -97,7 +97,7 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def choices(self) -> list[int]:
-        """Where a score is the best of a run's values, how many each run had. A test step never chooses."""
+        """Counts the values that each run's best score was chosen from. A test step never chooses."""
         if self.cell.metric.take != "best" or self.task.origin == "costs":
             return []
         receipts = (row.receipt.payload for row in self.scored if row.receipt and not row.stage.test)
@@ -129,16 +129,20 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def scores(self) -> list[float] | None:
-        """Where each seed stands in tables and plots."""
+        """The score that stands for each seed in tables and plots."""
         metric = self.task.metric
         if metric == self.rows[0].cell.metric:
             return _whole(row.score for row in self.rows)
-        return _whole(metric.chance if it is None else it for it in self.reached) if self.settled else None
+        return (
+            _whole(metric.chance if score is None else score for score in self.reached)
+            if self.settled
+            else None
+        )
 
     @cached_property
     def estimate(self) -> Estimate | None:
-        """Of a run that does not diverge. None if any run is lost: it may have been lost for its score."""
-        sound = [it for it in self.reached if it is not None]
+        """Estimates the score of a run that does not diverge. A lost run gives None: its score may be why."""
+        sound = [score for score in self.reached if score is not None]
         if not sound or self.lost:
             return None
         if self.items and unpaired(self.scored, self.column):
@@ -147,7 +151,7 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def mean(self) -> float | None:
-        """None unless every seed has a score: the seeds that happened to survive never stand for the cell."""
+        """There is no mean unless every seed has a score: those that survived never stand for the cell."""
         return mean(scores) if (scores := self.scores) else None
 
     def each(self, read: Callable[[Receipt], float | None]) -> list[float] | None:
@@ -158,7 +162,7 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
         return _whole(cost_of(row, name) for row in self.rows)
 
 
-def numbers(row: Row, origin: Origin) -> Mapping[str, float]:
+def numbers(row: Row, origin: ScoreOrigin) -> Mapping[str, float]:
     if row.receipt is None:
         return {}
     receipt = row.receipt.payload
@@ -174,9 +178,9 @@ def cost_of(row: Row, name: str) -> float | None:
 
 
 def _inference_macs(costs: Mapping[str, float]) -> float | None:
-    """Of predicting one example: so many passes, each as costly as a forward one."""
+    """Returns the cost of predicting one example: so many passes, each as costly as a forward one."""
     passes, macs, forward = (
-        finite(costs.get(it)) for it in ("inference_passes", "macs", "forward_equivalents")
+        finite(costs.get(name)) for name in ("inference_passes", "macs", "forward_equivalents")
     )
     if not (passes and macs and forward):
         return None
@@ -189,7 +193,7 @@ def ending(row: Row, task: Task | None = None) -> RowStatus:
         return status
     judged = [numbers(row, "scores").get(row.cell.metric.name)]
     judged += [numbers(row, task.origin).get(task.metric.name)] if task else []
-    return "nonfinite" if any(it is not None and finite(it) is None for it in judged) else status
+    return "nonfinite" if any(score is not None and finite(score) is None for score in judged) else status
 
 
 def _whole(values: Iterable[float | None]) -> list[float] | None:
@@ -210,7 +214,7 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def summaries(results: Results, stage: str) -> list[Summary]:
-    """In registered order, with or without results."""
+    """Summarises each cell of a stage in registered order, whether or not it has results."""
     matrix = results.matrix
     picks = results.picks() if matrix.stage(stage).selects else {}
     rows = (row for row in results.rows if row.stage.name == stage)
@@ -259,12 +263,14 @@ def _task(matrix: Matrix, row: Row) -> Task:
 
 def by_cell(cells: Iterable[Summary]) -> dict[Position, list[Summary]]:
     """Once a selection is made, a cell of the selecting stage stands at its selected point alone."""
-    groups = grouped(cells, lambda it: it.cell.position)
-    return {position: [it for it in own if it.selected] or own for position, own in groups.items()}
+    groups = grouped(cells, lambda summary: summary.cell.position)
+    return {
+        position: [summary for summary in own if summary.selected] or own for position, own in groups.items()
+    }
 
 
 def device_model(row: Row) -> str:
-    """Where the counted receipt ran; "" if nobody said."""
+    """Returns the model of device that the counted receipt ran on, or "" if nobody said."""
     if row.receipt is None:
         return ""
     receipt = row.receipt.payload

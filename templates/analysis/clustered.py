@@ -20,7 +20,7 @@ _LEAST_P = 1e-12
 Sums = Sequence[Sequence[float]]
 
 
-class Source(NamedTuple):
+class NoiseSource(NamedTuple):
     """One source of noise: seeds, or items."""
 
     error: float
@@ -37,7 +37,7 @@ class ItemEstimate(Estimate, frozen=True):
     # As the plan counts them, and as the receipts hold them.
     clusters: int = 0
     groups: int = 0
-    sources: tuple[Source, ...] = ()
+    sources: tuple[NoiseSource, ...] = ()
 
     @property
     def half_width(self) -> float | None:
@@ -57,13 +57,18 @@ class ItemEstimate(Estimate, frozen=True):
         """The lead that a one-sided test finds with this power, if the errors are as they were seen."""
         from scipy.special import nctdtrinc, stdtrit
 
-        shifts = (nctdtrinc(it.freedom, 1 - power, stdtrit(it.freedom, 1 - level)) for it in self.sources)
-        return math.hypot(*(it.error * float(shift) for it, shift in zip(self.sources, shifts, strict=True)))
+        shifts = (
+            nctdtrinc(source.freedom, 1 - power, stdtrit(source.freedom, 1 - level))
+            for source in self.sources
+        )
+        return math.hypot(
+            *(source.error * float(shift) for source, shift in zip(self.sources, shifts, strict=True))
+        )
 
     def _reach(self, tail: float) -> float:
         from scipy.special import stdtrit
 
-        return math.hypot(*(it.error * float(stdtrit(it.freedom, tail)) for it in self.sources))
+        return math.hypot(*(source.error * float(stdtrit(source.freedom, tail)) for source in self.sources))
 
     def _tail(self, distance: float) -> float:
         """The inverse of `_reach`."""
@@ -78,7 +83,9 @@ class ItemEstimate(Estimate, frozen=True):
         from scipy.optimize import brentq
 
         # In halvings, so that a small p is found to as many digits as a large one.
-        return float(0.5 ** brentq(lambda it: self._reach(0.5**it) - distance, 1, 1 - math.log2(_LEAST_P)))
+        return float(
+            0.5 ** brentq(lambda bits: self._reach(0.5**bits) - distance, 1, 1 - math.log2(_LEAST_P))
+        )
 
 
 def over_items(
@@ -100,12 +107,12 @@ def over_items(
     of_seeds = by_seed.error or 0.0
     if fixed and seeds > 1:
         # A fixed model may well ignore its seed, so a side with no spread is not suspect.
-        of_seeds = standard_error([math.fsum(it) / items for it in each])
+        of_seeds = standard_error([math.fsum(seed_sums) / items for seed_sums in each])
     # What changes with both seed and item is in both errors, and counts once. It is taken out of the items'
     # error: out of that of two or three seeds, it would let a false lead pass up to 8% of the time.
-    both = math.hypot(*(_jackknife(sizes, _minus(it, sums)) for it in each))
+    both = math.hypot(*(_jackknife(sizes, _minus(seed_sums, sums)) for seed_sums in each))
     both = min(of_seeds, both / math.sqrt(seeds**2 - seeds or 1))
-    rounding = ROUNDING * max(abs(it) for side in means for it in side)
+    rounding = ROUNDING * max(abs(mean) for side in means for mean in side)
     per_item = [total / size for seed in each for size, total in zip(sizes, seed, strict=True)]
     is_tie, varies = abs(found.mean) <= rounding, max(per_item) - min(per_item) > rounding
     if not fixed or varies or (coarse and (is_tie or not second)):
@@ -117,9 +124,11 @@ def over_items(
 
 
 def _with(found: ItemEstimate, of_seeds: float, of_items: float, sizes: Sequence[int]) -> ItemEstimate:
-    sources = (Source(of_seeds, found.seeds - 1), Source(of_items, _freedom(tuple(sizes))))
+    sources = (NoiseSource(of_seeds, found.seeds - 1), NoiseSource(of_items, _freedom(tuple(sizes))))
     return replace(
-        found, error=math.hypot(of_seeds, of_items), sources=tuple(it for it in sources if it.error)
+        found,
+        error=math.hypot(of_seeds, of_items),
+        sources=tuple(source for source in sources if source.error),
     )
 
 
@@ -152,13 +161,13 @@ def _coarseness(sizes: Sequence[int], sums: Sequence[float], sides: Sequence[Sum
     if all(0 <= total <= size and total == int(total) for size, total in scores):
         step = 1.0
     else:
-        step = min((abs(it) for it in sums if it), default=0.0) if 0 in sums else 0.0
+        step = min((abs(total) for total in sums if total), default=0.0) if 0 in sums else 0.0
     return step * math.sqrt(2) / sum(sizes)
 
 
 @lru_cache(maxsize=64)
 def _freedom(sizes: tuple[int, ...]) -> float:
-    """Satterthwaite's for the jackknife, taking items as independent, as Bell and McCaffrey do.
+    """Returns Satterthwaite's degrees of freedom, taking items as independent, as Bell and McCaffrey do.
 
     It is one less than the number of clusters if they are of one size, and falls as a few come to dominate.
     """

@@ -15,34 +15,40 @@ from ...charter.results import Row
 from ...charter.results.contention import least_seconds
 from .cells import Summary
 from .forms import form_of
-from .forms.parts import Part
+from .forms.parts import ClaimPart
 
 WALL = "wall_seconds"
 
 
 def contended_runs(cells: Iterable[Summary]) -> int:
-    return sum(_least(row) is not None for it in cells for row in it.rows)
+    return sum(_least(row) is not None for summary in cells for row in summary.rows)
 
 
 def rests_on_time(prediction: Prediction, cells: list[Summary]) -> bool:
     is_cost = bool(prediction.frontier) and prediction.cost == WALL
-    return is_cost or any(it.task.metric.name == WALL for it in cells)
+    return is_cost or any(summary.task.metric.name == WALL for summary in cells)
 
 
-def parts_of(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> list[Part]:
-    def is_own(it: Summary) -> bool:
+def parts_of(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> list[ClaimPart]:
+    def is_own(summary: Summary) -> bool:
         if prediction.scales and matrix.size_axis:
-            largest = matrix.plan.families[it.cell.family][-1]
-            return identity(it.cell.axes[matrix.size_axis]) == identity(largest)
-        return it.cell.matches(prediction.better or prediction.frontier)
+            largest = matrix.plan.families[summary.cell.family][-1]
+            return identity(summary.cell.axes[matrix.size_axis]) == identity(largest)
+        return summary.cell.matches(prediction.better or prediction.frontier)
 
-    def tested(relieves: Callable[[Summary], bool]) -> list[Part]:
-        quiet = [replace(it, rows=list(map(_quiet, it.rows))) if relieves(it) else it for it in cells]
+    def tested(relieves: Callable[[Summary], bool]) -> list[ClaimPart]:
+        quiet = [
+            replace(summary, rows=list(map(_quiet, summary.rows))) if relieves(summary) else summary
+            for summary in cells
+        ]
         return list(form_of(prediction)(matrix, prediction, quiet))
 
     if not (rests_on_time(prediction, cells) and contended_runs(cells)):
         return tested(lambda _: False)
-    return [_weaker(*it) for it in zip(tested(lambda it: not is_own(it)), tested(is_own), strict=True)]
+    return [
+        _weaker(*pair)
+        for pair in zip(tested(lambda summary: not is_own(summary)), tested(is_own), strict=True)
+    ]
 
 
 def _least(row: Row) -> float | None:
@@ -56,7 +62,7 @@ def _quiet(row: Row) -> Row:
     return replace(row, receipt=replace(row.receipt, payload=receipt))
 
 
-def _weaker(*parts: Part) -> Part:
-    against = [it.p_against for it in parts if it.p_against is not None]
-    weakest = max(parts, key=lambda it: 2.0 if it.p is None else it.p)
+def _weaker(*parts: ClaimPart) -> ClaimPart:
+    against = [part.p_against for part in parts if part.p_against is not None]
+    weakest = max(parts, key=lambda part: 2.0 if part.p is None else part.p)
     return replace(weakest, p_against=max(against) if len(against) == len(parts) else None)

@@ -37,8 +37,8 @@ class Contrast(msgspec.Struct, frozen=True):
     @property
     def gain(self) -> Estimate | None:
         """The difference, signed so that more is better for the subject."""
-        it = self.difference
-        return -it if it and self.subject.task.sign < 0 else it
+        difference = self.difference
+        return -difference if difference and self.subject.task.sign < 0 else difference
 
 
 class Comparison(msgspec.Struct, frozen=True):
@@ -69,7 +69,7 @@ class Comparison(msgspec.Struct, frozen=True):
 def pairs(
     cells: Sequence[Summary], references: Callable[[Cell], Iterable[Cell]]
 ) -> Iterator[tuple[Summary, Summary]]:
-    """Each cell against its references. Where both try a grid, equal points meet; failing that, all do."""
+    """Pairs each cell with its references. Where both try a grid, equal points meet; failing that, all do."""
     standing = by_cell(cells)
     for own in standing.values():
         for reference in references(own[0].cell):
@@ -92,21 +92,23 @@ def other_items(cells: Sequence[Summary], column: str = "") -> str:
     """Why the cells' rows cannot be paired, on their score or on this column; "" if nothing prevents it."""
     if cells[0].items is None:
         return ""
-    column = column or next((it.column for it in cells if it.column), "")
-    return unpaired([row for it in cells for row in it.scored], column)
+    column = column or next((summary.column for summary in cells if summary.column), "")
+    return unpaired([row for summary in cells for row in summary.scored], column)
 
 
 def difference(
     subject: Summary, reference: Summary, column: str = "", *, fixed: bool = False
 ) -> Estimate | None:
-    """In their score or in this column, over the seeds on which both have a score.
+    """Estimates two cells' difference in score, or in `column`, over the seeds on which both have a score.
 
     `other_items` must have found nothing.
     """
     if not (subject.items and (column := column or subject.column)):
         return where_both(subject.reached, reference.reached)
     seeds = [
-        at for at, it in enumerate(zip(subject.reached, reference.reached, strict=True)) if None not in it
+        at
+        for at, scores in enumerate(zip(subject.reached, reference.reached, strict=True))
+        if None not in scores
     ]
     ours, theirs = ([side.rows[at] for at in seeds] for side in (subject, reference))
     return by_item(ours, theirs, column, fixed=fixed or subject.items.fixed) if seeds else None
@@ -115,17 +117,17 @@ def difference(
 def where_both(first: Sequence[float | None], second: Sequence[float | None]) -> Estimate | None:
     """The paired difference over the seeds on which both sides have a value."""
     both = [(a, b) for a, b in zip(first, second, strict=True) if a is not None and b is not None]
-    return paired([it[0] for it in both], [it[1] for it in both]) if both else None
+    return paired([pair[0] for pair in both], [pair[1] for pair in both]) if both else None
 
 
-def _point(it: Summary) -> frozenset[object]:
-    return frozenset((name, identity(value)) for name, value in (it.point or {}).items())
+def _point(summary: Summary) -> frozenset[object]:
+    return frozenset((name, identity(value)) for name, value in (summary.point or {}).items())
 
 
 def against_baseline(matrix: Matrix, cells: Sequence[Summary]) -> list[Comparison]:
     """`cells` is one whole stage, since that is the family that Holm's correction covers."""
-    found = [contrast(*it) for it in pairs(cells, lambda cell: filter(None, [matrix.baseline(cell)]))]
-    p_values = [it.difference.p_nonzero() if it.difference else None for it in found]
+    found = [contrast(*pair) for pair in pairs(cells, lambda cell: filter(None, [matrix.baseline(cell)]))]
+    p_values = [compared.difference.p_nonzero() if compared.difference else None for compared in found]
     return [Comparison(*parts) for parts in zip(found, p_values, holm(p_values), strict=True)]
 
 
@@ -138,4 +140,4 @@ def scaling(matrix: Matrix, cells: Sequence[Summary]) -> list[Contrast]:
             if identity(cell.axes[axis]) == identity(sizes[-1]):
                 yield matrix.moved(cell, axis, sizes[0])
 
-    return [contrast(*it) for it in pairs(cells, smallest)]
+    return [contrast(*pair) for pair in pairs(cells, smallest)]

@@ -28,12 +28,16 @@ class Edge(msgspec.Struct, frozen=True):
 
 
 def grid_edges(results: Results, family: str = "") -> list[Edge]:
-    """Of the selections in force, or one family's. Only a setting that tries two numbers has edges."""
+    """Finds the edges of the selections in force, or of one family's. A setting needs two numbers for one."""
     matrix, found = results.matrix, dict[tuple[str, float, str], Edge]()
     for position, point in sorted(results.picks().items()):
         cell = matrix.cell(position)
         for name, value in cell.point(point).items() if family in ("", cell.family) else ():
-            tried = [it for it in cell.grid[name] if isinstance(it, int | float) and not isinstance(it, bool)]
+            tried = [
+                option
+                for option in cell.grid[name]
+                if isinstance(option, int | float) and not isinstance(option, bool)
+            ]
             if isinstance(value, bool) or not isinstance(value, int | float):
                 continue
             if len(tried) > 1 and value in (min(tried), max(tried)):

@@ -9,7 +9,7 @@ from .items import extent
 from .statistics import ALPHA, Estimate
 
 
-class Effect(msgspec.Struct, frozen=True):
+class EffectSize(msgspec.Struct, frozen=True):
     own: Summary
     rival: Summary
     # Signed so that more is better for `own`.
@@ -21,7 +21,7 @@ class Effect(msgspec.Struct, frozen=True):
 
     @property
     def sentence(self) -> str:
-        """Such as "fa trails bp by 0.0500 in accuracy for cnn2 (95% interval 0.0300 to 0.0700, 5 seeds)"."""
+        """It reads "fa trails bp by 0.0500 in accuracy for cnn2 (95% interval 0.0300 to 0.0700, 5 seeds)"."""
         own, rival, where = names(self.own, self.rival)
         size = -self.gain if self.gain.mean < 0 else self.gain
         how = f"ties with {rival}"
@@ -31,31 +31,39 @@ class Effect(msgspec.Struct, frozen=True):
         return f"{own} {how} in {self.own.task.metric.name}{where} ({basis})"
 
 
-def interval(it: Estimate) -> str:
-    """In words, or "" if it has none."""
-    half = it.half_width
-    return f"{1 - ALPHA:.0%} interval {number(it.mean - half)} to {number(it.mean + half)}" if half else ""
+def interval(gain: Estimate) -> str:
+    """Returns an estimate's interval in words, or "" if it has none."""
+    half = gain.half_width
+    return (
+        f"{1 - ALPHA:.0%} interval {number(gain.mean - half)} to {number(gain.mean + half)}" if half else ""
+    )
 
 
 def in_words(values: Values) -> str:
     """A name says what it is, and a number needs its axis."""
-    return " ".join(it if isinstance(it, str) else describe({axis: it}) for axis, it in values.items())
+    return " ".join(
+        value if isinstance(value, str) else describe({axis: value}) for axis, value in values.items()
+    )
 
 
-def cell_in_words(it: Summary) -> str:
-    """With its grid point, where the stage has others."""
-    point = it.point if it.has_siblings or it.selected else None
-    return f"{in_words(it.cell.axes)} {describe(point or {})}".strip()
+def cell_in_words(summary: Summary) -> str:
+    """Names a cell, with its grid point if the stage has others."""
+    point = summary.point if summary.has_siblings or summary.selected else None
+    return f"{in_words(summary.cell.axes)} {describe(point or {})}".strip()
 
 
 def names(own: Summary, rival: Summary) -> tuple[str, str, str]:
     """What tells each of two cells from the other, and then what they share, as in " for cnn2"."""
     shared = {
-        axis: it for axis, it in own.cell.axes.items() if identity(it) == identity(rival.cell.axes[axis])
+        axis: value
+        for axis, value in own.cell.axes.items()
+        if identity(value) == identity(rival.cell.axes[axis])
     }
 
-    def name(it: Summary) -> str:
-        axes = in_words({axis: value for axis, value in it.cell.axes.items() if axis not in shared})
-        return f"{axes} {describe(it.point or {}) if it.has_siblings else ''}".strip() or it.label
+    def name(summary: Summary) -> str:
+        axes = in_words({axis: value for axis, value in summary.cell.axes.items() if axis not in shared})
+        return (
+            f"{axes} {describe(summary.point or {}) if summary.has_siblings else ''}".strip() or summary.label
+        )
 
     return name(own), name(rival), f" for {in_words(shared)}" if shared else ""

@@ -21,9 +21,9 @@ from ...charter.results import Results, Row
 from ...charter.results.corrections import carried_over
 from ...charter.state.records import RunRecord
 from ...charter.state.state import leg_prefix
-from .cells import Origin, Summary, Task, grouped, numbers, summaries
+from .cells import ScoreOrigin, Summary, Task, grouped, numbers, summaries
 
-_ORIGINS: tuple[Origin, ...] = ("scores", "costs", "metrics")
+_ORIGINS: tuple[ScoreOrigin, ...] = ("scores", "costs", "metrics")
 
 
 class Registered(msgspec.Struct, frozen=True):
@@ -58,20 +58,30 @@ def history(results: Results) -> History:
     }
     listed = set(map(_meaning, current.plan.predictions))
     found = [
-        Registered(it, matrix, begun.get(it.stage), removed=_meaning(it) not in listed)
+        Registered(
+            prediction, matrix, begun.get(prediction.stage), removed=_meaning(prediction) not in listed
+        )
         for matrix in matrices
-        for it in matrix.plan.predictions
-        if fixing[it.stage] == matrix.revision
+        for prediction in matrix.plan.predictions
+        if fixing[prediction.stage] == matrix.revision
     ]
-    fixed = {_meaning(it.prediction): at for at, it in enumerate(found)}
-    beside = {_meaning(it) for matrix in {it.matrix for it in found} for it in matrix.plan.predictions}
+    fixed = {_meaning(registered.prediction): at for at, registered in enumerate(found)}
+    beside = {
+        _meaning(prediction)
+        for matrix in {registered.matrix for registered in found}
+        for prediction in matrix.plan.predictions
+    }
     late: dict[str, Registered] = {}
     for matrix in matrices:
-        for it in (it for it in matrix.plan.predictions if matrix.revision > fixing[it.stage]):
-            repeats = fixed.get(key := _meaning(it))
-            if repeats is None or _scope(matrix, it) != _scope(found[repeats].matrix, it):
+        for prediction in (
+            prediction for prediction in matrix.plan.predictions if matrix.revision > fixing[prediction.stage]
+        ):
+            repeats = fixed.get(key := _meaning(prediction))
+            if repeats is None or _scope(matrix, prediction) != _scope(found[repeats].matrix, prediction):
                 added = late[key].added_in if key in late else matrix.revision
-                late[key] = Registered(it, matrix, begun[it.stage], added, repeats, key not in listed)
+                late[key] = Registered(
+                    prediction, matrix, begun[prediction.stage], added, repeats, key not in listed
+                )
     return History([*found, *late.values()], len(beside - fixed.keys() - late.keys()))
 
 
@@ -98,7 +108,7 @@ def _meaning(prediction: Prediction) -> str:
 
 def _scope(matrix: Matrix, prediction: Prediction) -> str:
     plan = matrix.plan
-    metrics = [(it.when, it.metric) for it in plan.overrides if it.metric]
+    metrics = [(override.when, override.metric) for override in plan.overrides if override.metric]
     stage = matrix.stage(prediction.stage)
     return digest([stage, plan.axes, plan.families, plan.metric, metrics, _pairing(plan)])
 
@@ -108,9 +118,9 @@ def _pairing(plan: Plan) -> tuple[str | None, bool] | None:
     return (plan.items.cluster, plan.items.fixed) if plan.items else None
 
 
-def evidence(results: Results, it: Registered) -> list[Summary] | None:
+def evidence(results: Results, registered: Registered) -> list[Summary] | None:
     """The runs that it is judged on, in the cells of its own revision. None if a restart has dropped some."""
-    matrix, name = it.matrix, it.prediction.stage
+    matrix, name = registered.matrix, registered.prediction.stage
     was, now = matrix.stage(name), results.matrix.stage(name)
     if (was.selects, was.test) != (now.selects, now.test) or not set(was.seeds) <= set(now.seeds):
         return None
@@ -133,49 +143,58 @@ def evidence(results: Results, it: Registered) -> list[Summary] | None:
             return None
         if was.selects and seeds != set(now.seeds):
             cells = _selected_again(cells)
-    cells = [own for own in cells if is_open_to(matrix, it.prediction, own.cell)]
-    return judged_by(matrix.plan, it.prediction, cells)
+    cells = [own for own in cells if is_open_to(matrix, registered.prediction, own.cell)]
+    return judged_by(matrix.plan, registered.prediction, cells)
 
 
-def is_open_to(matrix: Matrix, it: Prediction, cell: Cell) -> bool:
+def is_open_to(matrix: Matrix, prediction: Prediction, cell: Cell) -> bool:
     """A ladder's cells take part only in a prediction that names their family or size."""
 
     def names_it(match: Match) -> bool:
         place = {name: match[name] for name in ("family", matrix.size_axis) if name in match}
         return bool(place) and cell.matches(place)
 
-    return not cell.ladder or any(map(names_it, (it.better, it.than, it.frontier, it.among, it.scales)))
+    return not cell.ladder or any(
+        map(
+            names_it,
+            (prediction.better, prediction.than, prediction.frontier, prediction.among, prediction.scales),
+        )
+    )
 
 
 def _selected_again(cells: list[Summary]) -> list[Summary]:
     """The selection rule on these seeds alone, so that added seeds cannot move a cell to another point."""
 
-    def merit(it: Summary) -> float:
-        return -math.inf if it.mean is None or None in it.reached else it.mean * it.task.sign
+    def merit(summary: Summary) -> float:
+        return (
+            -math.inf if summary.mean is None or None in summary.reached else summary.mean * summary.task.sign
+        )
 
-    best = {at: max(own, key=merit) for at, own in grouped(cells, lambda it: it.cell.position).items()}
-    return [replace(it, selected=it is best[it.cell.position]) for it in cells]
+    best = {
+        at: max(own, key=merit) for at, own in grouped(cells, lambda summary: summary.cell.position).items()
+    }
+    return [replace(summary, selected=summary is best[summary.cell.position]) for summary in cells]
 
 
 def judged_by(plan: Plan, prediction: Prediction, cells: list[Summary]) -> list[Summary]:
     """The cells, scored by the prediction's own metric if it has one."""
     if (metric := metric_of(plan, prediction)) is None:
         return cells
-    rows = [row for it in cells for row in it.rows]
+    rows = [row for summary in cells for row in summary.rows]
     holding = [at for at in _ORIGINS if any(metric.name in numbers(row, at) for row in rows)]
     origin = holding[0] if holding else "scores"
 
-    def task(it: Task) -> Task:
+    def task(scored_on: Task) -> Task:
         # Naming a cell's own metric again does not take its `chance` away.
-        same = (it.metric.name, it.metric.goal) == (metric.name, metric.goal)
+        same = (scored_on.metric.name, scored_on.metric.goal) == (metric.name, metric.goal)
         restated = metric.chance is None or isinstance(prediction.metric, str)
-        return it if same and restated else Task(metric, it.data, origin)
+        return scored_on if same and restated else Task(metric, scored_on.data, origin)
 
-    return [replace(it, task=task(it.task)) for it in cells]
+    return [replace(summary, task=task(summary.task)) for summary in cells]
 
 
 def _place(cell: Cell) -> tuple[object, ...]:
-    """Unlike its position, this stays the same when a restart reorders an axis."""
+    """Identifies a cell by something that, unlike its position, lasts when a restart reorders an axis."""
     return tuple(map(identity, cell.axes.values()))
 
 
@@ -187,8 +206,8 @@ def earlier_starts(results: Results, stage: str) -> Iterator[tuple[list[str], Re
     legs = results.matrix.legs(results.matrix.stage(stage))
     drafts, carried = results.record.drafts, carried_over(results)
     for number, (before, after) in enumerate(pairwise(results.record.revisions[drafts:]), drafts + 1):
-        old = (it for it in legs if it.name in before.since)
-        if families := [it.family for it in old if after.since[it.name] != before.since[it.name]]:
+        old = (leg for leg in legs if leg.name in before.since)
+        if families := [leg.family for leg in old if after.since[leg.name] != before.since[leg.name]]:
             then = _as_of(results, number, families)
             done = {
                 then.matrix.leg_of(row.run).family
@@ -196,7 +215,7 @@ def earlier_starts(results: Results, stage: str) -> Iterator[tuple[list[str], Re
                 if row.stage.name == stage and row.status == "completed"
                 if row.receipt and row.receipt.index not in carried
             }
-            if replaced := [it for it in families if it in done]:
+            if replaced := [family for family in families if family in done]:
                 yield replaced, then
 
 
@@ -207,15 +226,15 @@ def informed_changes(results: Results, stage: str) -> Iterator[tuple[int, list[s
     """
     matrices, revisions = results.matrices(), results.record.revisions
     firsts: dict[str, int] = {}
-    for record in (it for it in results.runs if it.run.stage == stage and it.outcomes):
+    for record in (record for record in results.runs if record.run.stage == stage and record.outcomes):
         family = matrices[record.run.revision].leg_of(record.run).family
         firsts[family] = min(firsts.get(family, record.outcomes[0].receipt), record.outcomes[0].receipt)
-    legs = [it for it in results.matrix.legs(results.matrix.stage(stage)) if it.family]
+    legs = [leg for leg in results.matrix.legs(results.matrix.stage(stage)) if leg.family]
     for number, revision in enumerate(revisions[1:], 2):
-        frozen = [it.family for it in legs if revision.since.get(it.name) == number]
-        seen = [it.family for it in legs if firsts.get(it.family, math.inf) < revision.index]
-        changed = [it for it in frozen if it not in results.matrix.plan.ladders]
-        if revision.informed and changed and (others := [it for it in seen if it not in frozen]):
+        frozen = [leg.family for leg in legs if revision.since.get(leg.name) == number]
+        seen = [leg.family for leg in legs if firsts.get(leg.family, math.inf) < revision.index]
+        changed = [family for family in frozen if family not in results.matrix.plan.ladders]
+        if revision.informed and changed and (others := [family for family in seen if family not in frozen]):
             yield number, changed, others
 
 
@@ -224,33 +243,42 @@ def reselected(results: Results, stage: str) -> bool:
     if not results.record.former_selections:
         return False
     plan, since = results.record.key, results.record.revisions[-1].since
-    legs = (it for it in results.matrix.legs(results.matrix.stage(stage)) if it.family in results.selections)
-    prefixes = tuple(leg_prefix(plan, since[it.name], it.name) for it in legs)
+    legs = (
+        leg for leg in results.matrix.legs(results.matrix.stage(stage)) if leg.family in results.selections
+    )
+    prefixes = tuple(leg_prefix(plan, since[leg.name], leg.name) for leg in legs)
     standing = {row.record.key for row in results.rows}
-    former = (it for it in results.runs if it.key.startswith(prefixes) and it.key not in standing)
-    return any(outcome.status == "completed" for it in former for outcome in it.outcomes)
+    former = (
+        record for record in results.runs if record.key.startswith(prefixes) and record.key not in standing
+    )
+    return any(outcome.status == "completed" for record in former for outcome in record.outcomes)
 
 
 def _as_of(results: Results, revision: int, families: list[str]) -> Results:
-    """Only these families, which the next revision restarted, are held to what they had by then."""
+    """Returns the results as of a revision. Only `families`, which the next one restarted, are cut back."""
     matrix = Matrix(results.revisions[revision - 1].payload, revision)
     since = results.record.revisions[revision - 1].since
-    prefixes = {leg_prefix(results.record.key, since[it.name], it.name): it for it in matrix.legs()}
+    prefixes = {leg_prefix(results.record.key, since[leg.name], leg.name): leg for leg in matrix.legs()}
     records = [
-        it
-        for it in results.runs
+        record
+        for record in results.runs
         for prefix, leg in prefixes.items()
-        if it.key.startswith(prefix)
-        and (it.run.revision <= revision or (leg.family not in families and _is_in(matrix, leg, it.run)))
+        if record.key.startswith(prefix)
+        and (
+            record.run.revision <= revision
+            or (leg.family not in families and _is_in(matrix, leg, record.run))
+        )
     ]
     receipts = {row.receipt.index: row.receipt for row in results.rows if row.receipt}
-    receipts |= {it.receipt.index: it.receipt for it in results.displaced}
+    receipts |= {displaced.receipt.index: displaced.receipt for displaced in results.displaced}
     # A former selection is not among the results, but the runs that followed it show what it chose.
     picks: Picks = dict.fromkeys((cell.position for cell in matrix.cells()), 0)
-    for record in sorted(records, key=lambda it: it.first_entry or 0):
+    for record in sorted(records, key=lambda record: record.first_entry or 0):
         if matrix.follows_selection(matrix.stage(record.run.stage)):
             picks[matrix.selector(matrix.cell(record.run.cell)).position] = record.run.point
-    filed = {(it.run.stage, it.run.cell, it.run.point, it.run.seed): it for it in records}
+    filed = {
+        (record.run.stage, record.run.cell, record.run.point, record.run.seed): record for record in records
+    }
     rows = []
     for stage in matrix.plan.stages:
         for run in matrix.runs(stage, picks):
@@ -259,12 +287,12 @@ def _as_of(results: Results, revision: int, families: list[str]) -> Results:
             cell = matrix.cell(run.cell)
             rows.append(Row(run, stage, cell, cell.point(run.point), record, receipt))
     selections = {
-        family: it
-        for family, it in results.selections.items()
-        if it.payload.revision <= revision
+        family: selection
+        for family, selection in results.selections.items()
+        if selection.payload.revision <= revision
         or (
             family not in families
-            and len(it.payload.points) == len([*matrix.cells(matrix.selecting, family)])
+            and len(selection.payload.points) == len([*matrix.cells(matrix.selecting, family)])
         )
     }
     return replace(results, matrix=matrix, rows=rows, selections=selections)

@@ -24,10 +24,10 @@ def unpaired(rows: Sequence[Row], name: str) -> str:
         assert row.receipt, "only runs with a score are compared"
         sums, first = sums_of(row), rows[0].receipt
         if first and same_items(sums) != same_items(first.payload.items):
-            sizes = (sum(it.sizes) if it else 0 for it in (first.payload.items, sums))
+            sizes = (sum(own.sizes) if own else 0 for own in (first.payload.items, sums))
             return (
                 f"#{first.index} and #{row.receipt.index} answered different items "
-                f"({' and '.join(f'{it:,}' for it in sizes)}), and are not compared on the overlap"
+                f"({' and '.join(f'{size:,}' for size in sizes)}), and are not compared on the overlap"
             )
     for row in rows if has_column(rows, name) else ():
         assert row.receipt
@@ -40,8 +40,8 @@ def unpaired(rows: Sequence[Row], name: str) -> str:
 
 def by_item(first: Sequence[Row], second: Sequence[Row], name: str, *, fixed: bool) -> Estimate | None:
     """The mean of a column, less that of `second` if it has runs. `unpaired` must have found nothing."""
-    ours, theirs = ([it for row in side if (it := sums_of(row))] for side in (first, second))
-    columns = [[[float(total) for total in it.sums[name]] for it in side] for side in (ours, theirs)]
+    ours, theirs = ([given for row in side if (given := sums_of(row))] for side in (first, second))
+    columns = [[[float(total) for total in own.sums[name]] for own in side] for side in (ours, theirs)]
     return over_items(ours[0].sizes, ours[0].clusters, columns[0], columns[1] or None, fixed=fixed)
 
 

@@ -64,8 +64,8 @@ def portable(cost: str) -> bool:
 def panels(cells: Iterable[Summary], cost: str = "wall_seconds", *, by_family: bool = False) -> list[Panel]:
     """The settled cells of one stage. Metrics, data sets, device models and ladders never share a panel."""
     groups = grouped(
-        (it for it in cells if it.settled),
-        lambda it: (it.task, it.cell.family if by_family else it.cell.ladder),
+        (summary for summary in cells if summary.settled),
+        lambda summary: (summary.task, summary.cell.family if by_family else summary.cell.ladder),
     )
     return [
         Panel(task, cost, device, family, _flagged(points, task.sign))
@@ -75,44 +75,44 @@ def panels(cells: Iterable[Summary], cost: str = "wall_seconds", *, by_family: b
 
 
 def _by_device(cells: list[Summary], cost: str) -> dict[str | None, list[Point]]:
-    points = [Point(it, it.costs(cost) or []) for it in cells]
+    points = [Point(summary, summary.costs(cost) or []) for summary in cells]
     if portable(cost):
         return {None: points}
     found: dict[str | None, list[Point]] = {}
-    for it in (it for it in points if it.costs):
-        runs = zip(it.summary.rows, it.costs, strict=True)
+    for point in (point for point in points if point.costs):
+        runs = zip(point.summary.rows, point.costs, strict=True)
         for model, own in grouped(runs, lambda run: device_model(run[0])).items():
-            found.setdefault(model, []).append(Point(it.summary, [spent for _, spent in own]))
+            found.setdefault(model, []).append(Point(point.summary, [spent for _, spent in own]))
     # With no cost there is nothing to keep apart, and a panel of its own would show nothing.
-    for it in (it for it in points if not it.costs):
-        model = device_model(it.summary.rows[0])
-        found.setdefault(model if model in found else next(iter(found), model), []).append(it)
+    for point in (point for point in points if not point.costs):
+        model = device_model(point.summary.rows[0])
+        found.setdefault(model if model in found else next(iter(found), model), []).append(point)
     return found
 
 
 def _flagged(points: list[Point], sign: int) -> list[Point]:
     known = [
         (at, cost, score * sign)
-        for at, it in enumerate(points)
-        if (cost := it.cost) is not None and (score := it.score) is not None
+        for at, point in enumerate(points)
+        if (cost := point.cost) is not None and (score := point.score) is not None
     ]
-    flags = frontier([it[1] for it in known], [it[2] for it in known])
+    flags = frontier([entry[1] for entry in known], [entry[2] for entry in known])
     winners = {at for (at, _, _), flag in zip(known, flags, strict=True) if flag}
-    return [replace(it, on_frontier=True) if at in winners else it for at, it in enumerate(points)]
+    return [replace(point, on_frontier=True) if at in winners else point for at, point in enumerate(points)]
 
 
 def stability(panel: Panel) -> list[float] | None:
-    """For each point, the share of seed resamples that put it on the frontier.
+    """Returns, for each point, the share of seed resamples that put it on the frontier.
 
     None with one seed, or if some of a cell's seeds ran on another device model.
     """
     known = {
-        at: (it.costs, [score * panel.task.sign for score in scores])
-        for at, it in enumerate(panel.points)
-        if len(it.summary.rows) > 1 and it.costs and (scores := it.summary.scores)
+        at: (point.costs, [score * panel.task.sign for score in scores])
+        for at, point in enumerate(panel.points)
+        if len(point.summary.rows) > 1 and point.costs and (scores := point.summary.scores)
     }
     if not known or any(len(costs) < len(merits) for costs, merits in known.values()):
         return None
-    shares = frontier_shares([it[0] for it in known.values()], [it[1] for it in known.values()])
+    shares = frontier_shares([entry[0] for entry in known.values()], [entry[1] for entry in known.values()])
     found = dict(zip(known, shares, strict=True))
     return [found.get(at, 0.0) for at in range(len(panel.points))]

@@ -61,7 +61,10 @@ class Power(msgspec.Struct, frozen=True):
             hint = " If nothing is trained, `fixed = true` under `[items]` lets one do." * bool(self.items)
             return f"Stage {self.stage} has one seed, which can support no prediction.{hint}"
         if self.leads:
-            leads = (f"{number(it.size)} in {it.task.label}, going by stage {it.stage}" for it in self.leads)
+            leads = (
+                f"{number(lead.size)} in {lead.task.label}, going by stage {lead.stage}"
+                for lead in self.leads
+            )
             said = "; ".join(islice(leads, _MAX_TASKS))
             what = "its items and seeds" if self.seeds > 1 else "its items"
             return f"Stage {self.stage}: nine times in ten, {what} can detect a difference of {said}."
@@ -71,10 +74,12 @@ class Power(msgspec.Struct, frozen=True):
                 "That shows once two cells have answered the same items, and not all alike."
             )
         seen = [
-            f"{number(it.deviation * self.deviations)} in {it.task.label}, going by stage {it.stage}"
-            if it.deviation
-            else f"unknown in {it.task.label}, as the seeds of stage {it.stage} differ only by rounding"
-            for it in self.spreads[:_MAX_TASKS]
+            f"{number(spread.deviation * self.deviations)} in {spread.task.label}, "
+            f"going by stage {spread.stage}"
+            if spread.deviation
+            else f"unknown in {spread.task.label}, "
+            f"as the seeds of stage {spread.stage} differ only by rounding"
+            for spread in self.spreads[:_MAX_TASKS]
         ]
         return (
             f"Stage {self.stage}: nine times in ten, {count(self.seeds, 'seed')} can detect a difference of "
@@ -84,28 +89,30 @@ class Power(msgspec.Struct, frozen=True):
 
 
 def detectable(plan: Matrix | Results) -> list[Power]:
-    """For each stage that has predictions; in a plan with none, for its last stage.
+    """Works out the power of each stage that has predictions, or of the last stage if the plan has none.
 
     From results it counts the seeds that the predictions are fixed on, and adds the spread seen so far.
     """
     matrix, results = (plan, None) if isinstance(plan, Matrix) else (plan.matrix, plan)
     if results:
-        fixed = [it for it in history(results).predictions if not it.added_in]
+        fixed = [registered for registered in history(results).predictions if not registered.added_in]
     else:
-        fixed = [Registered(it, matrix, None) for it in matrix.plan.predictions]
+        fixed = [Registered(prediction, matrix, None) for prediction in matrix.plan.predictions]
     # The level that Holm's correction sets when no other prediction passes.
     level = ALPHA / max(1, len(fixed))
-    by_stage = grouped(fixed, lambda it: it.prediction.stage) or {matrix.plan.stages[-1].name: []}
+    by_stage = grouped(fixed, lambda registered: registered.prediction.stage) or {
+        matrix.plan.stages[-1].name: []
+    }
     found = []
     for name, own in by_stage.items():
         then = own[0].matrix if own else matrix
         seeds = len(then.stage(name).seeds)
-        predictions = [it.prediction for it in own] or [Prediction(stage=name)]
+        predictions = [registered.prediction for registered in own] or [Prediction(stage=name)]
         spreads: dict[str, Spread] = {}
         leads: dict[str, Lead] = {}
         for alike in grouped(predictions, partial(metric_of, then.plan)).values():
             for stage, task, cells in _seen(results, then, alike) if results else ():
-                scores = ([score for score in it.reached if score is not None] for it in cells)
+                scores = ([score for score in summary.reached if score is not None] for summary in cells)
                 if (deviation := pooled(scores)) is not None:
                     spreads.setdefault(task.label, Spread(task, stage, deviation))
                 if len(cells[0].rows) == seeds and (size := _lead(cells, level)):
@@ -120,33 +127,43 @@ def detectable(plan: Matrix | Results) -> list[Power]:
 def _seen(
     results: Results, then: Matrix, predictions: list[Prediction]
 ) -> Iterator[tuple[str, Task, list[Summary]]]:
-    """They share a stage and a metric. That stage comes first, then earlier ones from the latest back."""
+    """The predictions share a stage and a metric. That stage comes first, then earlier ones, latest first."""
     own = results.matrix.stage(predictions[0].stage)
     for stage in (own, *reversed(results.matrix.earlier(own))):
         if (len(stage.seeds) == 1 and not then.plan.items) or _is_sealed(results, stage):
             continue
         cells = [
-            it
-            for it in summaries(results, stage.name)
-            if any(_concerns(then, p, it.cell) for p in predictions)
+            summary
+            for summary in summaries(results, stage.name)
+            if any(_concerns(then, p, summary.cell) for p in predictions)
         ]
         cells = judged_by(then.plan, predictions[0], cells)
-        standing = (it for group in by_cell(cells).values() for it in group)
-        for task, members in grouped(standing, lambda it: it.task).items():
+        standing = (summary for group in by_cell(cells).values() for summary in group)
+        for task, members in grouped(standing, lambda summary: summary.task).items():
             yield stage.name, task, members
 
 
 def _lead(cells: list[Summary], level: float) -> float | None:
     """The median over pairs of neighbouring cells, which stand for those that the predictions compare."""
-    answered = (it for it in cells if it.column and it.settled)
+    answered = (summary for summary in cells if summary.column and summary.settled)
     found = (contrast(*pair).difference for pair in islice(pairwise(answered), _MAX_PAIRS))
-    sizes = [it.detectable(level, POWER) for it in found if isinstance(it, ItemEstimate) and it.error]
+    sizes = [
+        estimate.detectable(level, POWER)
+        for estimate in found
+        if isinstance(estimate, ItemEstimate) and estimate.error
+    ]
     return median(sizes) if sizes else None
 
 
-def _concerns(matrix: Matrix, it: Prediction, cell: Cell) -> bool:
-    matches = (it.better, it.than) if it.better else (it.frontier, it.among) if it.frontier else (it.scales,)
-    return is_open_to(matrix, it, cell) and any(map(cell.matches, matches))
+def _concerns(matrix: Matrix, prediction: Prediction, cell: Cell) -> bool:
+    matches = (
+        (prediction.better, prediction.than)
+        if prediction.better
+        else (prediction.frontier, prediction.among)
+        if prediction.frontier
+        else (prediction.scales,)
+    )
+    return is_open_to(matrix, prediction, cell) and any(map(cell.matches, matches))
 
 
 def _is_sealed(results: Results, stage: Stage) -> bool:

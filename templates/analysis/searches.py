@@ -14,14 +14,14 @@ from ...charter.search.records import START, CandidateRecord
 from ...charter.search.standings import Standings, fresh_score, trial_score
 from .cells import Summary, cost_of, grouped, summaries
 from .contrasts import contrast
-from .predictions import Judgement, Standing, verdicts
+from .predictions import Judgement, PredictionVerdict, verdicts
 from .statistics import Estimate
 
 _ON_VALIDATION = "With no `test_command`, this is on new seeds but on the data that picked the champion"
 
 
 class Confirmed(msgspec.Struct, frozen=True):
-    verdict: Standing
+    verdict: PredictionVerdict
     reason: str
     # None while there is nothing to confirm.
     judgement: Judgement | None = None
@@ -42,11 +42,11 @@ def confirmed(results: Results, test_sets: Sequence[TestSet] | None = None) -> C
         judged = msgspec.structs.replace(
             judged, caveats=[*judged.caveats, _ON_VALIDATION], reason=f"{judged.reason}. {_ON_VALIDATION}"
         )
-    gain = contrast(*cells).gain if all(it.settled for it in cells) else None
+    gain = contrast(*cells).gain if all(summary.settled for summary in cells) else None
     return Confirmed(judged.verdict, judged.reason.replace("candidate=", "the "), judged, cells, gain)
 
 
-class Course(msgspec.Struct, frozen=True):
+class RaceCourse(msgspec.Struct, frozen=True):
     """Every candidate in order. The start is at 0, and the first candidate at 1."""
 
     candidates: list[CandidateRecord]
@@ -59,7 +59,7 @@ class Course(msgspec.Struct, frozen=True):
     high: float
 
 
-def course(found: Standings) -> Course:
+def course(found: Standings) -> RaceCourse:
     matrix, candidates = found.matrix, list(found.records.values())
     places = {index: place for place, index in enumerate(found.records)}
     line: list[tuple[float, float]] = []
@@ -70,12 +70,15 @@ def course(found: Standings) -> Course:
         if (score := fresh_score(matrix, found.records[index])) is not None:
             line += [*((place, level) for _, level in line[-1:]), (place, score)]
     line += [(len(candidates) - 1, level) for _, level in line[-1:]]
-    scores = [(fresh_score if it.index == START else trial_score)(matrix, it) for it in candidates]
-    known, noise = [it for it in scores if it is not None], found.race.noise or 0.0
+    scores = [
+        (fresh_score if candidate.index == START else trial_score)(matrix, candidate)
+        for candidate in candidates
+    ]
+    known, noise = [score for score in scores if score is not None], found.race.noise or 0.0
     span = [level + side * 3 * noise for _, level in line for side in (-1, 1)] or known or [0.0]
     reach = (max(span) - min(span)) / 2 or math.inf
-    span += [it for it in known if min(span) - reach <= it <= max(span) + reach]
-    return Course(candidates, scores, line, min(span), max(span))
+    span += [score for score in known if min(span) - reach <= score <= max(span) + reach]
+    return RaceCourse(candidates, scores, line, min(span), max(span))
 
 
 class Spending(msgspec.Struct, frozen=True):
@@ -95,25 +98,27 @@ class Spending(msgspec.Struct, frozen=True):
 def spending(results: Results) -> list[Spending]:
     found = results.search
     assert found
-    proposed = grouped((found.records[it] for it in found.entries), lambda it: it.seat)
+    proposed = grouped((found.records[index] for index in found.entries), lambda candidate: candidate.seat)
     ran, seconds, gains = Counter[str](), defaultdict[int, float](float), defaultdict[str, float](float)
     for row in results.rows:
         if row.receipt:
             ran[row.receipt.seat] += 1
             seconds[row.run.cell[0]] += (cost_of(row, "wall_seconds") or 0.0) * (row.run.stage != CONFIRM)
-    for it in found.lineage():
-        own, before = (fresh_score(found.matrix, found.records[index]) for index in (it.index, it.parent))
-        gains[it.seat] += (
-            (it.lead or 0.0) if own is None or before is None else found.matrix.sign * (own - before)
+    for candidate in found.lineage():
+        own, before = (
+            fresh_score(found.matrix, found.records[index]) for index in (candidate.index, candidate.parent)
+        )
+        gains[candidate.seat] += (
+            (candidate.lead or 0.0) if own is None or before is None else found.matrix.sign * (own - before)
         )
     only_ran: dict[str, list[CandidateRecord]] = {seat: [] for seat in ran}
     return [
         Spending(
             seat,
             len(own),
-            sum(it.outcome == "promoted" for it in own),
-            sum(it.runs for it in own),
-            sum(seconds[it.index] for it in own),
+            sum(candidate.outcome == "promoted" for candidate in own),
+            sum(candidate.runs for candidate in own),
+            sum(seconds[candidate.index] for candidate in own),
             gains[seat],
             ran[seat],
         )

@@ -35,7 +35,7 @@ class Estimate(msgspec.Struct, frozen=True):
 
     @property
     def half_width(self) -> float | None:
-        """Of the Student interval at 1 - ALPHA. Seeds that do not differ give no interval."""
+        """Half the width of the Student interval at 1 - ALPHA. Seeds that do not differ give no interval."""
         return self.error * _quantile(self.seeds - 1) if self.error else None
 
     def p_above(self, bound: float) -> float | None:
@@ -67,7 +67,7 @@ class Rate(msgspec.Struct, frozen=True):
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Clopper and Pearson's, which covers at least 1 - ALPHA at any true rate."""
+        """This is Clopper and Pearson's interval, which covers at least 1 - ALPHA at any true rate."""
         from scipy.special import betaincinv
 
         others = self.runs - self.count
@@ -94,7 +94,7 @@ def _tidy(value: float, scale: float) -> float:
 def mean(values: Sequence[float]) -> float:
     low, high = min(values), max(values)
     # Dividing first keeps the sum of very large losses finite.
-    return low if low == high else _tidy(math.fsum(it / len(values) for it in values), max(-low, high))
+    return low if low == high else _tidy(math.fsum(value / len(values) for value in values), max(-low, high))
 
 
 def _flat(values: Sequence[float]) -> bool:
@@ -105,13 +105,13 @@ def _flat(values: Sequence[float]) -> bool:
         return True
     if high - low > 2 * size * 10 ** (1 - _PRINTED_DIGITS):
         return False
-    unit = 10.0 ** min(int(Decimal(repr(it)).normalize().as_tuple().exponent) for it in values)
+    unit = 10.0 ** min(int(Decimal(repr(value)).normalize().as_tuple().exponent) for value in values)
     return high - low < 1.5 * unit and size >= unit * 10 ** (_PRINTED_DIGITS - 1)
 
 
 def standard_error(values: Sequence[float]) -> float:
     centre, seeds = mean(values), len(values)
-    return math.hypot(*(it - centre for it in values)) / math.sqrt(seeds**2 - seeds)
+    return math.hypot(*(value - centre for value in values)) / math.sqrt(seeds**2 - seeds)
 
 
 def estimate(values: Sequence[float]) -> Estimate:
@@ -143,9 +143,9 @@ def paired(first: Sequence[float], second: Sequence[float]) -> Estimate | None:
 
 def pooled(groups: Iterable[Sequence[float]]) -> float | None:
     """The standard deviation within groups. None unless some group has two values."""
-    found = [estimate(it) for it in groups if len(it) > 1]
-    roots = [(it.error or 0.0) * math.sqrt(it.seeds**2 - it.seeds) for it in found]
-    return math.hypot(*roots) / math.sqrt(sum(it.seeds - 1 for it in found)) if found else None
+    found = [estimate(group) for group in groups if len(group) > 1]
+    roots = [(own.error or 0.0) * math.sqrt(own.seeds**2 - own.seeds) for own in found]
+    return math.hypot(*roots) / math.sqrt(sum(own.seeds - 1 for own in found)) if found else None
 
 
 def detectable_lead(seeds: int, level: float, power: float) -> float:
@@ -169,7 +169,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 
 def frontier(costs: Sequence[float], merits: Sequence[float]) -> list[bool]:
-    """For each point, that no other is at least as good and no more costly, with one strict inequality."""
+    """Marks each point for which no other is at least as good and no more costly, and strictly so in one."""
     flags, best = [False] * len(costs), -math.inf
     for _, group in groupby(sorted(range(len(costs)), key=costs.__getitem__), key=costs.__getitem__):
         places = list(group)

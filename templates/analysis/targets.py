@@ -30,12 +30,12 @@ class Reproduction(msgspec.Struct, frozen=True):
 
     @property
     def label(self) -> str:
-        """Like `metric`, it is "" until the cell is known."""
+        """The cell's name. Like `metric`, it is "" until the cell is known."""
         return cell_in_words(self.cell) if self.cell else ""
 
     @property
     def metric(self) -> str:
-        """Such as "test accuracy"."""
+        """The metric in words, such as "test accuracy"."""
         if self.cell is None:
             return ""
         return f"{'test' if self.cell.rows[0].stage.test else 'validation'} {self.cell.task.metric.name}"
@@ -55,7 +55,7 @@ class Reproduction(msgspec.Struct, frozen=True):
 
 
 def reproductions(results: Results) -> list[Reproduction]:
-    """One for each figure, in the order in which they were first registered."""
+    """Returns a reproduction for each figure, in the order in which the figures were first registered."""
     listed: dict[str, tuple[Target, Figure, int | None]] = {}
     current: dict[str, tuple[Target, Figure]] = {}
     for number, (entry, revision) in enumerate(
@@ -63,9 +63,9 @@ def reproductions(results: Results) -> list[Reproduction]:
     ):
         plan = entry.payload.plan
         current = {
-            digest([it.stage, it.tolerance, figure]): (it, figure)
-            for it in plan.targets
-            for figure in it.figures
+            digest([target.stage, target.tolerance, figure]): (target, figure)
+            for target in plan.targets
+            for figure in target.figures
         }
         if not revision.informed:
             listed = {}
@@ -93,5 +93,5 @@ def reproductions(results: Results) -> list[Reproduction]:
 
 
 def _named(figure: Figure, cells: list[list[Summary]]) -> Summary | None:
-    found = [it for points in cells for it in points if it.cell.matches(figure.when)]
+    found = [summary for points in cells for summary in points if summary.cell.matches(figure.when)]
     return found[0] if len(found) == 1 else None

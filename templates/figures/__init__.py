@@ -14,13 +14,15 @@ from .traces import alignment, curves
 def draw(
     sheet: Sheet, fronts: Sequence[Panel], read: Callable[[str], bytes | None]
 ) -> dict[str, Figure | None]:
-    """By kind, with None for a figure that this sheet has nothing for."""
+    """Returns the figures by kind, with None for a figure that this sheet has nothing for."""
     with house_style():
         by_size = scaling(sheet)
         return {
             "scores": None if by_size else scores(sheet),
-            "pareto": pareto(sheet, [it for it in fronts if it.cost != "inference_macs"]),
-            "inference": pareto(sheet, [it for it in fronts if it.cost == "inference_macs"], "inference"),
+            "pareto": pareto(sheet, [panel for panel in fronts if panel.cost != "inference_macs"]),
+            "inference": pareto(
+                sheet, [panel for panel in fronts if panel.cost == "inference_macs"], "inference"
+            ),
             "scaling": by_size,
             "curves": curves(sheet, read),
             "alignment": alignment(sheet),

@@ -109,7 +109,7 @@ class Canvas:
 
     def _depth(self, rows: int) -> float:
         # Not `sum`, whose rounding differs between versions of Python.
-        return math.fsum(_ABOVE + it + _BELOW for it in self._heights[:rows])
+        return math.fsum(_ABOVE + height + _BELOW for height in self._heights[:rows])
 
     def panel(self, title: str, x: str, y: str) -> Axes:
         row, column = divmod(self._added, self._across)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 
 from ..analysis.cells import grouped
-from ..analysis.effects import Effect, names
+from ..analysis.effects import EffectSize, names
 from ..analysis.predictions import Judgement
 from ..analysis.statistics import ALPHA
 from ..model import Figure
@@ -20,33 +20,35 @@ _LOOKS = {True: (HOLDS, "established"), False: (FAILS, "not established")}
 _BOUND = Look("black", "|")
 
 
-class _Row(NamedTuple):
+class _EffectRow(NamedTuple):
     prediction: int
     holds: bool
-    effect: Effect
+    effect: EffectSize
 
 
 def effects_figure(judged: Sequence[Judgement]) -> Figure | None:
-    """With a panel for each metric."""
+    """Draws the predictions' effects, with a panel for each metric."""
     rows = [
-        _Row(number, bool(part.holds), part.effect)
-        for number, it in enumerate(judged, 1)
-        for part in it.parts
-        if part.effect and not it.late
+        _EffectRow(number, bool(part.holds), part.effect)
+        for number, judgement in enumerate(judged, 1)
+        for part in judgement.parts
+        if part.effect and not judgement.late
     ]
-    deciding = [it.deciding.effect for it in judged if it.deciding]
+    deciding = [judgement.deciding.effect for judgement in judged if judgement.deciding]
     if not rows:
         return None
     # A cut keeps those that the verdicts quote, and then those that fail.
-    kept = sorted(rows, key=lambda it: (not any(it.effect is each for each in deciding), it.holds))[:MAX_ROWS]
-    kept = [it for it in rows if any(it is each for each in kept)]
-    by_metric = grouped(kept, lambda it: it.effect.own.task.metric.name)
+    kept = sorted(rows, key=lambda row: (not any(row.effect is each for each in deciding), row.holds))[
+        :MAX_ROWS
+    ]
+    kept = [row for row in rows if any(row is each for each in kept)]
+    by_metric = grouped(kept, lambda row: row.effect.own.task.metric.name)
     with house_style():
-        bars = sum(bool(it.effect.gain.half_width) for it in kept)
+        bars = sum(bool(row.effect.gain.half_width) for row in kept)
         legend = [
             (look.line(linestyle="-" if bars else "none"), word)
             for holds, (look, word) in _LOOKS.items()
-            if holds in {it.holds for it in kept}
+            if holds in {row.holds for row in kept}
         ]
         legend.append((_BOUND.line(linestyle="none", markersize=8, markeredgewidth=1.4), "lead needed"))
         heights = [0.1 + 0.38 * len(own) for own in by_metric.values()]
@@ -64,10 +66,10 @@ def effects_figure(judged: Sequence[Judgement]) -> Figure | None:
         return canvas.figure("effects", "the leads that decide the predictions", caption)
 
 
-def _draw(axes: Axes, rows: list[_Row], is_numbered: bool) -> None:
-    gains = [it.effect.gain for it in rows]
-    ends = [it.mean + side * (it.half_width or 0) for it in gains for side in (-1, 1)]
-    scale = fit([0, *ends, *(it.effect.bound for it in rows)])
+def _draw(axes: Axes, rows: list[_EffectRow], is_numbered: bool) -> None:
+    gains = [row.effect.gain for row in rows]
+    ends = [gain.mean + side * (gain.half_width or 0) for gain in gains for side in (-1, 1)]
+    scale = fit([0, *ends, *(row.effect.bound for row in rows)])
     scale.apply(axes.xaxis)
     axes.set(yticks=[], ylim=(len(rows) - 0.55, -0.75))
     axes.spines["left"].set_visible(False)

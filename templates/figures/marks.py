@@ -74,12 +74,12 @@ class Methods:
             "" if self.distinct else f"The {len(values):,} values of {self._axis} are too many to tell apart."
         )
 
-    def look(self, it: Summary) -> Look:
-        return self._looks.get(identity(it.cell.axes[self._axis]), PLAIN)
+    def look(self, summary: Summary) -> Look:
+        return self._looks.get(identity(summary.cell.axes[self._axis]), PLAIN)
 
     def legend(self, cells: Sequence[Summary], **changes: Any) -> list[Key]:
         """The methods and the endings among these cells."""
-        present = {identity(it.cell.axes[self._axis]) for it in cells}
+        present = {identity(summary.cell.axes[self._axis]) for summary in cells}
         keys = [
             (look.line(**changes), value if isinstance(value, str) else f"{self._axis}={spell(value)}")
             for value, look in zip(self._values, self._looks.values(), strict=False)
@@ -89,7 +89,7 @@ class Methods:
 
 
 def ending_keys(cells: Sequence[Summary]) -> list[Key]:
-    statuses = {how for it in cells for how in it.endings}
+    statuses = {how for summary in cells for how in summary.endings}
     return [(look.line(**_ENDING), word) for status, (look, word) in _ENDINGS.items() if status in statuses]
 
 
@@ -108,20 +108,22 @@ def mark_endings(axes: Axes, spots: Sequence[Spot]) -> None:
     """A cell carries the mark of every way in which one of its seeds ended badly."""
     style = _ENDING | {"markersize": _ENDING["markersize"] * shrinkage(spots)}
     for status, (look, _) in _ENDINGS.items():
-        if ended := [it for it in spots if status in it.cell.endings]:
-            axes.add_line(look.line([it.x for it in ended], [it.y for it in ended], **style))
+        if ended := [spot for spot in spots if status in spot.cell.endings]:
+            axes.add_line(look.line([spot.x for spot in ended], [spot.y for spot in ended], **style))
 
 
 def mark_cells(axes: Axes, methods: Methods, spots: Iterable[Spot], **changes: Any) -> None:
-    for look, own in grouped(spots, lambda it: methods.look(it.cell)).items():
+    for look, own in grouped(spots, lambda spot: methods.look(spot.cell)).items():
         axes.add_line(
-            look.line([it.x for it in own], [it.y for it in own], linestyle="none", zorder=3, **changes)
+            look.line(
+                [spot.x for spot in own], [spot.y for spot in own], linestyle="none", zorder=3, **changes
+            )
         )
 
 
-def drawn_estimate(it: Summary) -> Estimate | None:
+def drawn_estimate(summary: Summary) -> Estimate | None:
     """Where a run diverged, the interval is not about the mean that is drawn, and only the table gives it."""
-    return None if it.diverged.count else it.estimate
+    return None if summary.diverged.count else summary.estimate
 
 
 def whiskers(
@@ -129,18 +131,18 @@ def whiskers(
 ) -> None:
     """Student intervals of the score, which runs up the panel unless `across`."""
     segments, colours = [], []
-    for it in spots:
-        if (found := drawn_estimate(it.cell)) and (half := found.half_width):
+    for spot in spots:
+        if (found := drawn_estimate(spot.cell)) and (half := found.half_width):
             ends = (scale.place(found.mean - half), scale.place(found.mean + half))
-            segments.append([(end, it.y) if across else (it.x, end) for end in ends])
-            colours.append(methods.look(it.cell).colour)
+            segments.append([(end, spot.y) if across else (spot.x, end) for end in ends])
+            colours.append(methods.look(spot.cell).colour)
     axes.add_collection(LineCollection(segments, colors=colours, linewidths=0.7, alpha=0.55), autolim=False)
 
 
 def score_scale(sheet: Sheet, cells: Sequence[Summary], reach: Iterable[float] = ()) -> Scale:
     """The last finite loss of a diverged run may be any size, and does not get to set the scale."""
-    sound = (it.mean for it in cells if it.status != "nonfinite")
-    wild = [*(it.mean for it in cells if it.status == "nonfinite"), *reach]
+    sound = (summary.mean for summary in cells if summary.status != "nonfinite")
+    wild = [*(summary.mean for summary in cells if summary.status == "nonfinite"), *reach]
     return fit(sound, wild, log_from=20 if sheet.task.sign < 0 else float("inf"))
 
 
@@ -149,4 +151,8 @@ def worst_end(sheet: Sheet) -> float:
 
 
 def missing_note(sheet: Sheet) -> str:
-    return "" if all(it.settled for it in sheet.cells) else "Cells with runs still missing are not drawn."
+    return (
+        ""
+        if all(summary.settled for summary in sheet.cells)
+        else "Cells with runs still missing are not drawn."
+    )

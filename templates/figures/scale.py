@@ -65,11 +65,11 @@ def fit(
     It is logarithmic if the largest is more than `log_from` times the smallest.
     """
     values, others = (
-        [it for it in given if it is not None and abs(it) < _LARGEST] for given in (sound, wild)
+        [value for value in given if value is not None and abs(value) < _LARGEST] for given in (sound, wild)
     )
     low, high = min(values or others or [0]), max(values or others or [1])
     reach = max(3 * (high - low), abs(high), abs(low))
-    near = [low, high, *(it for it in others if low - reach <= it <= high + reach)]
+    near = [low, high, *(value for value in others if low - reach <= value <= high + reach)]
     low, high = min(near), max(near)
     if log := low > 1 / _LARGEST and high > low * log_from:
         low, high = math.log10(low), math.log10(high)

@@ -35,17 +35,17 @@ _NARROW_LEFT = 1.6
 
 
 def _standing(sheet: Sheet) -> list[Summary]:
-    return [it for own in by_cell(sheet.cells).values() for it in own if it.settled]
+    return [summary for own in by_cell(sheet.cells).values() for summary in own if summary.settled]
 
 
 def _notes(sheet: Sheet, cells: Sequence[Summary], off_scale: bool) -> list[str]:
-    bars = any((found := drawn_estimate(it)) and found.error for it in cells)
-    over = next((extent(it.estimate) for it in cells if it.column and it.estimate), "")
+    bars = any((found := drawn_estimate(summary)) and found.error for summary in cells)
+    over = next((extent(summary.estimate) for summary in cells if summary.column and summary.estimate), "")
     over = over or f"{len(sheet.stage.seeds)} seeds"
     return [
         f"Means of {over}; bars are 95% Student intervals, cut at the frame." if bars else "",
         "A cell with a run that diverged or failed has no bar."
-        if bars and any(it.diverged.count or it.lost for it in cells)
+        if bars and any(summary.diverged.count or summary.lost for summary in cells)
         else "",
         EDGE_NOTE if off_scale else "",
         missing_note(sheet),
@@ -59,41 +59,45 @@ def scores(sheet: Sheet) -> Figure | None:
     if len(cells) > _MAX_ROWS:
         return _ranked(sheet, cells)
     methods = Methods(sheet)
-    names = [label(cell_in_words(it), 48) for it in cells]
+    names = [label(cell_in_words(summary), 48) for summary in cells]
     left = 0.25 + 0.062 * max(map(len, names))
     legend, height = methods.legend(cells, linestyle="none"), 0.3 + 0.19 * len(cells)
     canvas = Canvas(1, legend, height=height, left=left, is_narrow=left < _NARROW_LEFT)
     axes = canvas.panel("", sheet.score, "")
-    found = [it for cell in cells if (it := drawn_estimate(cell))]
+    found = [drawn for cell in cells if (drawn := drawn_estimate(cell))]
     scale = score_scale(
-        sheet, cells, (it.mean + side * (it.half_width or 0) for it in found for side in (-1, 1))
+        sheet,
+        cells,
+        (estimate.mean + side * (estimate.half_width or 0) for estimate in found for side in (-1, 1)),
     )
     scale.apply(axes.xaxis)
     axes.set_yticks(range(len(cells)), names)
     axes.set_ylim(len(cells) - 0.4, -0.6)
-    spots = [Spot(it, scale.place(it.mean, worst_end(sheet)), row) for row, it in enumerate(cells)]
+    spots = [
+        Spot(summary, scale.place(summary.mean, worst_end(sheet)), row) for row, summary in enumerate(cells)
+    ]
     whiskers(axes, methods, spots, scale, across=True)
     mark_cells(axes, methods, spots, markersize=5.5)
     mark_endings(axes, spots)
-    notes = _notes(sheet, cells, not all(scale.holds(it.mean) for it in cells))
+    notes = _notes(sheet, cells, not all(scale.holds(summary.mean) for summary in cells))
     return canvas.finish(sheet, "scores", f"{sheet.score} of each cell", notes)
 
 
 def _ranked(sheet: Sheet, cells: list[Summary]) -> Figure:
-    """Too many to name, so the figure shows how their scores are spread."""
+    """With too many cells to name, the figure shows how their scores are spread."""
     scale = score_scale(sheet, cells)
     placed = sorted(
-        ((scale.place(it.mean, worst_end(sheet)), it) for it in cells),
-        key=lambda it: -it[0] * sheet.task.sign,
+        ((scale.place(summary.mean, worst_end(sheet)), summary) for summary in cells),
+        key=lambda pair: -pair[0] * sheet.task.sign,
     )
-    spots = [Spot(it, rank, score) for rank, (score, it) in enumerate(placed, 1)]
+    spots = [Spot(summary, rank, score) for rank, (score, summary) in enumerate(placed, 1)]
     canvas = Canvas(1, ending_keys(cells), height=2.2)
     axes = canvas.panel("", "cells, from the best to the worst", sheet.score)
     fit([1, len(cells)]).apply(axes.xaxis)
     scale.apply(axes.yaxis)
-    axes.add_line(PLAIN.line([it.x for it in spots], [it.y for it in spots], marker=""))
+    axes.add_line(PLAIN.line([spot.x for spot in spots], [spot.y for spot in spots], marker=""))
     mark_endings(axes, spots)
-    notes = _notes(sheet, [], not all(scale.holds(it.mean) for it in cells))
+    notes = _notes(sheet, [], not all(scale.holds(summary.mean) for summary in cells))
     return canvas.finish(sheet, "scores", f"{sheet.score} of {len(cells):,} cells, ranked", notes)
 
 
@@ -101,21 +105,27 @@ def scaling(sheet: Sheet) -> Figure | None:
     axis, method, cells = sheet.matrix.size_axis, sheet.matrix.method_axis, _standing(sheet)
     if not axis or not 0 < len(cells) <= _MAX_SCALING:
         return None
-    if len({identity(it.cell.axes[axis]) for it in sheet.cells}) == len(sheet.families):
+    if len({identity(summary.cell.axes[axis]) for summary in sheet.cells}) == len(sheet.families):
         return None
 
-    def title(it: Summary) -> str:
-        rest = describe({name: value for name, value in it.cell.axes.items() if name not in (axis, method)})
-        return f"{it.cell.family} {rest}".strip()
+    def title(summary: Summary) -> str:
+        rest = describe(
+            {name: value for name, value in summary.cell.axes.items() if name not in (axis, method)}
+        )
+        return f"{summary.cell.family} {rest}".strip()
 
     methods, groups = Methods(sheet), grouped(cells, title)
     canvas = Canvas(len(groups), methods.legend(cells), across=2 if len(groups) in (2, 4) else 3, height=2.1)
     off_scale = False
     for name, own in list(groups.items())[:MAX_PANELS]:
         scale = score_scale(sheet, own)
-        off_scale |= not all(scale.holds(it.mean) for it in own)
+        off_scale |= not all(scale.holds(summary.mean) for summary in own)
         _draw_sizes(canvas.panel(name, "", sheet.score), sheet, methods, own, axis, scale)
-    counted = "Parameter counts stand under the sizes." if any(_parameters(sheet, it) for it in cells) else ""
+    counted = (
+        "Parameter counts stand under the sizes."
+        if any(_parameters(sheet, summary) for summary in cells)
+        else ""
+    )
     notes = [counted, *_notes(sheet, cells, off_scale), methods.note]
     return canvas.finish(sheet, "scaling", f"{sheet.score} by size within each family", notes)
 
@@ -126,34 +136,44 @@ def _draw_sizes(
     sizes = sheet.matrix.plan.families[cells[0].cell.family]
     places = {identity(size): place for place, size in enumerate(sizes)}
     counts = {
-        places[identity(it.cell.axes[axis])]: found for it in cells if (found := _parameters(sheet, it))
+        places[identity(summary.cell.axes[axis])]: found
+        for summary in cells
+        if (found := _parameters(sheet, summary))
     }
     names = [label(spell(size), max(4, 42 // len(sizes))) for size in sizes]
     axes.set_xticks(range(len(sizes)), [f"{name}\n{counts.get(at, '')}" for at, name in enumerate(names)])
     axes.set_xlim(-0.35, len(sizes) - 0.65)
     scale.apply(axes.yaxis)
     # Where a whole grid is run, each of its points has a line. A selected point may differ between sizes.
-    gridded = len({it.cell.position for it in cells}) < len(cells)
+    gridded = len({summary.cell.position for summary in cells}) < len(cells)
     method = sheet.matrix.method_axis
     series = grouped(
-        cells, lambda it: (identity(it.cell.axes[method]), describe(it.point or {}) if gridded else "")
+        cells,
+        lambda summary: (
+            identity(summary.cell.axes[method]),
+            describe(summary.point or {}) if gridded else "",
+        ),
     )
     spots = []
     for number, own in enumerate(series.values()):
         # Side by side, so that equal scores and their bars do not hide each other.
         shift = (number - (len(series) - 1) / 2) * min(0.04, 0.4 / len(series))
         line = [
-            Spot(it, places[identity(it.cell.axes[axis])] + shift, scale.place(it.mean, worst_end(sheet)))
-            for it in own
+            Spot(
+                summary,
+                places[identity(summary.cell.axes[axis])] + shift,
+                scale.place(summary.mean, worst_end(sheet)),
+            )
+            for summary in own
         ]
-        line.sort(key=lambda it: it.x)
-        axes.add_line(methods.look(own[0]).line([it.x for it in line], [it.y for it in line]))
+        line.sort(key=lambda spot: spot.x)
+        axes.add_line(methods.look(own[0]).line([spot.x for spot in line], [spot.y for spot in line]))
         spots += line
     whiskers(axes, methods, spots, scale)
     mark_endings(axes, spots)
 
 
-def _parameters(sheet: Sheet, it: Summary) -> str:
-    pin = sheet.matrix.pins.networks.get(network_key(it.cell.values(it.rows[0].run.point)))
-    counts = [pin.parameters] if pin else it.costs("parameters")
+def _parameters(sheet: Sheet, summary: Summary) -> str:
+    pin = sheet.matrix.pins.networks.get(network_key(summary.cell.values(summary.rows[0].run.point)))
+    counts = [pin.parameters] if pin else summary.costs("parameters")
     return tick(float(f"{counts[0]:.3g}")) if counts else ""

@@ -24,8 +24,8 @@ def course_figure(found: Standings) -> Figure | None:
     last, (places, levels) = len(drawn.candidates) - 1, zip(*drawn.line, strict=True)
     x, y = fit([0, last]), fit([drawn.low, drawn.high])
     points: dict[str, list[tuple[int, float]]] = {name: [] for name in _LOOKS}
-    for place, (it, score) in enumerate(zip(drawn.candidates, drawn.scores, strict=True)):
-        kind = "no score" if score is None and it.outcome != "pending" else it.outcome
+    for place, (candidate, score) in enumerate(zip(drawn.candidates, drawn.scores, strict=True)):
+        kind = "no score" if score is None and candidate.outcome != "pending" else candidate.outcome
         if place and (score is not None or kind == "no score"):
             points[kind if kind in points else "dropped"].append(
                 (place, y.place(score, float(metric.goal == "min")))
@@ -39,11 +39,11 @@ def course_figure(found: Standings) -> Figure | None:
         x.apply(axes.xaxis)
         y.apply(axes.yaxis)
         axes.xaxis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]))
-        low, high = ([y.place(it + side * noise) for it in levels] for side in (-1, 1))
+        low, high = ([y.place(level + side * noise) for level in levels] for side in (-1, 1))
         axes.fill_between(places, low, high, color=BAND, linewidth=0)
         axes.add_line(PLAIN.line(places, list(map(y.place, levels)), marker=""))
         for name, own in points.items():
-            xs, ys = [it[0] for it in own], [it[1] for it in own]
+            xs, ys = [spot[0] for spot in own], [spot[1] for spot in own]
             axes.add_line(_LOOKS[name].line(xs, ys, linestyle="none", markersize=4 if last < 200 else 2))
         caption = (
             f"Each candidate's mean {metric.name}; {metric.better} is better. "

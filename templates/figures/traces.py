@@ -27,21 +27,29 @@ class _Trace(NamedTuple):
 
 def _receipts(sheet: Sheet) -> list[tuple[Summary, Receipt]]:
     """The first registered seed of each cell, which nobody chose for its looks."""
-    standing = (it for own in by_cell(sheet.cells).values() for it in own)
+    standing = (summary for own in by_cell(sheet.cells).values() for summary in own)
     return [
-        (replace(it, rows=it.rows[:1]), first.payload) for it in standing if (first := it.rows[0].receipt)
+        (replace(summary, rows=summary.rows[:1]), first.payload)
+        for summary in standing
+        if (first := summary.rows[0].receipt)
     ]
 
 
 def curves(sheet: Sheet, read: Callable[[str], bytes | None]) -> Figure | None:
     """The plan's metric where it was followed during training, and else the training loss."""
     named = [
-        (it, receipt.artifacts["curve"]) for it, receipt in _receipts(sheet) if "curve" in receipt.artifacts
+        (summary, receipt.artifacts["curve"])
+        for summary, receipt in _receipts(sheet)
+        if "curve" in receipt.artifacts
     ]
     # A file that is not mirrored is on one machine only, and documents are the same on all.
-    groups = list(grouped((it for it in named if it[1].mirrored), lambda it: sheet.beside(it[0])).values())
-    wanted = [it for own in groups[:MAX_PANELS] for it in own[:_MAX_LINES]]
-    columns = [(it, found) for it, artifact in wanted if (found := read_columns(read(artifact.digest)))]
+    groups = list(
+        grouped((pair for pair in named if pair[1].mirrored), lambda pair: sheet.beside(pair[0])).values()
+    )
+    wanted = [pair for own in groups[:MAX_PANELS] for pair in own[:_MAX_LINES]]
+    columns = [
+        (summary, found) for summary, artifact in wanted if (found := read_columns(read(artifact.digest)))
+    ]
     notes = []
     if len(wanted) < len(named):
         notes.append(f"Only {len(wanted):,} of {len(named):,} curves are drawn.")
@@ -53,8 +61,10 @@ def curves(sheet: Sheet, read: Callable[[str], bytes | None]) -> Figure | None:
         ("train_loss", "training loss", 2),
         (metric, f"validation {metric}", 2),
     ):
-        traces = [_Trace(it, curve(found.get("step", []), found.get(name, []))) for it, found in columns]
-        if any(len(it.points) >= least for it in traces):
+        traces = [
+            _Trace(summary, curve(found.get("step", []), found.get(name, []))) for summary, found in columns
+        ]
+        if any(len(trace.points) >= least for trace in traces):
             if name != metric:
                 notes.append("Each method reports its own loss, so their heights need not be comparable.")
             return _draw(
@@ -65,8 +75,8 @@ def curves(sheet: Sheet, read: Callable[[str], bytes | None]) -> Figure | None:
 
 def alignment(sheet: Sheet) -> Figure | None:
     traces = [
-        _Trace(it, curve(range(1, len(receipt.alignment) + 1), receipt.alignment))
-        for it, receipt in _receipts(sheet)
+        _Trace(summary, curve(range(1, len(receipt.alignment) + 1), receipt.alignment))
+        for summary, receipt in _receipts(sheet)
     ]
     note = "The cosine is between a rule's update and the true gradient; 1 is backpropagation's direction."
     return _draw(sheet, "alignment", traces, "synapse, from the input", "alignment", [note], cosine=True)
@@ -83,20 +93,27 @@ def _draw(
     loss: bool = False,
     cosine: bool = False,
 ) -> Figure | None:
-    groups = list(grouped((it for it in traces if it.points), lambda it: sheet.beside(it.cell)).values())
+    groups = list(
+        grouped((trace for trace in traces if trace.points), lambda trace: sheet.beside(trace.cell)).values()
+    )
     if not groups:
         return None
     methods = Methods(sheet)
     if any(len(own) > _MAX_LINES for own in groups):
         notes.append(f"Only the first {_MAX_LINES} lines of a panel are drawn.")
     groups = [own[:_MAX_LINES] for own in groups]
-    legend = methods.legend([it.cell for own in groups[:MAX_PANELS] for it in own])
+    legend = methods.legend([trace.cell for own in groups[:MAX_PANELS] for trace in own])
     canvas = Canvas(len(groups), legend, across=2 if len(groups) in (2, 4) else 3)
     for own in groups[:MAX_PANELS]:
         axes = canvas.panel(sheet.title(own[0].cell), across, up)
-        x = fit(point[0] for it in own for point in it.points)
+        x = fit(point[0] for trace in own for point in trace.points)
         sound, wild = (
-            [point[1] for it in own if (it.cell.status == "nonfinite") == diverged for point in it.points]
+            [
+                point[1]
+                for trace in own
+                if (trace.cell.status == "nonfinite") == diverged
+                for point in trace.points
+            ]
             for diverged in (False, True)
         )
         y = fit([0, 1, *sound], wild) if cosine else fit(sound, wild, log_from=20 if loss else math.inf)
@@ -104,16 +121,16 @@ def _draw(
         y.apply(axes.yaxis)
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         ends = []
-        for number, it in enumerate(own):
-            xs, ys = [x.place(a) for a, _ in it.points], [y.place(b) for _, b in it.points]
+        for number, trace in enumerate(own):
+            xs, ys = [x.place(a) for a, _ in trace.points], [y.place(b) for _, b in trace.points]
             # Staggered, so that lines which coincide still show each one's marker.
             stride = math.ceil(len(xs) / 7)
             axes.add_line(
-                methods.look(it.cell).line(
+                methods.look(trace.cell).line(
                     xs, ys, markersize=3, markevery=(number % stride, stride), linewidth=0.9
                 )
             )
-            ends.append(Spot(it.cell, xs[-1], ys[-1]))
+            ends.append(Spot(trace.cell, xs[-1], ys[-1]))
         mark_endings(axes, ends)
     seed = f"Seed {sheet.stage.seeds[0]}, the first registered." if len(sheet.stage.seeds) > 1 else ""
     return canvas.finish(sheet, kind, f"{up} by {across.split(',')[0]}", [seed, *notes, methods.note])

@@ -10,7 +10,7 @@ import msgspec
 from ...charter.audit.problem import count
 from ...charter.entries.payloads import Verdict
 from ...charter.results import Results
-from ..analysis.forms.parts import ONE_SEED, Part
+from ..analysis.forms.parts import ONE_SEED, ClaimPart
 from ..analysis.predictions import Judgement
 from ..model import Block, Bullets, Figure, Inline, Mark, Paragraph, Section, Span
 from ..numbers import number
@@ -50,10 +50,10 @@ def answer_section(brief: Brief, title: str) -> Section:
 
 
 def summary(results: Results, judged: Sequence[Judgement], audit: Verdict) -> list[Span]:
-    """So that a small screen has every verdict, and nobody reads a rejected result unwarned."""
+    """Sums up, so that a small screen has every verdict and nobody reads a rejected result unwarned."""
     if len(judged) < 2 and audit != "rejected":
         return []
-    fixed = [it.verdict for it in judged if not it.late]
+    fixed = [judgement.verdict for judgement in judged if not judgement.late]
     said = (
         f" Of {count(len(fixed), 'prediction')} fixed {when_fixed(results)}: {tally(fixed)}." if fixed else ""
     )
@@ -61,39 +61,51 @@ def summary(results: Results, judged: Sequence[Judgement], audit: Verdict) -> li
 
 
 def shared_caveats(judged: Sequence[Judgement]) -> list[str]:
-    """Those of every prediction, which need saying only once."""
-    return [it for it in (judged[0].caveats if judged else []) if all(it in own.caveats for own in judged)]
+    """Returns the caveats that every prediction has, which need saying only once."""
+    return [
+        caveat
+        for caveat in (judged[0].caveats if judged else [])
+        if all(caveat in own.caveats for own in judged)
+    ]
 
 
 def answers(plan: str, judged: Sequence[Judgement]) -> list[Inline]:
     if not judged:
         return ["The plan makes no prediction, so its results are described and not tested against a claim."]
     shared = shared_caveats(judged)
-    said: list[Inline] = [_answer(plan, at, it, shared) for at, it in enumerate(judged[:_MAX_ANSWERS], 1)]
+    said: list[Inline] = [
+        _answer(plan, at, judgement, shared) for at, judgement in enumerate(judged[:_MAX_ANSWERS], 1)
+    ]
     if rest := judged[_MAX_ANSWERS:]:
-        passed = sum(it.verdict == "supported" for it in rest)
+        passed = sum(judgement.verdict == "supported" for judgement in rest)
         more = links.details(plan, count(len(rest), "more prediction"), "predictions")
         said.append(["Of ", more, f", the evidence supports {passed:,}."])
     return said
 
 
-def verdict_words(it: Judgement) -> list[Span]:
-    return [marked(it.verdict), f"{_EVIDENCE[it.evidence]}{it.proviso}."]
+def verdict_words(judgement: Judgement) -> list[Span]:
+    return [marked(judgement.verdict), f"{_EVIDENCE[judgement.evidence]}{judgement.proviso}."]
 
 
-def _answer(plan: str, at: int, it: Judgement, shared: list[str]) -> Inline:
-    claim = f"“{it.prediction.says.rstrip('. ')}”" if it.prediction.says else f"that {it.claim}"
+def _answer(plan: str, at: int, judgement: Judgement, shared: list[str]) -> Inline:
+    claim = (
+        f"“{judgement.prediction.says.rstrip('. ')}”"
+        if judgement.prediction.says
+        else f"that {judgement.claim}"
+    )
     return [
         links.details(plan, f"Prediction {at}", f"prediction-{at}"),
-        f", {claim},{' was made after the results and' if it.late else ''} is ",
-        *verdict_words(it),
+        f", {claim},{' was made after the results and' if judgement.late else ''} is ",
+        *verdict_words(judgement),
         " ",
-        " ".join(map(sentence, [*_evidence(it), *(own for own in it.caveats if own not in shared)])),
+        " ".join(
+            map(sentence, [*_evidence(judgement), *(own for own in judgement.caveats if own not in shared)])
+        ),
     ]
 
 
-def _evidence(it: Judgement) -> Iterator[str]:
-    part, parts = it.deciding, len(it.parts)
+def _evidence(judgement: Judgement) -> Iterator[str]:
+    part, parts = judgement.deciding, len(judgement.parts)
     assert part
     if part.holds is None:
         yield f"It cannot be judged: {part.reason}"
@@ -106,7 +118,7 @@ def _evidence(it: Judgement) -> Iterator[str]:
     elif part.holds:
         yield f"It holds in all {parts:,} comparisons{on}. The closest: {part.reason}"
     else:
-        short = sum(not own.holds for own in it.parts)
+        short = sum(not own.holds for own in judgement.parts)
         some = "any" if short == parts else f"{short:,}"
         example = "That one:" if short == 1 else "For example,"
         yield f"It is not established in {some} of its {parts:,} comparisons{on}. {example} {part.reason}"
@@ -120,12 +132,12 @@ def _evidence(it: Judgement) -> Iterator[str]:
         if part.holds and effect.gain.mean - half <= effect.bound and not effect.rival.diverged.count:
             yield f"The test is one-sided, so it passes though the interval reaches {number(effect.bound)}"
         elif (not part.holds and effect.gain.mean - half > effect.bound) or (
-            it.evidence == "too thin" and effect.gain.mean + half < effect.bound
+            judgement.evidence == "too thin" and effect.gain.mean + half < effect.bound
         ):
             yield "This interval alone does not decide: the verdict allows for more, like other comparisons"
 
 
-def _split(part: Part) -> str:
+def _split(part: ClaimPart) -> str:
     if not part.cells or part.cells[0].task.origin == "costs":
         return ""
     is_test = part.cells[0].rows[0].stage.test and part.cells[0].task.origin == "scores"

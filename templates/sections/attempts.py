@@ -47,9 +47,11 @@ def _setbacks(results: Results) -> list[Block]:
 
 
 def _code(results: Results) -> list[Block]:
-    def line(it: CodeVersion) -> Line:
-        source = Code(it.source[: links.ID_DIGITS])
-        return Line([str(it.revision), source, ", ".join(it.changes), tally(it.runs) or "none"])
+    def line(version: CodeVersion) -> Line:
+        source = Code(version.source[: links.ID_DIGITS])
+        return Line(
+            [str(version.revision), source, ", ".join(version.changes), tally(version.runs) or "none"]
+        )
 
     columns = [
         *map(Column, ("Revision", "Source")),

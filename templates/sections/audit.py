@@ -14,8 +14,8 @@ def audit_document(overview: Overview) -> Section:
         *findings_table("Every finding.", setting.cases, standing),
         *map(_case, setting.cases),
     ]
-    kinds = {it.key: it.kinds for it in overview.activity}
-    rounds = sum(it.get("round", 0) for it in kinds.values())
+    kinds = {activity.key: activity.kinds for activity in overview.activity}
+    rounds = sum(counts.get("round", 0) for counts in kinds.values())
     cadence = f"The charter asks for one every {setting.charter.cadence_minutes:g} minutes."
     watched: Inline = f"The watcher has signed no round. {cadence}"
     if rounds:
@@ -28,7 +28,7 @@ def audit_document(overview: Overview) -> Section:
     blocks: list[Block] = [
         Paragraph(verdict_line(audit.verdict)),
         *problems_table(setting, audit.problems, MAX_LINES),
-        Section("Who owes an answer", [owed((it.case.index, it.case.owing) for it in setting.cases)]),
+        Section("Who owes an answer", [owed((file.case.index, file.case.owing) for file in setting.cases)]),
         Section("Findings", findings or [Paragraph("No finding has been filed.")]),
         Section("Seats", seats_table(setting.members, kinds, admissions=True)),
         Section("Rounds", [Paragraph(watched)]),
@@ -42,7 +42,10 @@ def _case(file: CaseFile) -> Section:
     blocks: list[Block] = [Paragraph([marked(case.severity), filed, *entries(case.about), "."])]
     if finding.payload.detail:
         blocks.append(Paragraph(finding.payload.detail))
-    thread: list[Inline] = [f"Response #{it.index} by {it.seat}: {it.payload.text}" for it in file.responses]
+    thread: list[Inline] = [
+        f"Response #{response.index} by {response.seat}: {response.payload.text}"
+        for response in file.responses
+    ]
     if ruling := file.ruling:
         decided = f"Ruling #{ruling.index} by {ruling.seat}, "
         thread.append([decided, marked(ruling.payload.decision), f": {ruling.payload.reason}"])

@@ -32,7 +32,10 @@ def belief(report: PlanReport) -> Inline:
 def disclosures(report: PlanReport, caveats: Sequence[str]) -> list[Inline]:
     """The audit's problems, worst first; the predictions' `caveats`; and what has been checked."""
     results = report.results
-    plan, by_check = results.matrix.plan, grouped(report.problems, lambda it: (it.level, it.check))
+    plan, by_check = (
+        results.matrix.plan,
+        grouped(report.problems, lambda problem: (problem.level, problem.check)),
+    )
     said: list[Inline] = [*(_problems(plan.name, own) for own in by_check.values()), *map(sentence, caveats)]
     if plan.mode == "reported":
         by_hand = ". Its cells ran elsewhere and were reported by hand, with no claim and no pinned source."
@@ -43,8 +46,10 @@ def disclosures(report: PlanReport, caveats: Sequence[str]) -> list[Inline]:
 def _problems(plan: str, alike: list[Problem]) -> Inline:
     first = alike[0]
     messages = [
-        it.message if len(it.message) <= _MAX_CHARACTERS else f"{it.message[:_MAX_CHARACTERS]}…"
-        for it in alike[:_MAX_MESSAGES]
+        problem.message
+        if len(problem.message) <= _MAX_CHARACTERS
+        else f"{problem.message[:_MAX_CHARACTERS]}…"
+        for problem in alike[:_MAX_MESSAGES]
     ]
     if more := len(alike) - len(messages):
         messages.append(f"and {more:,} more")
@@ -58,7 +63,7 @@ def _problems(plan: str, alike: list[Problem]) -> Inline:
 
 
 def _edges(results: Results) -> Iterator[Inline]:
-    if not results.search and (edges := grid_edges(results)):
+    if edges := grid_edges(results):
         yield [
             "A better setting may lie outside the grid that was tried: ",
             links.details(results.record.key, count(len(edges), "selected value")),

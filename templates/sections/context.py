@@ -14,9 +14,9 @@ def study_context(setting: Setting, plan: str | None = None) -> Section:
     if plan is not None:
         others = [links.plan(name) for name in setting.plans if name != plan]
         items.append(["Other plans: ", *joined(others), "."] if others else "The study has no other plan.")
-    items += [_test_set(it) for it in setting.test_sets] or ["No test set has been unsealed."]
-    auditors = [it for it in setting.members if "auditor" in it.roles]
-    items += [_auditor(it) for it in auditors] or ["The study has no auditor."]
+    items += [_test_set(test_set) for test_set in setting.test_sets] or ["No test set has been unsealed."]
+    auditors = [member for member in setting.members if "auditor" in member.roles]
+    items += [_auditor(auditor) for auditor in auditors] or ["The study has no auditor."]
     return Section("Plans, test sets and auditors", [Bullets(items)])
 
 
@@ -34,12 +34,15 @@ def _auditor(member: Member) -> str:
     return f"Auditor “{member.name}”{f' (also {also})' if also else ''}: {admission(member)}."
 
 
-def _test_set(it: TestSet) -> Inline:
+def _test_set(test_set: TestSet) -> Inline:
     name: list[Span] = ["Test data that no plan pins"]
-    if it.digest:
+    if test_set.digest:
         name = [
-            f"Test set {quoted(it.names) if it.names else 'of an earlier revision'} ",
-            Code(it.digest[: links.ID_DIGITS]),
+            f"Test set {quoted(test_set.names) if test_set.names else 'of an earlier revision'} ",
+            Code(test_set.digest[: links.ID_DIGITS]),
         ]
-    by_plan = ", ".join(f"{number:,} by {plan}" for plan, number in it.unseals.items())
-    return [*name, f": {count(sum(it.unseals.values()), 'unseal')}{f' ({by_plan})' if by_plan else ''}."]
+    by_plan = ", ".join(f"{number:,} by {plan}" for plan, number in test_set.unseals.items())
+    return [
+        *name,
+        f": {count(sum(test_set.unseals.values()), 'unseal')}{f' ({by_plan})' if by_plan else ''}.",
+    ]

@@ -12,21 +12,21 @@ def execution_section(results: Results) -> Iterator[Section]:
     if not results.matrix.plan.apart:
         return
 
-    def line(it: LegStatus) -> Line:
-        revision = f", revision {it.revision}" * (it.revision > 1)
-        late = ", after results could have been seen" * it.after_results
+    def line(status: LegStatus) -> Line:
+        revision = f", revision {status.revision}" * (status.revision > 1)
+        late = ", after results could have been seen" * status.after_results
         return Line(
             [
-                it.family + " (ladder)" * it.is_ladder,
-                it.stage,
-                f"{moment(it.frozen)} in #{it.frozen_in}{revision}{late}",
-                f"{it.done:,} of {it.total:,}",
-                marked(it.standing) if it.standing == "withdrawn" else it.standing,
-                it.detail,
+                status.family + " (ladder)" * status.is_ladder,
+                status.stage,
+                f"{moment(status.frozen)} in #{status.frozen_in}{revision}{late}",
+                f"{status.done:,} of {status.total:,}",
+                marked(status.standing) if status.standing == "withdrawn" else status.standing,
+                status.detail,
             ]
         )
 
-    cells = sum(not it.ladder for it in results.matrix.cells())
+    cells = sum(not cell.ladder for cell in results.matrix.cells())
     caption = (
         "Each family is frozen, selected and run by itself. "
         f"A stage is complete only when it is so in every family of the {cells:,} primary cells."

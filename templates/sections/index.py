@@ -37,7 +37,7 @@ def index_document(overview: Overview, brief: Callable[[str], Brief]) -> Section
 
 def _answers(overview: Overview, brief: Callable[[str], Brief]) -> Iterator[Section]:
     """Withdrawn plans come last. Only the first plan with a figure shows it."""
-    newest = sorted(overview.plans, key=lambda it: (it.withdrawn is not None, -it.revisions[0].index))
+    newest = sorted(overview.plans, key=lambda plan: (plan.withdrawn is not None, -plan.revisions[0].index))
     is_drawn = False
     for plan in newest[:_MAX_BRIEFS]:
         said, figure = brief(plan.key), None
@@ -53,20 +53,20 @@ def _answers(overview: Overview, brief: Callable[[str], Brief]) -> Iterator[Sect
         yield replace(section, blocks=[*section.blocks, Paragraph([f"Runs done: {_done(plan)}. ", *more])])
 
 
-def _done(it: PlanRecord) -> str:
-    done = f"{sum(it.settled.values()):,} of {sum(it.total.values()):,}"
-    return done if it.withdrawn is None else f"{done}, withdrawn"
+def _done(plan: PlanRecord) -> str:
+    done = f"{sum(plan.settled.values()):,} of {sum(plan.total.values()):,}"
+    return done if plan.withdrawn is None else f"{done}, withdrawn"
 
 
 def _plans(overview: Overview) -> list[Block]:
-    def line(it: PlanRecord) -> Line:
-        verdict = overview.audit.plans.get(it.key)
+    def line(plan: PlanRecord) -> Line:
+        verdict = overview.audit.plans.get(plan.key)
         return Line(
             [
-                links.plan(it.key),
+                links.plan(plan.key),
                 marked(verdict) if verdict else "",
-                _done(it),
-                overview.setting.plans[it.key],
+                _done(plan),
+                overview.setting.plans[plan.key],
             ]
         )
 

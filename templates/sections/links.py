@@ -28,7 +28,7 @@ def details(name: str, text: str, part: str = "details") -> Link:
 
 
 def section(name: str, text: str, part: str) -> Link:
-    """In a plan's report."""
+    """Links to a section of a plan's report."""
     return Link(text, f"{plan(name).anchor}-{part}", plan(name).path)
 
 

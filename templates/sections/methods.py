@@ -80,9 +80,9 @@ def _registration(results: Results) -> Iterator[str]:
 
 def _measure(results: Results) -> str:
     plan = results.matrix.plan
-    metrics = dict.fromkeys([plan.metric, *filter(None, (it.metric for it in plan.overrides))])
+    metrics = dict.fromkeys([plan.metric, *filter(None, (override.metric for override in plan.overrides))])
     data = list(results.matrix.pins.data)
-    return listed([f"{it.name} ({it.better} is better)" for it in metrics]) + (
+    return listed([f"{metric.name} ({metric.better} is better)" for metric in metrics]) + (
         f" on the data {quoted(data)}" if data else ""
     )
 
@@ -111,18 +111,18 @@ def _stage(results: Results, stage: Stage) -> str:
 
 
 def _tuning(results: Results, stage: Stage) -> Iterator[str]:
-    """Each cell's grid and what was selected from it, unless that needs a table."""
-    chosen = [it for it in summaries(results, stage.name) if it.selected and it.point]
+    """States each cell's grid and what was selected from it, unless that needs a table."""
+    chosen = [summary for summary in summaries(results, stage.name) if summary.selected and summary.point]
     if len(chosen) > _MAX_TUNED or any(
-        len(own) > _MAX_VALUES for it in chosen for own in it.cell.grid.values()
+        len(own) > _MAX_VALUES for summary in chosen for own in summary.cell.grid.values()
     ):
         return
-    for it in chosen:
+    for summary in chosen:
         picks = [
-            f"{name} = {spell(value)} from {listed(list(map(spell, it.cell.grid[name])))}"
-            for name, value in (it.point or {}).items()
+            f"{name} = {spell(value)} from {listed(list(map(spell, summary.cell.grid[name])))}"
+            for name, value in (summary.point or {}).items()
         ]
-        yield f"For {describe(it.cell.axes)} it selected {'; '.join(picks)}."
+        yield f"For {describe(summary.cell.axes)} it selected {'; '.join(picks)}."
 
 
 def _search(results: Results) -> Iterator[str]:
@@ -146,11 +146,12 @@ def _runs(results: Results) -> Iterator[str]:
 
 def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
     by = "item and seed" if results.matrix.plan.items else "seed"
-    if fixed := [it for it in judged if not it.late]:
+    if fixed := [judgement for judgement in judged if not judgement.late]:
         correction = " with Holm's correction" * (len(fixed) > 1)
         yield (
             f"It fixed {count(len(fixed), 'prediction')} {when_fixed(results)}, judged by one-sided tests "
-            f"paired by {by} at the {ALPHA:.0%} level{correction}: {tally(it.verdict for it in fixed)}."
+            f"paired by {by} at the {ALPHA:.0%} level{correction}: "
+            f"{tally(judgement.verdict for judgement in fixed)}."
         )
         if unequal := sum(bool(judgement.proviso) for judgement in fixed):
             yield f"In {unequal:,} of them, {UNEQUAL_CHOICE}."
@@ -158,17 +159,17 @@ def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
             yield "Tables against the baseline are apart from that, and their tests are two-sided."
     if late := len(judged) - len(fixed):
         yield f"It also has {count(late, 'prediction')} made after the results."
-    if others := max((it.other_confirmations or 0 for it in judged), default=0):
+    if others := max((judgement.other_confirmations or 0 for judgement in judged), default=0):
         yield f"{count(others, 'other confirmation')} in the study used the same test data."
 
 
 def _targets(results: Results) -> Iterator[str]:
     if found := reproductions(results):
-        late = sum(bool(it.late_in) for it in found)
+        late = sum(bool(reproduction.late_in) for reproduction in found)
         after = f" ({late:,} set after results could have been seen)" if late else ""
         yield (
             f"It aims at {count(len(found), 'published figure')}{after}, each within a registered tolerance: "
-            f"{tally(it.verdict for it in found)}."
+            f"{tally(reproduction.verdict for reproduction in found)}."
         )
 
 
@@ -177,15 +178,19 @@ def _audit(report: PlanReport) -> Iterator[str]:
     if not (replayed := results.replayed()):
         yield f"{verdict}, with no result run again as a check."
         return
-    checkers = {it.seat for receipt in replayed for it in results.replays[receipt.index]}
-    by = " by the plan's author" if checkers <= {it.seat for it in results.revisions} else ""
+    checkers = {replay.seat for receipt in replayed for replay in results.replays[receipt.index]}
+    by = " by the plan's author" if checkers <= {revision.seat for revision in results.revisions} else ""
     yield f"{verdict}, with {count(len(replayed), 'result')} run again as a check{by}."
     yield replays_outcome(results)
 
 
 def _disclosures(report: PlanReport) -> Iterator[str]:
-    told = (it for it in report.problems if it.level != "noted" or CHECKS[it.check].is_in_methods)
-    by_meaning = grouped(told, lambda it: CHECKS[it.check].meaning)
+    told = (
+        problem
+        for problem in report.problems
+        if problem.level != "noted" or CHECKS[problem.check].is_in_methods
+    )
+    by_meaning = grouped(told, lambda problem: CHECKS[problem.check].meaning)
     for meaning, alike in by_meaning.items():
-        facts = "; ".join(it.message for it in alike)
+        facts = "; ".join(problem.message for problem in alike)
         yield sentence(f"{meaning}: {facts}" if len(facts) <= _MAX_FACTS else meaning)

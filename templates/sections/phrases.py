@@ -26,12 +26,12 @@ def table(
     name: str = "",
     limit: int | None = MAX_LINES,
 ) -> list[Table]:
-    """No table for no items. A long one is cut and says so, and a column with nothing in it is left out."""
-    lines = [line(it) for it in items[:limit]]
+    """No items give no table. A long one is cut and says so, and an empty column is left out."""
+    lines = [line(item) for item in items[:limit]]
     if len(lines) < len(items):
         caption += f" Only the first {len(lines):,} of {len(items):,} rows are shown."
-    kept = [at for at in range(len(columns)) if any(it.cells[at] not in (ABSENT, "", []) for it in lines)]
-    lines = [Line([it.cells[at] for at in kept], it.anchor) for it in lines]
+    kept = [at for at in range(len(columns)) if any(row.cells[at] not in (ABSENT, "", []) for row in lines)]
+    lines = [Line([row.cells[at] for at in kept], row.anchor) for row in lines]
     return [Table(caption, [columns[at] for at in kept], lines, name)] if lines else []
 
 
@@ -53,11 +53,11 @@ def listed(words: Sequence[str]) -> str:
 
 
 def quoted(names: Iterable[str]) -> str:
-    return listed([f"“{it}”" for it in names])
+    return listed([f"“{name}”" for name in names])
 
 
 def sentence(text: str) -> str:
-    """With one full stop, whether or not a seat's text ended in one."""
+    """Ends the text with one full stop, whether or not a seat's text ended in one."""
     return text if text.rstrip().endswith((".", "?", "!")) else f"{text}."
 
 

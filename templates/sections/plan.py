@@ -1,6 +1,6 @@
 """A plan's three pages: its report, which gives the answer first; its details; and its receipts."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,12 +23,11 @@ from .predictions import limits_of_tests, predictions_section
 from .receipts import Citations, receipts_section
 from .registration import caveats, registration
 from .review import findings_table, problems_table, standing
-from .search import candidates_section, search_answers, search_figure, search_sections
+from .search import ReadArtifact, candidates_section, search_answers, search_figure, search_sections
 from .stage import Stages
 from .targets import targets_answer, targets_section
 
 _MAX_PROBLEMS = 40
-Read = Callable[[str], bytes | None]
 
 
 class PlanPages(NamedTuple):
@@ -40,8 +39,8 @@ class PlanPages(NamedTuple):
 
     @property
     def whole(self) -> Section:
-        """As one page, with all but the report folded away."""
-        folded = (replace(it, is_folded=True) for it in (self.details, self.receipts))
+        """Returns the plan's documents as one page, with all but the report folded away."""
+        folded = (replace(section, is_folded=True) for section in (self.details, self.receipts))
         return replace(self.report, blocks=[*self.report.blocks, *folded])
 
 
@@ -56,7 +55,7 @@ class _Findings(NamedTuple):
     limits: list[Block]
 
 
-def plan_pages(report: PlanReport, read: Read) -> PlanPages:
+def plan_pages(report: PlanReport, read: ReadArtifact) -> PlanPages:
     results = report.results
     plan, citations = results.matrix.plan, Citations(results)
     found = (_search if results.search else _stages)(report, citations, read)
@@ -96,11 +95,13 @@ def plan_pages(report: PlanReport, read: Read) -> PlanPages:
 
 
 def _anchored(sections: list[Section], stem: str) -> list[Section]:
-    return [replace(it, anchor=it.anchor or f"{stem}-{at}") for at, it in enumerate(sections, 1)]
+    return [
+        replace(section, anchor=section.anchor or f"{stem}-{at}") for at, section in enumerate(sections, 1)
+    ]
 
 
 def _contents(sections: list[Section], *pages: Link) -> Paragraph:
-    return Paragraph(joined([*(Link(it.title, it.anchor) for it in sections), *pages], " · "))
+    return Paragraph(joined([*(Link(section.title, section.anchor) for section in sections), *pages], " · "))
 
 
 def _limits(results: Results, of_tests: list[Block]) -> Iterator[Section]:
@@ -119,7 +120,7 @@ def _problems(report: PlanReport, citations: Citations) -> Iterator[Section]:
         yield Section("Problems and findings", blocks, links.details(name, "", "problems").anchor)
 
 
-def _stages(report: PlanReport, citations: Citations, read: Read) -> _Findings:
+def _stages(report: PlanReport, citations: Citations, read: ReadArtifact) -> _Findings:
     results, name = report.results, report.results.record.key
     judged, stages = verdicts(results, report.setting.test_sets), Stages(results, citations, read)
     figure, shown = _lead_figure(results, judged, stages.shown)
@@ -145,7 +146,7 @@ def _lead_figure(
     results: Results, judged: Sequence[Judgement], stages: list[Section]
 ) -> tuple[Figure | None, list[Section]]:
     """The effects that decide the predictions, or else the targets, or else the stages' first figure."""
-    if any(part.effect for it in judged if not it.late for part in it.parts):
+    if any(part.effect for judgement in judged if not judgement.late for part in judgement.parts):
         from ..figures.effects import effects_figure
 
         return effects_figure(judged), stages
@@ -154,16 +155,18 @@ def _lead_figure(
 
         if figure := targets_figure(aimed):
             return figure, stages
-    first = next((it for stage in stages for it in stage.walk() if isinstance(it, Figure)), None)
-    return first, [_without(it, first) for it in stages]
+    first = next((block for stage in stages for block in stage.walk() if isinstance(block, Figure)), None)
+    return first, [_without(stage, first) for stage in stages]
 
 
 def _without(section: Section, figure: Figure | None) -> Section:
-    kept = (it for it in section.blocks if it is not figure)
-    return replace(section, blocks=[_without(it, figure) if isinstance(it, Section) else it for it in kept])
+    kept = (block for block in section.blocks if block is not figure)
+    return replace(
+        section, blocks=[_without(block, figure) if isinstance(block, Section) else block for block in kept]
+    )
 
 
-def _search(report: PlanReport, citations: Citations, read: Read) -> _Findings:
+def _search(report: PlanReport, citations: Citations, read: ReadArtifact) -> _Findings:
     results = report.results
     assert results.search
     gain, confirming = confirmed(results, report.setting.test_sets), confirmation(results)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ...charter.audit.problem import count
 from ...charter.results import Results
 from ..analysis import Judgement, Rate, detectable
-from ..analysis.forms.parts import Part
+from ..analysis.forms.parts import ClaimPart
 from ..analysis.statistics import ALPHA
 from ..model import Block, Column, Line, Paragraph, Section
 from . import links
@@ -18,7 +18,10 @@ _PARTS = {None: "open", False: "fails", True: "holds"}
 
 
 def predictions_section(plan: str, judged: Sequence[Judgement], citations: Citations) -> Iterator[Section]:
-    each = [(it.late, _judgement(plan, number, it, citations)) for number, it in enumerate(judged, 1)]
+    each = [
+        (judgement.late, _judgement(plan, number, judgement, citations))
+        for number, judgement in enumerate(judged, 1)
+    ]
     blocks: list[Block] = [own for is_late, own in each if not is_late]
     if late := [own for is_late, own in each if is_late]:
         warning = (
@@ -30,36 +33,47 @@ def predictions_section(plan: str, judged: Sequence[Judgement], citations: Citat
 
 
 def limits_of_tests(results: Results, judged: Sequence[Judgement]) -> Iterator[Paragraph]:
-    if said := [*_limits(judged), *(it.sentence for it in detectable(results))]:
+    if said := [*_limits(judged), *(power.sentence for power in detectable(results))]:
         yield Paragraph(" ".join(said))
 
 
-def _judgement(plan: str, number: int, it: Judgement, citations: Citations) -> Section:
-    def line(part: Part) -> Line:
+def _judgement(plan: str, number: int, judgement: Judgement, citations: Citations) -> Section:
+    def line(part: ClaimPart) -> Line:
         return Line([_PARTS[part.holds], part.reason, citations.of(*part.cells)])
 
-    says = f"“{it.prediction.says}”" if it.prediction.says else "This prediction"
-    when = ", made after the results," if it.late else ""
+    says = f"“{judgement.prediction.says}”" if judgement.prediction.says else "This prediction"
+    when = ", made after the results," if judgement.late else ""
     # What decides the verdict comes first, so that the cut cannot hide it.
-    parts = sorted(it.parts, key=lambda part: list(_PARTS).index(part.holds))
-    said = [f"Checked in stage {it.prediction.stage} on {count(len(it.seeds), 'seed')}: {it.claim}"]
+    parts = sorted(judgement.parts, key=lambda part: list(_PARTS).index(part.holds))
+    said = [
+        f"Checked in stage {judgement.prediction.stage} on {count(len(judgement.seeds), 'seed')}: "
+        f"{judgement.claim}"
+    ]
     if any(part.p is not None for part in parts):
-        said.append(f"A part holds if its p is under {it.level:.3g}")
-        said += ["Each row names the rival that is hardest to rule out"] * bool(it.prediction.frontier)
+        said.append(f"A part holds if its p is under {judgement.level:.3g}")
+        said += ["Each row names the rival that is hardest to rule out"] * bool(judgement.prediction.frontier)
     columns = [Column("Part"), Column("Why", prose=True), RECEIPTS]
     blocks: list[Block] = [
-        Paragraph([f"{says}{when} is ", *verdict_words(it)]),
-        *table(f"{'. '.join([*said, *it.caveats])}.", columns, parts, line, limit=_MAX_PARTS),
+        Paragraph([f"{says}{when} is ", *verdict_words(judgement)]),
+        *table(f"{'. '.join([*said, *judgement.caveats])}.", columns, parts, line, limit=_MAX_PARTS),
     ]
     return Section(f"Prediction {number}", blocks, links.details(plan, "", f"prediction-{number}").anchor)
 
 
 def _limits(judged: Sequence[Judgement]) -> Iterator[str]:
-    if tested := [cell for it in judged for part in it.parts if part.p is not None for cell in part.cells]:
+    if tested := [
+        cell for judgement in judged for part in judgement.parts if part.p is not None for cell in part.cells
+    ]:
         by = "item and seed" if any(cell.column for cell in tested) else "seed"
         yield f"Tests are one-sided and paired by {by}, at {ALPHA:.0%} for the plan's predictions together."
-    trained = (it for it in judged if not all(cell.fixed for part in it.parts for cell in part.cells))
-    if seeds := min((len(it.seeds) for it in trained if it.verdict == "supported"), default=0):
+    trained = (
+        judgement
+        for judgement in judged
+        if not all(cell.fixed for part in judgement.parts for cell in part.cells)
+    )
+    if seeds := min(
+        (len(judgement.seeds) for judgement in trained if judgement.verdict == "supported"), default=0
+    ):
         yield (
             f"With {seeds} seeds, skew in only one method's scores makes false support likelier than that. "
             "Nor can they show that a method is stable: one that diverged in "

@@ -24,7 +24,7 @@ class Citations:
 
     def __init__(self, results: Results) -> None:
         self._ids = {row.receipt.index: row.receipt.id for row in results.rows if row.receipt}
-        self._ids |= {it.receipt.index: it.receipt.id for it in results.displaced}
+        self._ids |= {displaced.receipt.index: displaced.receipt.id for displaced in results.displaced}
         self._cited: set[int] = set()
         self._plan = results.record.key
 
@@ -35,10 +35,12 @@ class Citations:
         return links.receipt(self._plan, self._ids[index], text or f"#{index}")
 
     def of(self, *cells: Summary) -> list[Span]:
-        return joined([self.entry(row.receipt.index) for it in cells for row in it.rows if row.receipt], " ")
+        return joined(
+            [self.entry(row.receipt.index) for summary in cells for row in summary.rows if row.receipt], " "
+        )
 
     def link(self, text: str, cell: Summary) -> Span:
-        """To the cell's first receipt, under which its others are listed."""
+        """Links to the cell's first receipt, under which its others are listed."""
         indices = [row.receipt.index for row in cell.rows if row.receipt]
         self._cited.update(indices)
         return self.entry(indices[0], text) if indices else text
@@ -49,10 +51,12 @@ class Citations:
 
 def replays_line(results: Results) -> str:
     counted = [row for row in results.rows if row.receipt]
-    replayed = [it.index for it in results.replayed()]
+    replayed = [receipt.index for receipt in results.replayed()]
     if not replayed:
         return "No result has been replayed (run again as a check), and only a replay tests a number."
-    seats = Counter(seat for index in replayed for seat in {it.seat: None for it in results.replays[index]})
+    seats = Counter(
+        seat for index in replayed for seat in {replay.seat: None for replay in results.replays[index]}
+    )
     by = listed([f"“{seat}”{f' ({runs:,})' * (len(seats) > 1)}" for seat, runs in seats.items()])
     drawn = len(set(results.drawn).intersection(replayed))
     return (
@@ -63,12 +67,12 @@ def replays_line(results: Results) -> str:
 
 
 def replays_outcome(results: Results) -> str:
-    """Of a plan with a replay. It is judged here, whatever the replay says of itself."""
+    """Says how a plan's replays went. Each is judged here, whatever it says of itself."""
     judge = Replays(results)
     faulty = [
-        bool(judge.compare(receipt.payload, it.payload, it.index).faults)
+        bool(judge.compare(receipt.payload, replay.payload, replay.index).faults)
         for receipt in results.replayed()
-        for it in results.replays[receipt.index]
+        for replay in results.replays[receipt.index]
     ]
     if any(faulty):
         return f"{sum(faulty):,} of {count(len(faulty), 'replay')} disagreed."
@@ -76,7 +80,7 @@ def replays_outcome(results: Results) -> str:
 
 
 def receipts_section(results: Results, citations: Citations) -> Section:
-    """Built last, when every citation has been made."""
+    """This section is built last, when every citation has been made."""
     counted = [row for row in results.rows if row.receipt]
     kept = [row for row in counted if row.receipt and citations.lists(row.receipt.index)]
     extent = (
@@ -155,8 +159,14 @@ def _notes(results: Results, replays: Replays, row: Row, signed: Signed[Receipt]
     return notes
 
 
-def _displaced(it: Displaced) -> Line:
-    receipt = it.receipt.payload
+def _displaced(displaced: Displaced) -> Line:
+    receipt = displaced.receipt.payload
     values = [*receipt.metrics.items(), *((f"test {name}", value) for name, value in receipt.test.items())]
     reported = ", ".join(f"{name} {number(value)}" for name, value in values)
-    return _line(it.receipt, it.label, status(receipt.status), [marked(it.fate), f" {it.why}"], reported)
+    return _line(
+        displaced.receipt,
+        displaced.label,
+        status(receipt.status),
+        [marked(displaced.fate), f" {displaced.why}"],
+        reported,
+    )

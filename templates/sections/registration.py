@@ -25,7 +25,11 @@ def caveats(results: Results) -> Iterator[Section]:
             "On their own setups: not matched with the cells of this plan, and not checked by its ledger."
         )
         listed = table(
-            caption, columns, plan.published, lambda it: Line([it.source, it.result]), name="published"
+            caption,
+            columns,
+            plan.published,
+            lambda published: Line([published.source, published.result]),
+            name="published",
         )
         yield Section("Published by others", listed)
 
@@ -42,8 +46,13 @@ def registration(results: Results) -> Section:
             Column("Digest"),
         ],
         list(pins.networks.items()),
-        lambda it: Line(
-            [it[0], f"{it[1].parameters:,}", amount(it[1].macs), Code(it[1].digest[: links.ID_DIGITS])]
+        lambda deviation: Line(
+            [
+                deviation[0],
+                f"{deviation[1].parameters:,}",
+                amount(deviation[1].macs),
+                Code(deviation[1].digest[: links.ID_DIGITS]),
+            ]
         ),
         name="networks",
     )
@@ -55,11 +64,11 @@ def registration(results: Results) -> Section:
             "Starting weights.",
             list(map(Column, ("Cells", "Source receipt", "Weights"))),
             pins.origins,
-            lambda it: Line(
+            lambda deviation: Line(
                 [
-                    describe(it.when),
-                    links.foreign_receipt(transfer.plan, it.receipt),
-                    Code(it.weights[: links.ID_DIGITS]),
+                    describe(deviation.when),
+                    links.foreign_receipt(transfer.plan, deviation.receipt),
+                    Code(deviation.weights[: links.ID_DIGITS]),
                 ]
             ),
         )
@@ -67,19 +76,19 @@ def registration(results: Results) -> Section:
 
 
 def _revisions(results: Results) -> Iterator[Inline]:
-    for number, it in enumerate(results.revisions, 1):
-        plan = it.payload.plan
+    for number, revision in enumerate(results.revisions, 1):
+        plan = revision.payload.plan
         what = f"Revision {number} in" if number > 1 else "Registered in"
         restarts = f" It restarts {', '.join(plan.restarts)}." if plan.restarts else ""
         if 1 < number <= results.record.drafts + 1:
             restarts = " No run had been recorded, so it replaces the plan whole."
         restarts += " It keeps every finished run." if plan.keep else ""
-        restarts += f" It changes {', '.join(changed)}." if (changed := it.payload.pins.changed) else ""
+        restarts += f" It changes {', '.join(changed)}." if (changed := revision.payload.pins.changed) else ""
         reason = f" Reason: {plan.reason}" if plan.reason else ""
-        when = f" by {it.seat} on {moment(it.time)}.{restarts}{reason}"
+        when = f" by {revision.seat} on {moment(revision.time)}.{restarts}{reason}"
         approvals = results.record.revisions[number - 1].approvals.items()
         when += "".join(f" Approved by {seat} in #{index}." for seat, index in approvals)
-        yield [f"{what} #{it.index} ", Code(it.id[: links.ID_DIGITS]), when]
+        yield [f"{what} #{revision.index} ", Code(revision.id[: links.ID_DIGITS]), when]
 
 
 def _options(grid: Grid) -> str:
@@ -102,13 +111,13 @@ def _design(plan: Plan) -> Iterator[str]:
         ("Further overrides", f"{len(plan.overrides[_MAX_VALUES:]) or ''}"),
         (
             "Cells left out",
-            "; ".join(" ".join(f"{k}={spell(v)}" for k, v in it.items()) for it in plan.exclude),
+            "; ".join(" ".join(f"{k}={spell(v)}" for k, v in match.items()) for match in plan.exclude),
         ),
         ("Variables", describe(plan.env)),
         ("Command", " ".join(plan.command)),
         ("Scorer, from the registered code", " ".join(plan.score_command)),
         ("Test command", " ".join(plan.test_command)),
-        ("Numbers are read from", "; ".join(f"{it.source} {it.pattern}".strip() for it in plan.read)),
+        ("Numbers are read from", "; ".join(f"{read.source} {read.pattern}".strip() for read in plan.read)),
         ("How a run is scored", " ".join(scoring(plan))),
         ("Pinned inputs", ", ".join(plan.inputs)),
         ("Sealed data", ", ".join(plan.sealed)),
@@ -121,23 +130,26 @@ def _design(plan: Plan) -> Iterator[str]:
             yield f"{title}: {said}"
 
 
-def _override(it: Override) -> tuple[str, str]:
+def _override(override: Override) -> tuple[str, str]:
     changes = {
-        "settings": describe(it.settings),
-        "grid": _options(it.grid),
-        "metric": it.metric.name if it.metric else "",
+        "settings": describe(override.settings),
+        "grid": _options(override.grid),
+        "metric": override.metric.name if override.metric else "",
     }
     said = "; ".join(f"{what} {own}" for what, own in changes.items() if own)
-    return where(it.when), said
+    return where(override.when), said
 
 
 def _search(search: Search) -> list[tuple[str, str]]:
     limits = [("at most", search.at_most), ("at least", search.at_least)]
-    space = "; ".join(f"{name}, {in_words(it)}" for name, it in search.space.items())
+    space = "; ".join(f"{name}, {in_words(options)}" for name, options in search.space.items())
     return [
         ("Candidates may change", ", ".join(search.editable) or "only settings"),
         ("Budget", f"{search.runs:,} runs, and then a confirmation on {search.confirm} seeds"),
-        ("Limits", ", ".join(f"{name} {side} {it:,}" for side, own in limits for name, it in own.items())),
+        (
+            "Limits",
+            ", ".join(f"{name} {side} {limit:,}" for side, own in limits for name, limit in own.items()),
+        ),
         (f"Settings proposed by the sampler {search.sampler}", space),
     ]
 
@@ -164,7 +176,7 @@ def _pins(results: Results) -> Iterator[Inline]:
     pins = results.matrix.pins
     if source := pins.source:
         found = describe(
-            {name: it for name, it in (("version", source.version), ("commit", source.commit)) if it}
+            {name: value for name, value in (("version", source.version), ("commit", source.commit)) if value}
         )
         yield ["Source ", Code(source.digest[: links.ID_DIGITS]), f" {found}"]
     for name, pin in pins.data.items():

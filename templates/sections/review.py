@@ -31,7 +31,9 @@ def entry(index: int) -> Span:
 
 def entries(indices: Sequence[int], cite: Callable[[int], Span] = entry) -> list[Span]:
     more = len(indices) - _MAX_ENTRIES
-    return joined([cite(it) for it in indices[:_MAX_ENTRIES]]) + ([f" and {more:,} more"] if more > 0 else [])
+    return joined([cite(index) for index in indices[:_MAX_ENTRIES]]) + (
+        [f" and {more:,} more"] if more > 0 else []
+    )
 
 
 def problems_table(
@@ -41,13 +43,15 @@ def problems_table(
     cite: Callable[[int], Span] = entry,
     own: str | None = None,
 ) -> list[Table]:
-    """Worst first. The caption counts every check, so a flood from one cannot hide another."""
-    findings = {it.case.index for it in setting.cases}
+    """Problems come worst first. The caption counts every check, so a flood from one cannot hide another."""
+    findings = {file.case.index for file in setting.cases}
 
-    def line(it: Problem) -> Line:
-        named = entries(it.entries, lambda index: links.finding(index) if index in findings else cite(index))
-        scope = "" if it.plan == own else links.plan(it.plan) if it.plan else "whole study"
-        return Line([marked(it.level), it.message, Code(it.check), scope, named])
+    def line(problem: Problem) -> Line:
+        named = entries(
+            problem.entries, lambda index: links.finding(index) if index in findings else cite(index)
+        )
+        scope = "" if problem.plan == own else links.plan(problem.plan) if problem.plan else "whole study"
+        return Line([marked(problem.level), problem.message, Code(problem.check), scope, named])
 
     columns = [
         Column("Level"),
@@ -55,7 +59,7 @@ def problems_table(
         *map(Column, ("Check", "Concerns")),
         Column("Entries", prose=True),
     ]
-    counts = f": {tally(it.check for it in problems)}" if len(problems) > limit else ""
+    counts = f": {tally(problem.check for problem in problems)}" if len(problems) > limit else ""
     return table(f"Problems and disclosures{counts}.", columns, problems, line, limit=limit)
 
 
@@ -66,9 +70,15 @@ def standing(file: CaseFile) -> Inline:
 def findings_table(
     caption: str, files: Sequence[CaseFile], state: Callable[[CaseFile], Inline]
 ) -> list[Table]:
-    def line(it: CaseFile) -> Line:
+    def line(file: CaseFile) -> Line:
         return Line(
-            [links.finding(it.case.index), marked(it.case.severity), it.case.title, it.case.seat, state(it)]
+            [
+                links.finding(file.case.index),
+                marked(file.case.severity),
+                file.case.title,
+                file.case.seat,
+                state(file),
+            ]
         )
 
     columns = [
@@ -101,9 +111,11 @@ def seats_table(
 ) -> list[Table]:
     """A past round leaves out `admissions`, which a later revocation would rewrite."""
 
-    def line(it: Member) -> Line:
-        signed = tally(dict(sorted(kinds.get(it.name, {}).items())))
-        return Line([it.name, ", ".join(it.roles), admission(it) if admissions else "", signed or "none"])
+    def line(member: Member) -> Line:
+        signed = tally(dict(sorted(kinds.get(member.name, {}).items())))
+        return Line(
+            [member.name, ", ".join(member.roles), admission(member) if admissions else "", signed or "none"]
+        )
 
     columns = [
         Column("Seat"),

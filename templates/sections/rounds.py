@@ -46,34 +46,36 @@ def rounds_document(setting: Setting, page: RoundsPage, rounds: Sequence[RoundRe
         [f"{count(len(rounds), 'round')}, oldest first. ", links.audit("The audit"), " is current."]
     )
     before: list[RoundRecord | None] = [None, *rounds[:-1]]
-    sections = [_round(setting, it, last) for it, last in zip(rounds, before, strict=True)]
+    sections = [_round(setting, record, last) for record, last in zip(rounds, before, strict=True)]
     title = f"Rounds of {page.day.key}{f', page {page.number}' if page.first else ''}"
     return Section(title, [opening, *sections])
 
 
-def _round(setting: Setting, it: RoundRecord, last: RoundRecord | None) -> Section:
-    missed = f" {count(it.missed, 'round')} missed before it." if it.missed else ""
-    news = f"New entries: {tally(it.new)}." if it.new else "Nothing new."
+def _round(setting: Setting, record: RoundRecord, last: RoundRecord | None) -> Section:
+    missed = f" {count(record.missed, 'round')} missed before it." if record.missed else ""
+    news = f"New entries: {tally(record.new)}." if record.new else "Nothing new."
     blocks: list[Block] = [
-        Paragraph([f"Round #{it.index} by {it.seat}: ", marked(it.verdict), f". {news}{missed}"])
+        Paragraph([f"Round #{record.index} by {record.seat}: ", marked(record.verdict), f". {news}{missed}"])
     ]
-    if last and not it.new:
+    if last and not record.new:
         blocks.append(Paragraph("Open findings and the seats' records are as in the round before."))
     else:
-        same = last and it.open and it.open == last.open
-        blocks += [Paragraph("Open findings are as in the round before.")] if same else _open(setting, it)
-        blocks += seats_table([member for member in setting.members if member.admitted < it.index], it.seats)
-    if it.unanswered:
-        asked = [f"#{one.index}, from {one.seat} to {one.to}: {one.title}" for one in it.unanswered]
+        same = last and record.open and record.open == last.open
+        blocks += [Paragraph("Open findings are as in the round before.")] if same else _open(setting, record)
+        blocks += seats_table(
+            [member for member in setting.members if member.admitted < record.index], record.seats
+        )
+    if record.unanswered:
+        asked = [f"#{one.index}, from {one.seat} to {one.to}: {one.title}" for one in record.unanswered]
         blocks += [Paragraph("Requests that have gone unanswered:"), Bullets(asked)]
-    return Section(f"{it.time[11:19]} UTC", blocks)
+    return Section(f"{record.time[11:19]} UTC", blocks)
 
 
-def _open(setting: Setting, it: RoundRecord) -> list[Block]:
-    owing = dict(it.open)
+def _open(setting: Setting, record: RoundRecord) -> list[Block]:
+    owing = dict(record.open)
     listed = findings_table(
         "Open findings.",
         [file for file in setting.cases if file.case.index in owing],
         lambda file: "unanswered" if owing[file.case.index] else "awaits a ruling",
     )
-    return [*listed, owed(it.open)] if listed else [Paragraph("No finding is open.")]
+    return [*listed, owed(record.open)] if listed else [Paragraph("No finding is open.")]

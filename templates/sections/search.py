@@ -21,7 +21,7 @@ from .phrases import RECEIPTS, marked, table, tally
 from .receipts import Citations
 from .scoring import scoring
 
-Read = Callable[[str], bytes | None]
+ReadArtifact = Callable[[str], bytes | None]
 _MOST_DIFF_LINES, _MOST_STEPS, _MOST_CANDIDATES = 120, 100, 2000
 _FLATTERED = Paragraph(
     "Each step was promoted for its lead, so luck may be part of that lead. "
@@ -68,7 +68,9 @@ def search_figure(found: Standings) -> Figure | None:
     return course_figure(found)
 
 
-def search_sections(results: Results, gain: Confirmed, citations: Citations, read: Read) -> Iterator[Section]:
+def search_sections(
+    results: Results, gain: Confirmed, citations: Citations, read: ReadArtifact
+) -> Iterator[Section]:
     assert results.search
     found = results.search
     if runs := _confirmation(gain, citations):
@@ -78,7 +80,7 @@ def search_sections(results: Results, gain: Confirmed, citations: Citations, rea
         cut = [Paragraph(f"Only the last {_MOST_STEPS} are shown.")] * (len(steps) > _MOST_STEPS)
         yield Section(
             "From the start to the champion",
-            [_FLATTERED, *cut, *(_step(found, it, read) for it in steps[-_MOST_STEPS:])],
+            [_FLATTERED, *cut, *(_step(found, candidate, read) for candidate in steps[-_MOST_STEPS:])],
         )
     if found.entries:
         yield Section("Seats", _seats(results))
@@ -87,7 +89,8 @@ def search_sections(results: Results, gain: Confirmed, citations: Citations, rea
 def candidates_section(results: Results, citations: Citations) -> Iterator[Section]:
     assert results.search
     raced = grouped(
-        (it for it in results.rows if it.run.stage == RACE and it.record.attempts), lambda it: it.run.cell[0]
+        (row for row in results.rows if row.run.stage == RACE and row.record.attempts),
+        lambda row: row.run.cell[0],
     )
     if results.search.entries:
         yield Section("Every candidate", _candidates(results.search, raced, citations))
@@ -95,7 +98,7 @@ def candidates_section(results: Results, citations: Citations) -> Iterator[Secti
 
 def _race(found: Standings) -> Iterator[Block]:
     race, search = found.race, found.matrix.search
-    outcomes = tally(found.records[it].outcome for it in found.entries)
+    outcomes = tally(found.records[index].outcome for index in found.entries)
     noise = (
         "not known yet"
         if race.noise is None
@@ -121,18 +124,21 @@ def _confirmation(found: Confirmed, citations: Citations) -> list[Block]:
     def line(rows: tuple[Row, ...]) -> Line:
         return Line([str(rows[0].run.seed), *map(cell, rows)])
 
-    measured = next((f" {it.task.metric.name}" for it in found.cells), "")
-    split = "test" if any(it.rows[0].stage.test for it in found.cells) else "validation"
+    measured = next((f" {summary.task.metric.name}" for summary in found.cells), "")
+    split = "test" if any(summary.rows[0].stage.test for summary in found.cells) else "validation"
     caption = f"Each run's {split}{measured}, on seeds that were drawn when the race ended."
     columns = [Column("Seed"), Column("Champion", numeric=True), Column("Start", numeric=True)]
-    pairs = list(zip(*(it.rows for it in found.cells), strict=True))
+    pairs = list(zip(*(summary.rows for summary in found.cells), strict=True))
     return [*table(caption, columns, pairs, line, name="confirmation")]
 
 
-def _step(found: Standings, it: CandidateRecord, read: Read) -> Section:
-    matrix, entry = found.matrix, found.entries[it.index]
-    said, parent = entry.payload, found.entries[it.parent].payload if it.parent != START else None
-    before, after = (matrix.cell((index,)).settings for index in (it.parent, it.index))
+def _step(found: Standings, candidate: CandidateRecord, read: ReadArtifact) -> Section:
+    matrix, entry = found.matrix, found.entries[candidate.index]
+    said, parent = (
+        entry.payload,
+        found.entries[candidate.parent].payload if candidate.parent != START else None,
+    )
+    before, after = (matrix.cell((index,)).settings for index in (candidate.parent, candidate.index))
     settings = describe(
         {name: value for name, value in after.items() if identity(value) != identity(before[name])}
     )
@@ -142,16 +148,20 @@ def _step(found: Standings, it: CandidateRecord, read: Read) -> Section:
         for path in sorted(earlier.keys() | said.files.keys())
         if earlier.get(path) != said.files.get(path)
     ]
-    since = f" Its runs since then have a mean of {number(fresh_score(matrix, it))}." if it.fresh else ""
+    since = (
+        f" Its runs since then have a mean of {number(fresh_score(matrix, candidate))}."
+        if candidate.fresh
+        else ""
+    )
     blocks: list[Block] = [
         Paragraph(said.idea),
         Paragraph(
-            f"Proposed by {entry.seat}. It led {candidate_name(it.against)} by {number(it.lead)} "
-            f"over {count(len(it.trials), 'run')}.{since}"
+            f"Proposed by {entry.seat}. It led {candidate_name(candidate.against)} "
+            f"by {number(candidate.lead)} over {count(len(candidate.trials), 'run')}.{since}"
             f"{settings and f' It sets {settings}.'}{f' It changes {_listed(files)}.' if files else ''}"
         ),
     ]
-    old, new = (_published(found, index, read) for index in (it.parent, it.index))
+    old, new = (_published(found, index, read) for index in (candidate.parent, candidate.index))
     if files and old is not None and new is not None:
         lines = diff(between(old, new)).split("\n")[:-1]
         more = [f"… and {count(len(lines) - _MOST_DIFF_LINES, 'more line')}"] * (
@@ -163,19 +173,19 @@ def _step(found: Standings, it: CandidateRecord, read: Read) -> Section:
             Paragraph(
                 [
                     "The code is not published. A seat sees the diff with ",
-                    Code(f"seat show '#{it.index}'"),
+                    Code(f"seat show '#{candidate.index}'"),
                     ".",
                 ]
             )
         )
-    return Section(f"Candidate #{it.index}", blocks)
+    return Section(f"Candidate #{candidate.index}", blocks)
 
 
 def _listed(files: list[str]) -> str:
     return ", ".join(files[:10]) + f" and {len(files) - 10} more" * (len(files) > 10)
 
 
-def _published(found: Standings, index: int, read: Read) -> Changes | None:
+def _published(found: Standings, index: int, read: ReadArtifact) -> Changes | None:
     if index == START or not (said := found.entries[index].payload).code:
         return {}
     with suppress(InputError):
@@ -185,33 +195,37 @@ def _published(found: Standings, index: int, read: Read) -> Changes | None:
 
 
 def _seats(results: Results) -> list[Block]:
-    def line(it: Spending) -> Line:
-        counts = (f"{each:,}" for each in (it.candidates, it.promoted, it.runs, round(it.seconds)))
-        return Line([it.seat, *counts, number(it.gain, signed=True), f"{it.ran:,}"])
+    def line(spent: Spending) -> Line:
+        counts = (
+            f"{each:,}" for each in (spent.candidates, spent.promoted, spent.runs, round(spent.seconds))
+        )
+        return Line([spent.seat, *counts, number(spent.gain, signed=True), f"{spent.ran:,}"])
 
     titles = "Candidates", "Promoted", "Their runs", "Their seconds", "Gain", "Runs that it ran"
     caption = (
         "What each seat's candidates spent, and what its steps in the champion's lineage gained, by the runs "
         "after each promotion. These gains are on validation data, and only their sum is confirmed."
     )
-    columns = [Column("Seat"), *(Column(it, numeric=True) for it in titles)]
+    columns = [Column("Seat"), *(Column(title, numeric=True) for title in titles)]
     return [*table(caption, columns, spending(results), line, name="seats")]
 
 
 def _candidates(found: Standings, raced: dict[int, list[Row]], citations: Citations) -> list[Block]:
-    def line(it: CandidateRecord) -> Line:
-        said = found.entries[it.index].payload if it.index != START else None
-        cited = [citations.entry(row.receipt.index) for row in raced.get(it.index, []) if row.receipt]
-        score = trial_score(found.matrix, it) if said else fresh_score(found.matrix, it)
-        outcome: list[Span] = [Mark(it.outcome, "better") if it.outcome == "promoted" else it.outcome]
+    def line(candidate: CandidateRecord) -> Line:
+        said = found.entries[candidate.index].payload if candidate.index != START else None
+        cited = [citations.entry(row.receipt.index) for row in raced.get(candidate.index, []) if row.receipt]
+        score = trial_score(found.matrix, candidate) if said else fresh_score(found.matrix, candidate)
+        outcome: list[Span] = [
+            Mark(candidate.outcome, "better") if candidate.outcome == "promoted" else candidate.outcome
+        ]
         return Line(
             [
-                candidate_name(it.index),
-                it.seat,
+                candidate_name(candidate.index),
+                candidate.seat,
                 said.idea[:300] if said else "",
                 number(score),
-                number(it.lead, signed=True),
-                [*outcome, it.why and f": {it.why}"] if said else "",
+                number(candidate.lead, signed=True),
+                [*outcome, candidate.why and f": {candidate.why}"] if said else "",
                 joined(cited, " "),
             ]
         )
@@ -219,7 +233,7 @@ def _candidates(found: Standings, raced: dict[int, list[Row]], citations: Citati
     columns = [
         *map(Column, ("Entry", "Seat")),
         Column("Idea", prose=True),
-        *(Column(it, numeric=True) for it in ("Selected score", "Lead")),
+        *(Column(title, numeric=True) for title in ("Selected score", "Lead")),
         Column("Outcome", prose=True),
         RECEIPTS,
     ]

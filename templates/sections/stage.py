@@ -41,15 +41,15 @@ class Stages:
         self.rest: list[Section] = []
         for ladder in ("", *plan.ladders):
             begun = {row.stage.name for row in results.rows if row.receipt and row.cell.ladder == ladder}
-            latest = [it.name for it in plan.stages if it.name in begun] or [plan.stages[-1].name]
-            main = {latest[-1], *(it.stage for it in plan.predictions)}
+            latest = [stage.name for stage in plan.stages if stage.name in begun] or [plan.stages[-1].name]
+            main = {latest[-1], *(prediction.stage for prediction in plan.predictions)}
             # Results come before the selection that led to them.
             parts = [
-                _stage(results, it, citations, read, ladder, is_shown=it.name in main)
-                for it in sorted(plan.stages, key=lambda it: it.selects)
+                _stage(results, stage, citations, read, ladder, is_shown=stage.name in main)
+                for stage in sorted(plan.stages, key=lambda stage: stage.selects)
             ]
             for sections, own in zip((self.shown, self.rest), zip(*parts, strict=True), strict=True):
-                filled = [it for it in own if it.blocks]
+                filled = [section for section in own if section.blocks]
                 sections += [Section(f"Ladder {ladder}", [_LADDER, *filled])] if ladder and filled else filled
 
 
@@ -62,20 +62,22 @@ def _stage(
     *,
     is_shown: bool,
 ) -> tuple[Section, Section]:
-    """Of the primary cells or of one ladder's: what the report shows, and the rest."""
+    """Returns what the report shows of a stage, and the rest, for the primary cells or for one ladder's."""
     matrix = results.matrix
-    cells = [it for it in summaries(results, stage.name) if it.cell.ladder == ladder]
-    families = [it.family for it in matrix.legs(stage) if matrix.ladder(it.family) == ladder]
+    cells = [summary for summary in summaries(results, stage.name) if summary.cell.ladder == ladder]
+    families = [leg.family for leg in matrix.legs(stage) if matrix.ladder(leg.family) == ladder]
     shown: list[Block] = []
     rest: list[Block] = []
     (shown if is_shown else rest).append(Paragraph(" ".join(_preamble(results, stage, cells, families))))
-    if stage.selects and (warnings := [it.sentence for own in families for it in grid_edges(results, own)]):
+    if stage.selects and (
+        warnings := [edge.sentence for own in families for edge in grid_edges(results, own)]
+    ):
         more = [f"{len(warnings) - _MAX_EDGES:,} more lie at an edge."] if warnings[_MAX_EDGES:] else []
         rest.append(Bullets([*warnings[:_MAX_EDGES], *more]))
     # A grid search that later stages build on is shown as a selection, not as a result.
     searching = stage.selects and stage is not matrix.plan.stages[-1]
     comparisons = [] if searching else against_baseline(matrix, cells)
-    tasks = list(grouped(cells, lambda it: it.task).items())
+    tasks = list(grouped(cells, lambda summary: summary.task).items())
     for at, (task, own) in enumerate(tasks[:_MAX_TASKS], 1):
         # Numbered, because stage names may differ only in case and file names may not.
         name = f"{matrix.plan.stages.index(stage) + 1}-{stage.name}" + (f"-{at}" if len(tasks) > 1 else "")
@@ -83,14 +85,16 @@ def _stage(
         sheet = Sheet(matrix, stage, task, own, name)
         tables = Tables(sheet, citations)
         if searching:
-            content: list[tuple[Block, bool]] = [(it, False) for it in (*tables.selection(), *tables.cells())]
+            content: list[tuple[Block, bool]] = [
+                (block, False) for block in (*tables.selection(), *tables.cells())
+            ]
         else:
-            mine = [it for it in comparisons if it.contrast.subject.task == task]
+            mine = [comparison for comparison in comparisons if comparison.contrast.subject.task == task]
             content = list(
                 _analysis(tables, mine, len(comparisons), read if at <= _MAX_DRAWN_TASKS else None)
             )
         for blocks, wanted in ((shown, True), (rest, False)):
-            if taken := [it for it, is_main in content if (is_main and is_shown) == wanted]:
+            if taken := [block for block, is_main in content if (is_main and is_shown) == wanted]:
                 blocks += [Section(f"{stage.name}: {task.label}", taken)] if len(tasks) > 1 else taken
     if len(tasks) > _MAX_DRAWN_TASKS:
         cut = f"the first {_MAX_DRAWN_TASKS} are drawn and the first {min(len(tasks), _MAX_TASKS)} tabulated"
@@ -100,7 +104,7 @@ def _stage(
 
 
 def _preamble(results: Results, stage: Stage, cells: list[Summary], families: list[str]) -> Iterator[str]:
-    endings = [how for it in cells for how in it.endings]
+    endings = [how for summary in cells for how in summary.endings]
     yield f"{count(len(endings), 'run')} on {count(len(stage.seeds), 'seed')}: {tally(endings)}."
     yield f"Scores are on {'the test split' if stage.test else 'validation data'}."
     yield from scoring(results.matrix.plan, stage)
@@ -121,11 +125,13 @@ def _preamble(results: Results, stage: Stage, cells: list[Summary], families: li
             f"{' (on validation data, if it was never tested)' if stage.test else ''}, or else at chance "
             "if the plan gives one. A cell has no mean unless every seed has a value."
         )
-    if any(it.fixed for it in cells) or (results.matrix.plan.items and not any(it.scored for it in cells)):
+    if any(summary.fixed for summary in cells) or (
+        results.matrix.plan.items and not any(summary.scored for summary in cells)
+    ):
         return
     if len(stage.seeds) == 1:
         yield "One seed is too few to tell a difference from seed variation."
-    elif any((found := it.estimate) and found.error for it in cells):
+    elif any((found := summary.estimate) and found.error for summary in cells):
         yield (
             "Tests and intervals take scores to be roughly symmetric across seeds. With strong skew, or "
             f"a rare bad run that {len(stage.seeds)} seeds have missed, they claim too much."
@@ -133,50 +139,52 @@ def _preamble(results: Results, stage: Stage, cells: list[Summary], families: li
 
 
 def _of_items(cells: list[Summary]) -> Iterator[str]:
-    held = [sums for it in cells if it.items for row in it.scored if (sums := sums_of(row))]
+    held = [sums for summary in cells if summary.items for row in summary.scored if (sums := sums_of(row))]
     sets = [own[0] for own in grouped(held, same_items).values()]
     if len(sets) == 1:
         yield f"Each is a mean over the same {items_in_words(sum(sets[0].sizes), sets[0].clusters)}."
     elif sets:
-        sizes = sorted(sum(it.sizes) for it in sets)
+        sizes = sorted(sum(item_set.sizes) for item_set in sets)
         span = f"{sizes[0]:,} to {sizes[-1]:,}" if sizes[0] < sizes[-1] else f"{sizes[0]:,}"
         yield (
             f"The runs answered {len(sets):,} different sets of items, of {span} each. "
             "Only runs with the same set are tested against each other."
         )
     if sets:
-        apart = "clusters" if any(it.clusters < sum(it.sizes) for it in sets) else "items"
+        apart = "clusters" if any(item_set.clusters < sum(item_set.sizes) for item_set in sets) else "items"
         yield f"Tests and intervals take the {apart} to be independent draws from many of their kind."
 
 
 def _analysis(
     tables: Tables, comparisons: list[Comparison], family: int, read: Callable[[str], bytes | None] | None
 ) -> Iterator[tuple[Block, bool]]:
-    """Each table and figure, and whether it is a main one. With no `read`, nothing is drawn."""
+    """Yields each table and figure, and whether it is a main one. With no `read`, nothing is drawn."""
     sheet = tables.sheet
     fronts = list(_panels(sheet))
     drawn: dict[str, Figure | None] = {}
-    if read and any(it.settled for it in sheet.cells):
+    if read and any(summary.settled for summary in sheet.cells):
         from ..figures import draw
 
         drawn = draw(sheet, fronts, read)
 
     def short(found: list[Table], limit: int = _MAX_SHOWN_LINES) -> Iterator[tuple[Block, bool]]:
-        return ((it, len(it.lines) <= limit) for it in found)
+        return ((table, len(table.lines) <= limit) for table in found)
 
     def figures(*kinds: str) -> Iterator[tuple[Block, bool]]:
-        return ((it, kind not in ("alignment", "inference")) for kind in kinds if (it := drawn.get(kind)))
+        return (
+            (figure, kind not in ("alignment", "inference")) for kind in kinds if (figure := drawn.get(kind))
+        )
 
     matrix = tables.matrix()
     yield from short(tables.selection())
-    yield from ((it, True) for it in matrix)
+    yield from ((table, True) for table in matrix)
     yield from figures("scores", "scaling")
     yield from short(tables.cells(), _MAX_SHOWN_LINES if matrix else _MAX_ONLY_LINES)
     yield from short(tables.baseline(comparisons, family))
     yield from figures("pareto", "curves")
-    yield from ((it, False) for it in (*tables.frontier(fronts), *tables.scaling(), *tables.costs()))
+    yield from ((table, False) for table in (*tables.frontier(fronts), *tables.scaling(), *tables.costs()))
     yield from figures("inference")
-    yield from ((it, False) for it in tables.inference())
+    yield from ((table, False) for table in tables.inference())
     yield from figures("alignment")
 
 
@@ -185,16 +193,20 @@ def _panels(sheet: Sheet) -> Iterator[Panel]:
     reported = sheet.names(lambda receipt: receipt.costs)
     work = "macs" if "macs" in reported else "forward_equivalents"
     predicted = [
-        it.cost for it in sheet.matrix.plan.predictions if it.frontier and it.stage == sheet.stage.name
+        prediction.cost
+        for prediction in sheet.matrix.plan.predictions
+        if prediction.frontier and prediction.stage == sheet.stage.name
     ]
-    rows = [row for it in sheet.cells for row in it.rows]
+    rows = [row for summary in sheet.cells for row in summary.rows]
     # Where wall times are contended, processor time is the nearest thing to them.
     usual = ("wall_seconds", "cpu_seconds" if sheet.contention else "", work)
-    named = dict.fromkeys([*(it for it in usual if it in reported), *predicted, "inference_macs"])
-    costs = [it for it in named if it in reported or any(cost_of(row, it) is not None for row in rows)]
+    named = dict.fromkeys([*(cost for cost in usual if cost in reported), *predicted, "inference_macs"])
+    costs = [
+        cost for cost in named if cost in reported or any(cost_of(row, cost) is not None for row in rows)
+    ]
     costs = costs or reported[:2]
     found = [panel for cost in costs for panel in panels(sheet.cells, cost)]
     if len(sheet.families) > 1:
         within = [panel for cost in costs for panel in panels(sheet.cells, cost, by_family=True)]
-        found += sorted(within, key=lambda it: sheet.families.index(it.family))
+        found += sorted(within, key=lambda panel: sheet.families.index(panel.family))
     yield from found

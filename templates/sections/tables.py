@@ -58,39 +58,39 @@ def _numeric(*titles: str) -> list[Column]:
     return [Column(title, numeric=True) for title in titles]
 
 
-def _interval(it: Estimate | None) -> str:
-    if it is None or it.error is None:
+def _interval(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.error is None:
         return ABSENT
-    return f"± {number(it.half_width)}" if it.error else "no spread"
+    return f"± {number(estimate.half_width)}" if estimate.error else "no spread"
 
 
-def _rate(it: Rate) -> str:
-    low, high = it.interval
-    return f"{it.count} of {it.runs} ({low:.0%} to {high:.0%})"
+def _rate(rate: Rate) -> str:
+    low, high = rate.interval
+    return f"{rate.count} of {rate.runs} ({low:.0%} to {high:.0%})"
 
 
 def _mean(values: list[float] | None) -> float | None:
     return mean(values) if values else None
 
 
-def _status(it: Summary) -> Inline:
-    return status(it.status) if len(set(it.endings)) == 1 else tally(it.endings)
+def _status(summary: Summary) -> Inline:
+    return status(summary.status) if len(set(summary.endings)) == 1 else tally(summary.endings)
 
 
-def _spent(it: Summary, cost: str, text: str) -> Inline:
-    return [text, " ", marked("contended")] if cost == WALL and contended_runs([it]) else text
+def _spent(summary: Summary, cost: str, text: str) -> Inline:
+    return [text, " ", marked("contended")] if cost == WALL and contended_runs([summary]) else text
 
 
 class Tables:
     def __init__(self, sheet: Sheet, citations: Citations) -> None:
         self.sheet = sheet
         self._cite, self._link = citations.of, citations.link
-        self._score = apart(it.mean for it in sheet.cells)
-        self._grid = list({name: None for it in sheet.cells for name in it.point or {}})
+        self._score = apart(summary.mean for summary in sheet.cells)
+        self._grid = list({name: None for summary in sheet.cells for name in summary.point or {}})
         self._axes = [*map(Column, (*sheet.matrix.plan.axes, *self._grid))]
         self._averaged = f", mean of {len(sheet.stage.seeds)} seeds" if len(sheet.stage.seeds) > 1 else ""
-        by_item = any(it.column for it in sheet.cells)
-        self._has_tests = bool(self._averaged) or any(it.fixed for it in sheet.cells)
+        by_item = any(summary.column for summary in sheet.cells)
+        self._has_tests = bool(self._averaged) or any(summary.fixed for summary in sheet.cells)
         self._noise = "seed" if not by_item else "item and seed" if self._averaged else "item"
         self._goal = f"{'higher' if sheet.task.sign > 0 else 'lower'} is better"
 
@@ -106,42 +106,45 @@ class Tables:
             f"{self.sheet.subject}: {caption}", columns, items, line, name=f"{self.sheet.name}-{name}"
         )
 
-    def _point(self, it: Summary) -> list[Inline]:
-        return [spell(it.point[name]) if it.point and name in it.point else "" for name in self._grid]
+    def _point(self, summary: Summary) -> list[Inline]:
+        return [
+            spell(summary.point[name]) if summary.point and name in summary.point else ""
+            for name in self._grid
+        ]
 
-    def _place(self, it: Summary) -> list[Inline]:
-        return [*map(spell, it.cell.axes.values()), *self._point(it)]
+    def _place(self, summary: Summary) -> list[Inline]:
+        return [*map(spell, summary.cell.axes.values()), *self._point(summary)]
 
-    def _scored(self, it: Summary) -> list[Span]:
+    def _scored(self, summary: Summary) -> list[Span]:
         """A score never appears without the fact that a run behind it ended badly."""
-        score = self._link(self._score(it.mean), it)
-        return [score] if it.status in ("completed", "missing") else [score, " ", marked(it.status)]
+        score = self._link(self._score(summary.mean), summary)
+        return [score] if summary.status in ("completed", "missing") else [score, " ", marked(summary.status)]
 
     def selection(self) -> list[Table]:
-        def line(it: Summary) -> Line:
-            return Line([*self._place(it), self._scored(it), f"{it.cell.points:,}"])
+        def line(summary: Summary) -> Line:
+            return Line([*self._place(summary), self._scored(summary), f"{summary.cell.points:,}"])
 
         columns = [*self._axes, *_numeric(self.sheet.score, "Points tried")]
-        chosen = [it for it in self.sheet.cells if it.selected]
+        chosen = [summary for summary in self.sheet.cells if summary.selected]
         return self._table("selection", "the selected grid point of each cell.", columns, chosen, line)
 
     def matrix(self) -> list[Table]:
-        """Methods down and everything else across, if that fits."""
+        """Lays the scores out with methods down and everything else across, if that fits."""
         sheet, method = self.sheet, self.sheet.matrix.method_axis
-        cells = [it for it in sheet.cells if it.selected] or sheet.cells
+        cells = [summary for summary in sheet.cells if summary.selected] or sheet.cells
         across = grouped(cells, sheet.beside)
-        down = grouped(cells, lambda it: identity(it.cell.axes[method]))
+        down = grouped(cells, lambda summary: identity(summary.cell.axes[method]))
         fits = 1 < len(across) <= _MAX_COLUMNS and len(sheet.cells) <= MAX_LINES
-        if not fits or len({it.cell.position for it in cells}) < len(cells):
+        if not fits or len({summary.cell.position for summary in cells}) < len(cells):
             return []
 
-        def score(it: Summary | None) -> Inline:
-            if it is None or it.mean is None:
-                return status(it.status) if it else ABSENT
-            return self._scored(it)
+        def score(summary: Summary | None) -> Inline:
+            if summary is None or summary.mean is None:
+                return status(summary.status) if summary else ABSENT
+            return self._scored(summary)
 
         def line(own: list[Summary]) -> Line:
-            placed = {sheet.beside(it): it for it in own}
+            placed = {sheet.beside(summary): summary for summary in own}
             return Line([spell(own[0].cell.axes[method]), *(score(placed.get(place)) for place in across)])
 
         columns = [Column(method), *_numeric(*(sheet.title(own[0]) for own in across.values()))]
@@ -151,39 +154,39 @@ class Tables:
     def cells(self) -> list[Table]:
         sheet, metric = self.sheet, self.sheet.task.metric.name
         tested, seen = sheet.names(lambda receipt: receipt.test), sheet.names(lambda receipt: receipt.metrics)
-        reported = [(True, it) for it in tested] + [(False, it) for it in seen]
-        others = [it for it in reported if it != (bool(tested), metric)]
+        reported = [(True, name) for name in tested] + [(False, name) for name in seen]
+        others = [key for key in reported if key != (bool(tested), metric)]
         rest = " The receipts hold further metrics." if others[_MAX_COLUMNS:] else ""
         del others[_MAX_COLUMNS:]
 
         def split(receipt: Receipt, test: bool) -> Mapping[str, float]:
             return receipt.test if test else receipt.metrics
 
-        def other(it: Summary, test: bool, name: str) -> float | None:
-            return _mean(it.each(lambda receipt: split(receipt, test).get(name)))
+        def other(summary: Summary, test: bool, name: str) -> float | None:
+            return _mean(summary.each(lambda receipt: split(receipt, test).get(name)))
 
-        shown = {key: apart(other(it, *key) for it in sheet.cells[:MAX_LINES]) for key in others}
-        diverged = any(it.diverged.count for it in sheet.cells) and bool(self._averaged)
+        shown = {key: apart(other(summary, *key) for summary in sheet.cells[:MAX_LINES]) for key in others}
+        diverged = any(summary.diverged.count for summary in sheet.cells) and bool(self._averaged)
 
-        def line(it: Summary) -> Line:
-            found = it.estimate
+        def line(summary: Summary) -> Line:
+            found = summary.estimate
             scores = [
-                ABSENT if it.mean is None else self._link(self._score(it.mean), it),
-                _rate(it.diverged) if diverged and it.settled else "",
-                number(found.mean if found and it.diverged.count else None),
+                ABSENT if summary.mean is None else self._link(self._score(summary.mean), summary),
+                _rate(summary.diverged) if diverged and summary.settled else "",
+                number(found.mean if found and summary.diverged.count else None),
                 _interval(found),
-                *(shown[key](other(it, *key)) for key in others),
+                *(shown[key](other(summary, *key)) for key in others),
             ]
-            chosen = marked("selected") if it.selected else ""
-            cited = self._cite(it) if it.mean is None else []
-            return Line([*self._place(it), chosen, _status(it), *scores, cited])
+            chosen = marked("selected") if summary.selected else ""
+            cited = self._cite(summary) if summary.mean is None else []
+            return Line([*self._place(summary), chosen, _status(summary), *scores, cited])
 
         def title(test: bool, name: str) -> str:
             # Of a script's other numbers, nothing says what data they were measured on.
             is_validation = name == metric or (sheet.matrix.plan.engine and name.split("_")[-1] in tested)
             return f"test {name}" if test else f"val. {name}" if tested and is_validation else name
 
-        titles = [title(*it) for it in others]
+        titles = [title(*key) for key in others]
         if tested and set(titles).intersection(seen):
             rest += " Numbers not marked as test or val. are as training reported them."
         columns = [
@@ -204,37 +207,42 @@ class Tables:
     def costs(self) -> list[Table]:
         reported = self.sheet.names(lambda receipt: receipt.costs)
         if "trained_parameters" in reported:
-            reported = [it for it in reported if it not in _INFERENCE]
-        names = [it for it in dict.fromkeys((*_COSTS, *reported)) if it in reported][:_MAX_COLUMNS]
-        cells = [it for it in self.sheet.cells if it.settled] if names else []
-        models = {device_model(row): None for it in cells for row in it.rows}
+            reported = [name for name in reported if name not in _INFERENCE]
+        names = [name for name in dict.fromkeys((*_COSTS, *reported)) if name in reported][:_MAX_COLUMNS]
+        cells = [summary for summary in self.sheet.cells if summary.settled] if names else []
+        models = {device_model(row): None for summary in cells for row in summary.rows}
 
-        def line(it: Summary) -> Line:
+        def line(summary: Summary) -> Line:
             used = (
-                ", ".join({device_model(row) or "unnamed": None for row in it.rows})
+                ", ".join({device_model(row) or "unnamed": None for row in summary.rows})
                 if len(models) > 1
                 else ""
             )
             return Line(
                 [
-                    *self._place(it),
-                    *(_spent(it, name, amount(_mean(it.costs(name)))) for name in names),
+                    *self._place(summary),
+                    *(_spent(summary, name, amount(_mean(summary.costs(name)))) for name in names),
                     used,
-                    self._cite(it),
+                    self._cite(summary),
                 ]
             )
 
         where = f" on {next(iter(models))}" if len(models) == 1 and all(models) else ""
         rest = " The receipts hold further costs." if len(names) < len(reported) else ""
         rest += f" {self.sheet.contention}".rstrip()
-        columns = [*self._axes, *_numeric(*(_COSTS.get(it, it) for it in names)), Column("Device"), RECEIPTS]
+        columns = [
+            *self._axes,
+            *_numeric(*(_COSTS.get(name, name) for name in names)),
+            Column("Device"),
+            RECEIPTS,
+        ]
         return self._table("costs", f"costs{where}{self._averaged}.{rest}", columns, cells, line)
 
     def inference(self) -> list[Table]:
-        def line(it: Summary) -> Line:
-            counts = ((name, _mean(it.costs(name))) for name in _INFERENCE)
+        def line(summary: Summary) -> Line:
+            counts = ((name, _mean(summary.costs(name))) for name in _INFERENCE)
             spent = (f"{n:,.0f}" if n and name.endswith("parameters") else amount(n) for name, n in counts)
-            return Line([*self._place(it), *spent, self._cite(it)])
+            return Line([*self._place(summary), *spent, self._cite(summary)])
 
         is_told = "trained_parameters" in self.sheet.names(lambda receipt: receipt.costs)
         caption = (
@@ -242,7 +250,7 @@ class Tables:
             "updates, learned feedback included. Passes and MACs are those of predicting one example."
         )
         columns = [*self._axes, *_numeric(*_INFERENCE.values()), RECEIPTS]
-        cells = [it for it in self.sheet.cells if it.settled and is_told]
+        cells = [summary for summary in self.sheet.cells if summary.settled and is_told]
         return self._table("inference", caption, columns, cells, line)
 
     def frontier(self, fronts: Sequence[Panel]) -> list[Table]:
@@ -250,14 +258,16 @@ class Tables:
         for panel in fronts:
             shares: Sequence[float | None] = stability(panel) or [None] * len(panel.points)
             kept = [
-                (it, share) for it, share in zip(panel.points, shares, strict=True) if it.on_frontier or share
+                (point, share)
+                for point, share in zip(panel.points, shares, strict=True)
+                if point.on_frontier or share
             ]
-            listed += [(panel, *it) for it in sorted(kept, key=lambda it: it[0].cost or 0)]
-        spent = apart((it.cost for _, it, _ in listed), amount)
-        devices = len({it.device for it in fronts if it.device is not None}) > 1
+            listed += [(panel, *pair) for pair in sorted(kept, key=lambda pair: pair[0].cost or 0)]
+        spent = apart((point.cost for _, point, _ in listed), amount)
+        devices = len({panel.device for panel in fronts if panel.device is not None}) > 1
 
         def line(item: tuple[Panel, Point, float | None]) -> Line:
-            panel, it, share = item
+            panel, point, share = item
             against = (
                 f"{panel.cost} on {panel.device or 'an unnamed device'}"
                 if devices and panel.device is not None
@@ -265,11 +275,13 @@ class Tables:
             )
             among = (panel.family or "all") if len(self.sheet.families) > 1 else ""
             numbers: list[Inline] = [
-                self._scored(it.summary),
-                _spent(it.summary, panel.cost, spent(it.cost)),
+                self._scored(point.summary),
+                _spent(point.summary, panel.cost, spent(point.cost)),
             ]
-            resampled = [ABSENT] * 2 if share is None else ["yes" if it.on_frontier else "no", f"{share:.1%}"]
-            return Line([against, among, *self._place(it.summary), *numbers, *resampled])
+            resampled = (
+                [ABSENT] * 2 if share is None else ["yes" if point.on_frontier else "no", f"{share:.1%}"]
+            )
+            return Line([against, among, *self._place(point.summary), *numbers, *resampled])
 
         caption = "the Pareto frontier."
         if any(share is not None for _, _, share in listed):
@@ -280,33 +292,37 @@ class Tables:
                 caption += " There are too few seeds to tell it more than roughly."
         if other_items(self.sheet.cells):
             caption += " Runs answered different items, so their places on it are no comparison."
-        if not all(it.settled for it in self.sheet.cells):
+        if not all(summary.settled for summary in self.sheet.cells):
             caption += " Runs are missing, so it may yet change."
         columns = [Column("Against"), Column("Among"), *self._axes, *_numeric(self.sheet.score, "Cost")]
         return self._table("frontier", caption, [*columns, Column("On it"), *_numeric("Share")], listed, line)
 
-    def _difference(self, it: Contrast) -> list[Inline]:
-        ends: list[Inline] = [self._scored(cell) for cell in (it.reference, it.subject)]
+    def _difference(self, contrast: Contrast) -> list[Inline]:
+        ends: list[Inline] = [self._scored(cell) for cell in (contrast.reference, contrast.subject)]
         return [
             *ends,
-            number(it.difference.mean if it.difference else None, signed=True),
-            _interval(it.difference),
-            f"{it.difference.seeds}" if it.difference and it.difference.seeds < len(it.subject.rows) else "",
+            number(contrast.difference.mean if contrast.difference else None, signed=True),
+            _interval(contrast.difference),
+            f"{contrast.difference.seeds}"
+            if contrast.difference and contrast.difference.seeds < len(contrast.subject.rows)
+            else "",
         ]
 
     def scaling(self) -> list[Table]:
         sheet, axis = self.sheet, self.sheet.matrix.size_axis
 
-        def line(it: Contrast) -> Line:
-            small, large = it.reference, it.subject
+        def line(contrast: Contrast) -> Line:
+            small, large = contrast.reference, contrast.subject
             place = [
                 f"{spell(small.cell.axes[name])} to {spell(value)}" if name == axis else spell(value)
                 for name, value in large.cell.axes.items()
             ]
-            return Line([*place, *self._point(large), *self._difference(it)])
+            return Line([*place, *self._point(large), *self._difference(contrast)])
 
         found = [
-            it for it in scaling(sheet.matrix, sheet.cells) if it.subject.settled or it.reference.settled
+            contrast
+            for contrast in scaling(sheet.matrix, sheet.cells)
+            if contrast.subject.settled or contrast.reference.settled
         ]
         columns = [*self._axes, *_numeric("Smallest", "Largest", "Change", _INTERVAL, _PAIRS)]
         caption = (
@@ -317,13 +333,17 @@ class Tables:
     def baseline(self, comparisons: Sequence[Comparison], family: int) -> list[Table]:
         """`family` is how many comparisons the whole stage registers."""
 
-        def line(it: Comparison) -> Line:
-            pair = it.contrast
-            reading = marked(it.reading) if it.reading in ("better", "worse") else it.reading
+        def line(comparison: Comparison) -> Line:
+            pair = comparison.contrast
+            reading = (
+                marked(comparison.reading)
+                if comparison.reading in ("better", "worse")
+                else comparison.reading
+            )
             tests = [
-                probability(it.p),
-                probability(it.adjusted) if family > 1 else "",
-                reading if self._has_tests or it.reading == "different items" else "",
+                probability(comparison.p),
+                probability(comparison.adjusted) if family > 1 else "",
+                reading if self._has_tests or comparison.reading == "different items" else "",
             ]
             return Line([*self._place(pair.subject), *self._difference(pair), *tests])
 
@@ -341,5 +361,5 @@ class Tables:
         numbers = _numeric(
             f"Baseline ({name})", self.sheet.score, "Difference", _INTERVAL, _PAIRS, "p", "Holm p"
         )
-        found = [it for it in comparisons if it.contrast.subject.settled]
+        found = [comparison for comparison in comparisons if comparison.contrast.subject.settled]
         return self._table("baseline", caption, [*self._axes, *numbers, Column("Reading")], found, line)

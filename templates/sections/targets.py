@@ -25,7 +25,7 @@ _DIFFERENCES = [Column("What", prose=True), Column("Theirs", prose=True), Column
 
 
 def targets_section(results: Results, citations: Citations) -> Iterator[Section]:
-    by_target = grouped(reproductions(results), lambda it: digest(it.target))
+    by_target = grouped(reproductions(results), lambda reproduction: digest(reproduction.target))
     if by_target:
         caution = (
             "These compare with other people's figures, which the ledger has not checked. They are not "
@@ -44,27 +44,34 @@ def targets_answer(results: Results) -> Iterator[Inline]:
     """A count, and then the figures one by one. A cut keeps the misses."""
     if found := reproductions(results):
         figures = links.section(results.record.key, count(len(found), "published figure"), "targets")
-        late = sum(bool(it.late_in) for it in found)
+        late = sum(bool(reproduction.late_in) for reproduction in found)
         after = f" Of those, {late:,} came after results could have been seen." if late else ""
-        yield ["It aims at ", figures, f": {tally(it.verdict for it in found)}.{after}"]
-        judged = sorted((it for it in found if it.verdict != "open"), key=lambda it: it.verdict == "met")
+        yield ["It aims at ", figures, f": {tally(reproduction.verdict for reproduction in found)}.{after}"]
+        judged = sorted(
+            (reproduction for reproduction in found if reproduction.verdict != "open"),
+            key=lambda reproduction: reproduction.verdict == "met",
+        )
         yield from map(_answer, judged[:_MAX_ANSWERS])
 
 
-def _answer(it: Reproduction) -> Inline:
-    assert it.cell
-    notes = "".join(f"; {note}" for note in _notes(it))
+def _answer(reproduction: Reproduction) -> Inline:
+    assert reproduction.cell
+    notes = "".join(f"; {note}" for note in _notes(reproduction))
     return [
-        f"The target for {it.label} is ",
-        Mark(it.verdict, _TONES[it.verdict]),
-        f": {it.metric} {number(it.cell.mean)} on {count(len(it.cell.rows), 'seed')} against their "
-        f"{number(it.figure.value)}, with a tolerance of {it.target.tolerance:g}{notes}.",
+        f"The target for {reproduction.label} is ",
+        Mark(reproduction.verdict, _TONES[reproduction.verdict]),
+        f": {reproduction.metric} {number(reproduction.cell.mean)} "
+        f"on {count(len(reproduction.cell.rows), 'seed')} against their "
+        f"{number(reproduction.figure.value)}, with a tolerance of {reproduction.target.tolerance:g}{notes}.",
     ]
 
 
 def _target(results: Results, at: int, found: list[Reproduction], citations: Citations) -> Iterator[Block]:
     target = found[0].target
-    stage, cells = results.matrix.stage(target.stage), [it.cell for it in found if it.cell]
+    stage, cells = (
+        results.matrix.stage(target.stage),
+        [reproduction.cell for reproduction in found if reproduction.cell],
+    )
     yield Paragraph([Mark(f"Target {at}"), f": {target.source}"])
     tasks = "; ".join(dict.fromkeys(cell.task.label for cell in cells)) or "score"
     said = [
@@ -79,7 +86,11 @@ def _target(results: Results, at: int, found: list[Reproduction], citations: Cit
     axes = list(results.matrix.plan.axes)
     columns = [*map(Column, axes), *_FIGURES]
     yield from table(
-        " ".join(said), columns, found, lambda it: _line(it, axes, citations), name=f"target-{at}"
+        " ".join(said),
+        columns,
+        found,
+        lambda reproduction: _line(reproduction, axes, citations),
+        name=f"target-{at}",
     )
     if not target.differences:
         yield Paragraph("The plan names no difference in set-up.")
@@ -87,36 +98,40 @@ def _target(results: Results, at: int, found: list[Reproduction], citations: Cit
         "Differences in set-up.",
         _DIFFERENCES,
         target.differences,
-        lambda it: Line([it.what, it.theirs, it.ours]),
+        lambda difference: Line([difference.what, difference.theirs, difference.ours]),
         name=f"target-{at}-differences",
     )
 
 
-def _line(it: Reproduction, axes: list[str], citations: Citations) -> Line:
-    cell = it.cell
-    place = cell.cell.axes if cell else it.figure.when
+def _line(reproduction: Reproduction, axes: list[str], citations: Citations) -> Line:
+    cell = reproduction.cell
+    place = cell.cell.axes if cell else reproduction.figure.when
     scores = (cell.scores if cell else None) or []
     return Line(
         [
             *(spell(place[name]) if name in place else "" for name in axes),
             number(cell.mean if cell else None),
             f"{number(min(scores))} to {number(max(scores))}" if len(scores) > 1 else ABSENT,
-            number(it.figure.value),
-            number(it.gap, signed=True),
-            Mark(it.verdict, _TONES[it.verdict]),
-            "; ".join(_notes(it)),
+            number(reproduction.figure.value),
+            number(reproduction.gap, signed=True),
+            Mark(reproduction.verdict, _TONES[reproduction.verdict]),
+            "; ".join(_notes(reproduction)),
             citations.of(cell) if cell else "",
         ]
     )
 
 
-def _notes(it: Reproduction) -> Iterator[str]:
-    if it.cell and it.verdict == "missed":
-        if it.cell.status != "completed":
-            yield f"a run ended as {it.cell.status}"
-        elif it.gap is not None:
-            yield "better than theirs" if it.gap * it.cell.task.sign > 0 else "worse than theirs"
-    if it.late_in:
-        yield f"set in revision {it.late_in}, when results on this data could have been seen"
-    if it.removed:
+def _notes(reproduction: Reproduction) -> Iterator[str]:
+    if reproduction.cell and reproduction.verdict == "missed":
+        if reproduction.cell.status != "completed":
+            yield f"a run ended as {reproduction.cell.status}"
+        elif reproduction.gap is not None:
+            yield (
+                "better than theirs"
+                if reproduction.gap * reproduction.cell.task.sign > 0
+                else "worse than theirs"
+            )
+    if reproduction.late_in:
+        yield f"set in revision {reproduction.late_in}, when results on this data could have been seen"
+    if reproduction.removed:
         yield "a later revision altered or removed it"

@@ -9,7 +9,7 @@ from seatledger.charter.entries.payloads import Prereg
 from seatledger.charter.entries.rules import LATEST
 from seatledger.charter.plans.plan import Plan, Source
 from seatledger.charter.plans.validate import validate
-from seatledger.charter.search.changes import Change, File, between, diff, is_editable
+from seatledger.charter.search.changes import File, FileChange, between, diff, is_editable
 from seatledger.charter.search.validate import check_settings
 
 # A mean of 0 and a standard deviation of 1.
@@ -143,7 +143,8 @@ def test_editable_paths(pattern, folder, allowed, frozen):
 def test_two_candidates_are_compared_with_no_repository():
     one, two, other = (File("file", it) for it in (b"one\n", b"two\n", b"other"))
     step = between(
-        {"a": Change(one, two), "b": Change(None, one)}, {"b": Change(None, one), "c": Change(one, other)}
+        {"a": FileChange(one, two), "b": FileChange(None, one)},
+        {"b": FileChange(None, one), "c": FileChange(one, other)},
     )
     assert diff(step) == (
         "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-two\n+one\n"

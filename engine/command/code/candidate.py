@@ -13,7 +13,7 @@ from git import Git, GitCommandError
 
 from ....charter import InputError, Unavailable
 from ....charter.plans.plan import Source
-from ....charter.search.changes import MOST_BYTES, MOST_FILES, Change, Changes, File
+from ....charter.search.changes import MOST_BYTES, MOST_FILES, Changes, File, FileChange
 from ...files import tree
 from . import lfs
 from .working_tree import is_under, uncommitted
@@ -102,7 +102,7 @@ def read_changes(root: Path, found: list[Difference]) -> Changes:
         return File("executable" if mode == _MODES["executable"] else "file", content)
 
     try:
-        return {it.path: Change(read(it.path, *it.was), read(it.path, *it.now)) for it in found}
+        return {it.path: FileChange(read(it.path, *it.was), read(it.path, *it.now)) for it in found}
     finally:
         git.clear_cache()
 

@@ -7,11 +7,11 @@ from ....charter.plans.plan import Prediction
 from ..cells import Summary
 from .better import better
 from .frontier import frontier
-from .parts import Part
+from .parts import ClaimPart
 from .scales import scales
 
-Form = Callable[[Matrix, Prediction, list[Summary]], Iterator[Part]]
+FormTest = Callable[[Matrix, Prediction, list[Summary]], Iterator[ClaimPart]]
 
 
-def form_of(prediction: Prediction) -> Form:
+def form_of(prediction: Prediction) -> FormTest:
     return better if prediction.better else frontier if prediction.frontier else scales

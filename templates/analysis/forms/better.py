@@ -7,11 +7,11 @@ from ....charter.plans.matrix import Cell, Matrix
 from ....charter.plans.plan import Prediction, alternatives
 from ..cells import Summary
 from ..contrasts import pairs
-from .parts import Part, cannot_judge, handicap, lead
+from .parts import ClaimPart, cannot_judge, handicap, lead
 
 
-def better(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iterator[Part]:
-    options = [alternatives(it) for it in prediction.than.values()]
+def better(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iterator[ClaimPart]:
+    options = [alternatives(wanted) for wanted in prediction.than.values()]
 
     def rivals(cell: Cell) -> Iterator[Cell]:
         for values in product(*options) if cell.matches(prediction.better) else ():
@@ -24,6 +24,6 @@ def better(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iter
         if waiting := cannot_judge([own, rival]):
             yield waiting
         elif unfair := handicap(rival):
-            yield Part(False, unfair, [own, rival])
+            yield ClaimPart(False, unfair, [own, rival])
         else:
             yield lead(own, rival, prediction.margin_of(own.task.metric))

@@ -20,7 +20,7 @@ from ..effects import interval, names
 from ..items import has_column
 from ..pareto import portable
 from ..statistics import ALPHA, Estimate, estimate, mean
-from .parts import NO_SPREAD, ONE_SEED, Part, cannot_judge, handicap, lead, mishaps, on_two_devices
+from .parts import NO_SPREAD, ONE_SEED, ClaimPart, cannot_judge, handicap, lead, mishaps, on_two_devices
 
 
 class _Entrant:
@@ -32,56 +32,63 @@ class _Entrant:
         self.costs = [None if score is None else cost_of(row, cost) for row, score in runs]
         is_own = any(cost in numbers(row, "costs") for row in cell.scored)
         self.has_rows = bool(cell.items) and has_column(cell.scored, cost) and not is_own
-        known = [it for it in self.costs if it is not None]
+        known = [cost for cost in self.costs if cost is not None]
         self.cost = mean(known) if known else 0.0
         self.merit = cell.estimate.mean * cell.task.sign if cell.estimate else float("-inf")
 
 
-def frontier(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iterator[Part]:
+def frontier(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iterator[ClaimPart]:
     field = (
-        it
+        summary
         for own in by_cell(cells).values()
-        for it in own
-        if it.cell.matches(prediction.among) or it.cell.matches(prediction.frontier)
+        for summary in own
+        if summary.cell.matches(prediction.among) or summary.cell.matches(prediction.frontier)
     )
-    for (family, task), members in grouped(field, lambda it: (it.cell.family, it.task)).items():
-        if any(it.cell.matches(prediction.frontier) for it in members):
+    for (family, task), members in grouped(
+        field, lambda summary: (summary.cell.family, summary.task)
+    ).items():
+        if any(summary.cell.matches(prediction.frontier) for summary in members):
             part = cannot_judge(members) or _family(prediction, members)
             yield part if part.effect else replace(part, reason=f"for {family or task.label}, {part.reason}")
 
 
-def _family(prediction: Prediction, members: list[Summary]) -> Part:
-    entrants = [_Entrant(it, prediction.cost) for it in members]
+def _family(prediction: Prediction, members: list[Summary]) -> ClaimPart:
+    entrants = [_Entrant(summary, prediction.cost) for summary in members]
     if lacking := next(
-        (it.cell for it in entrants if it.costs.count(None) > it.cell.reached.count(None)), None
+        (
+            entrant.cell
+            for entrant in entrants
+            if entrant.costs.count(None) > entrant.cell.reached.count(None)
+        ),
+        None,
     ):
-        return Part(None, f"{lacking.label} reports no {prediction.cost}", [lacking])
+        return ClaimPart(None, f"{lacking.label} reports no {prediction.cost}", [lacking])
     if mixed := on_two_devices(members, prediction.cost):
         return mixed
-    if any(it.has_rows for it in entrants) and (why := other_items(members, prediction.cost)):
-        return Part(None, why)
-    sides = grouped(entrants, lambda it: it.cell.cell.matches(prediction.frontier))
-    matches, rivals = sides[True], sorted(sides.get(False, []), key=lambda it: it.cost)
+    if any(entrant.has_rows for entrant in entrants) and (why := other_items(members, prediction.cost)):
+        return ClaimPart(None, why)
+    sides = grouped(entrants, lambda entrant: entrant.cell.cell.matches(prediction.frontier))
+    matches, rivals = sides[True], sorted(sides.get(False, []), key=lambda rival: rival.cost)
     if not rivals:
-        return Part(None, "every cell matches, so there is no rival to compare with")
-    sound = sorted((it for it in matches if not mishaps(it.cell)), key=lambda it: -it.merit)
+        return ClaimPart(None, "every cell matches, so there is no rival to compare with")
+    sound = sorted((match for match in matches if not mishaps(match.cell)), key=lambda match: -match.merit)
     if not sound:
         first = matches[0].cell
-        return Part(
+        return ClaimPart(
             False, f"every matching cell diverged or failed: {mishaps(first)}", [first], p_against=0.0
         )
-    if unfair := next((it.cell for it in rivals if handicap(it.cell)), None):
-        return Part(False, handicap(unfair), [unfair])
+    if unfair := next((rival.cell for rival in rivals if handicap(rival.cell)), None):
+        return ClaimPart(False, handicap(unfair), [unfair])
     fixed = sound[0].cell.fixed
     if len(members[0].rows) == 1 and not fixed:
-        return Part(False, ONE_SEED)
+        return ClaimPart(False, ONE_SEED)
     if not fixed and all(
-        not it.estimate or it.estimate.error == 0 or it.estimate.seeds == 1 for it in members
+        not member.estimate or member.estimate.error == 0 or member.estimate.seeds == 1 for member in members
     ):
-        return Part(False, NO_SPREAD)
+        return ClaimPart(False, NO_SPREAD)
 
     # Against each match, its likeliest conqueror is tried first, so that in a large plan most need one test.
-    costs = [it.cost for it in rivals]
+    costs = [rival.cost for rival in rivals]
     leaders = list(accumulate(rivals, _better))
     best, p_against = None, 0.0
     for own in sound:
@@ -91,10 +98,10 @@ def _family(prediction: Prediction, members: list[Summary]) -> Part:
             if best and _or_one(hardest.p) >= min(_or_one(best.p), 1 / len(matches)):
                 break
             found = _clear_of(own, rival, prediction)
-            hardest = max(hardest, found, key=lambda it: _or_one(it.p))
+            hardest = max(hardest, found, key=lambda part: _or_one(part.p))
             beaten = min(beaten, _or_one(found.p_against))
         else:
-            best = min(best or hardest, hardest, key=lambda it: _or_one(it.p))
+            best = min(best or hardest, hardest, key=lambda part: _or_one(part.p))
         p_against = max(p_against, min(1.0, beaten * len(rivals)))
     assert best
     p = None if best.p is None else min(1.0, best.p * len(matches))
@@ -121,7 +128,7 @@ def _extra_cost(own: _Entrant, rival: _Entrant, cost: str) -> Estimate | None:
     return replace(by_seed, error=0.0) if by_seed and is_exact else by_seed
 
 
-def _clear_of(own: _Entrant, rival: _Entrant, prediction: Prediction) -> Part:
+def _clear_of(own: _Entrant, rival: _Entrant, prediction: Prediction) -> ClaimPart:
     score = lead(own.cell, rival.cell, -prediction.margin_of(own.cell.task.metric))
     if (extra := _extra_cost(own, rival, prediction.cost)) is None:
         return score

@@ -9,7 +9,7 @@ from ....charter.entries.values import nearest
 from ..cells import Summary, device_model, numbers
 from ..clustered import ItemEstimate
 from ..contrasts import difference, other_items, where_both
-from ..effects import Effect
+from ..effects import EffectSize
 from ..pareto import portable
 from ..statistics import Estimate
 
@@ -18,7 +18,7 @@ ONE_CLUSTER = "all items are in one cluster, which cannot tell a difference from
 NO_SPREAD = "no spread beyond rounding, so the seeds count as one run (the script may be ignoring its seed)"
 
 
-class Part(msgspec.Struct, frozen=True):
+class ClaimPart(msgspec.Struct, frozen=True):
     # None if it cannot be judged. A form gives False, and the correction over the plan then decides from `p`.
     holds: bool | None
     reason: str
@@ -29,43 +29,48 @@ class Part(msgspec.Struct, frozen=True):
     # The same for its being false: 0 if a run of the method itself has refuted it.
     p_against: float | None = None
     # The difference that the reason quotes, if it quotes one.
-    effect: Effect | None = None
+    effect: EffectSize | None = None
 
 
-def cannot_judge(cells: Sequence[Summary]) -> Part | None:
-    if missing := [it for it in cells for row in it.rows if row.receipt is None]:
-        spent = ", one voided after its unseal" if any(it.status == "voided" for it in missing) else ""
-        return Part(
+def cannot_judge(cells: Sequence[Summary]) -> ClaimPart | None:
+    if missing := [summary for summary in cells for row in summary.rows if row.receipt is None]:
+        spent = (
+            ", one voided after its unseal" if any(summary.status == "voided" for summary in missing) else ""
+        )
+        return ClaimPart(
             None, f"{count(len(missing), 'run')} with no result{spent}, starting at {missing[0].label}"
         )
-    task, rows = cells[0].task, [row for it in cells for row in it.rows]
-    if other := next((it for it in cells if it.task != task), None):
-        return Part(None, f"{cells[0].label} and {other.label} differ in metric or data")
+    task, rows = cells[0].task, [row for summary in cells for row in summary.rows]
+    if other := next((summary for summary in cells if summary.task != task), None):
+        return ClaimPart(None, f"{cells[0].label} and {other.label} differ in metric or data")
     name = task.metric.name
     completed = [row for row in rows if row.status == "completed"]
     if completed and not any(name in numbers(row, task.origin) for row in completed):
         reported = {**numbers(completed[0], "scores"), **numbers(completed[0], "costs")}
-        return Part(None, f"no run reports {name}; {nearest(name, reported)}")
+        return ClaimPart(None, f"no run reports {name}; {nearest(name, reported)}")
     if why := other_items(cells):
-        return Part(None, why, list(cells))
+        return ClaimPart(None, why, list(cells))
     return on_two_devices(cells, name) if task.origin == "costs" else None
 
 
-def on_two_devices(cells: Sequence[Summary], cost: str) -> Part | None:
+def on_two_devices(cells: Sequence[Summary], cost: str) -> ClaimPart | None:
     """Runs of one seed are compared with each other, so it is they that must share a device model."""
     if portable(cost):
         return None
     for seed in range(len(cells[0].rows)):
-        if len({device_model(it.rows[seed]) for it in cells if it.reached[seed] is not None}) > 1:
-            return Part(None, f"no one device model ran every cell, so {cost} cannot be compared")
+        if (
+            len({device_model(summary.rows[seed]) for summary in cells if summary.reached[seed] is not None})
+            > 1
+        ):
+            return ClaimPart(None, f"no one device model ran every cell, so {cost} cannot be compared")
     return None
 
 
-def mishaps(it: Summary) -> str:
-    """Its runs that have no score, in words, or "" if all have one."""
-    ways = ((it.diverged.count, "diverged"), (it.lost, "failed or gave no score"))
+def mishaps(summary: Summary) -> str:
+    """Describes a cell's runs that have no score, or returns "" if all have one."""
+    ways = ((summary.diverged.count, "diverged"), (summary.lost, "failed or gave no score"))
     return " and ".join(
-        f"{runs} of {count(len(it.rows), 'run')} of {it.label} {how}" for runs, how in ways if runs
+        f"{runs} of {count(len(summary.rows), 'run')} of {summary.label} {how}" for runs, how in ways if runs
     )
 
 
@@ -89,25 +94,25 @@ def untestable(found: Estimate) -> str:
     return ONE_SEED if found.error is None else "" if found.error else NO_SPREAD
 
 
-def lead(own: Summary, rival: Summary, bound: float) -> Part:
+def lead(own: Summary, rival: Summary, bound: float) -> ClaimPart:
     """Tests that `own` leads by more than `bound`, which is negative where it need only keep up.
 
     Seeds on which the rival diverged are left out, since one value at chance would swamp the spread. A run
     of its own with no score stays in, at chance and never ahead of the rival.
     """
     pair, sign = [own, rival], own.task.sign
-    ours, theirs = ([None if it is None else it * sign for it in side.reached] for side in pair)
+    ours, theirs = ([None if score is None else score * sign for score in side.reached] for side in pair)
     gain = difference(own, rival)
     gain = -gain if gain and sign < 0 else gain
     p, p_against = (gain.p_above(bound), gain.p_below(bound)) if gain else (None, None)
     if broken := mishaps(own):
         if own.task.metric.chance is None or p is None:
-            return Part(False, f"{broken}, which counts against it", pair, p_against=0.0)
+            return ClaimPart(False, f"{broken}, which counts against it", pair, p_against=0.0)
         gain = _with_mishaps(ours, theirs, own.task.metric.chance * sign)
         charged = gain.p_above(bound) if gain else None
         p, p_against = max(p, 1.0 if charged is None else charged), 0.0
     said = [f"{broken}, which counts against it"] if broken else []
-    if effect := Effect(own, rival, gain, bound) if gain else None:
+    if effect := EffectSize(own, rival, gain, bound) if gain else None:
         said.insert(0, effect.sentence)
     if rival.diverged.count:
         exact = None if broken else _p_by_divergence(own, rival, bound)
@@ -119,14 +124,14 @@ def lead(own: Summary, rival: Summary, bound: float) -> Part:
     if p is None:
         found = gain or own.estimate
         said.append((found and untestable(found)) or "nothing is left to compare")
-    return Part(False, "; ".join(said), pair, p, p_against, effect)
+    return ClaimPart(False, "; ".join(said), pair, p, p_against, effect)
 
 
 def _with_mishaps(ours: list[float | None], theirs: list[float | None], chance: float) -> Estimate | None:
-    """Merits, where each None of ours stands no higher than chance, our worst run or the rival's run."""
+    """Compares merits, with each None of ours no higher than chance, our worst run or the rival's run."""
     worst, best = (
-        min(chance, *(it for it in ours if it is not None)),
-        max(it for it in theirs if it is not None),
+        min(chance, *(score for score in ours if score is not None)),
+        max(score for score in theirs if score is not None),
     )
     theirs = [best if a is None and b is None else b for a, b in zip(ours, theirs, strict=True)]
     charged = [min(worst, b) if a is None and b is not None else a for a, b in zip(ours, theirs, strict=True)]

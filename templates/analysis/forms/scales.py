@@ -11,10 +11,10 @@ from ...numbers import number
 from ..cells import Summary, by_cell
 from ..contrasts import pairs
 from ..statistics import Estimate
-from .parts import Part, cannot_judge, handicap, lead, mishaps
+from .parts import ClaimPart, cannot_judge, handicap, lead, mishaps
 
 
-def scales(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iterator[Part]:
+def scales(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iterator[ClaimPart]:
     axis, standing = matrix.size_axis, by_cell(cells)
     assert axis, "a plan with no families cannot register this form"
 
@@ -29,7 +29,7 @@ def scales(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iter
         sizes = [small]
         for cell in ladder(large.cell)[1:-1]:
             tried = standing[cell.position]
-            sizes += [it for it in tried if it.point == large.point] or tried
+            sizes += [summary for summary in tried if summary.point == large.point] or tried
         sizes.append(large)
         # A point that both ends share favours neither, however it was chosen.
         shared = matrix.selector(large.cell).position == matrix.selector(small.cell).position
@@ -37,33 +37,35 @@ def scales(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> Iter
         yield cannot_judge(sizes) or _holds_up(sizes, margin, "" if shared else handicap(small))
 
 
-def _holds_up(sizes: list[Summary], margin: float, unfair: str) -> Part:
+def _holds_up(sizes: list[Summary], margin: float, unfair: str) -> ClaimPart:
     small, large = sizes[0], sizes[-1]
-    if broken := next((it for it in sizes if it.status != "completed" or it.lost), None):
+    if broken := next((summary for summary in sizes if summary.status != "completed" or summary.lost), None):
         why = mishaps(broken) or f"a run of {broken.label} timed out"
-        return Part(False, f"{why}, and every size must complete", [broken], p_against=0.0)
+        return ClaimPart(False, f"{why}, and every size must complete", [broken], p_against=0.0)
     if unfair:
-        return Part(False, unfair, [small])
+        return ClaimPart(False, unfair, [small])
     kept_up = lead(large, small, -margin)
     if kept_up.p is None:
         return kept_up
     tests = [kept_up, *_above_chance(sizes)]
-    p_against = min(1.0, len(tests) * min(1.0 if it.p_against is None else it.p_against for it in tests))
-    weakest = max(tests, key=lambda it: it.p or 0.0)
+    p_against = min(
+        1.0, len(tests) * min(1.0 if test.p_against is None else test.p_against for test in tests)
+    )
+    weakest = max(tests, key=lambda test: test.p or 0.0)
     also = "" if weakest is kept_up else f"; {weakest.reason}"
-    return Part(False, kept_up.reason + also, sizes, weakest.p, p_against, kept_up.effect)
+    return ClaimPart(False, kept_up.reason + also, sizes, weakest.p, p_against, kept_up.effect)
 
 
-def _above_chance(sizes: list[Summary]) -> Iterator[Part]:
+def _above_chance(sizes: list[Summary]) -> Iterator[ClaimPart]:
     task = sizes[0].task
     if (chance := task.metric.chance) is None:
         return
-    found = [(it, estimate) for it in sizes if (estimate := it.estimate)]
+    found = [(summary, estimate) for summary in sizes if (estimate := summary.estimate)]
     # A size with no spread counts as one run, with the widest spread of the others.
     widest = max((estimate.error or 0.0) * math.sqrt(estimate.seeds) for _, estimate in found)
-    for it, estimate in found:
+    for summary, estimate in found:
         above = replace(estimate, mean=(estimate.mean - chance) * task.sign)
         if above.p_above(0) is None:
             above = Estimate(above.mean, above.seeds, widest)
-        reason = f"{it.label} scores {number(estimate.mean)}, where chance is {number(chance)}"
-        yield Part(False, reason, [it], above.p_above(0), above.p_below(0))
+        reason = f"{summary.label} scores {number(estimate.mean)}, where chance is {number(chance)}"
+        yield ClaimPart(False, reason, [summary], above.p_above(0), above.p_below(0))
