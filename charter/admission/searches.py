@@ -15,7 +15,7 @@ from ..entries.rules import HOW_TO_UPGRADE
 from ..entries.values import digest, identity
 from ..plans.diff import Diff
 from ..search.changes import is_editable
-from ..search.matrix import CONFIRM, RACE, SearchMatrix, is_raced
+from ..search.matrix import CONFIRM, RACE, SearchMatrix, candidate_of, is_raced
 from ..search.race import Race
 from ..search.records import START, CandidateRecord, Draw, RaceRecord, TeamKey, candidate_key
 from ..search.validate import broken_limit, check_settings
@@ -209,7 +209,7 @@ def claim(state: State, entry: Signed[Claim]) -> list[Effect]:
     if entry.payload.attempt > 1 or not is_raced(state.matrix(plan), run):
         return effects
     step = _Step(state, plan, entry)
-    step.race.begin(run.cell[0], run.seed)
+    step.race.begin(candidate_of(run), run.seed)
     return [*effects, *step.effects()]
 
 
@@ -224,7 +224,7 @@ def receipt(state: State, entry: Signed[Receipt]) -> list[Effect]:
         return effects
     if state.run(plan, run).settled:
         raise Refused("one-result", f"{matrix.label(run)} has a result, and the race has gone on from it")
-    step, (index,) = _Step(state, plan, entry), run.cell
+    step, index = _Step(state, plan, entry), candidate_of(run)
     score = finite(said.metrics.get(matrix.plan.metric.name))
     if said.status != "completed" or score is None:
         how = {"timeout": "it ran out of time", "failed": said.detail[:200] or "it failed"}
@@ -252,7 +252,7 @@ def ruling(state: State, entry: Signed[Ruling]) -> list[Effect]:
         if isinstance(said, Candidate):
             race(said.plan).disqualify(index)
         elif isinstance(said, Receipt) and is_raced(state.matrix(state.plan(said.run.plan)), said.run):
-            race(said.run.plan).void(said.run.cell[0], said.run.seed)
+            race(said.run.plan).void(candidate_of(said.run), said.run.seed)
     return [*effects, *(effect for step in steps.values() for effect in step.effects())]
 
 

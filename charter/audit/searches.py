@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..entries.values import digest
 from ..results import Results
 from ..results.attempts import incidents
-from ..search.matrix import CONFIRM
+from ..search.matrix import CONFIRM, candidate_of
 from ..search.records import START
 from ..search.validate import broken_limit
 from ..state.state import State
@@ -66,7 +66,7 @@ def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
         if (
             row.receipt
             and row.run.stage == CONFIRM
-            and row.run.cell[0] != START
+            and candidate_of(row.run) != START
             and row.status == "completed"
         ):
             said = row.receipt.payload

@@ -6,7 +6,7 @@ from ..entries.payloads import Run
 from ..plans.matrix import Matrix
 from ..plans.plan import Prediction
 from ..results import Results
-from .matrix import AXIS, CONFIRM
+from .matrix import AXIS, CONFIRM, candidate_of
 from .records import START
 
 CLAIM = "The champion beats the start."
@@ -33,7 +33,7 @@ def confirmation(results: Results) -> Results | None:
     matrix = Matrix(prereg)
 
     def placed(run: Run) -> Run:
-        return replace(run, revision=1, cell=(int(run.cell[0] == START),))
+        return replace(run, revision=1, cell=(int(candidate_of(run) == START),))
 
     rows = [
         replace(row, run=run, stage=stage, cell=matrix.cell(run.cell), record=replace(row.record, run=run))

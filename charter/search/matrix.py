@@ -1,7 +1,8 @@
 """A search in the shape of a plan, so that it has the same claims, receipts, unseals and replays.
 
 Its one axis is the candidate, and a cell's position is the index of that candidate's entry. Its two stages
-list no seeds, since the race draws them.
+list no seeds, since the race draws them. Any `Matrix` can be asked for a run's values and files, so
+only code that concerns the race needs a `SearchMatrix`.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +25,7 @@ class _CandidateCell(Cell, frozen=True):
 
 
 class SearchMatrix(Matrix):
-    """It knows only the `candidates` and `drawn` runs that it is given: see `State.matrix_for`."""
+    """This knows only the `candidates` and `drawn` runs that it is given. See `State.matrix_for`."""
 
     def __init__(
         self,
@@ -67,7 +68,7 @@ class SearchMatrix(Matrix):
         )
 
     def files(self, run: Run) -> dict[str, str]:
-        return self.candidates[run.cell[0]].files if run.cell[0] != START else {}
+        return self.candidates[index].files if (index := candidate_of(run)) != START else {}
 
     def scoring_values(self, run: Run) -> Values:
         """The scorer and the test are told a candidate's own settings only where `space` limits them."""
@@ -82,6 +83,11 @@ class SearchMatrix(Matrix):
 
 def matrix_of(prereg: Prereg, revision: int = 1) -> Matrix:
     return SearchMatrix(prereg, revision) if prereg.plan.search else Matrix(prereg, revision)
+
+
+def candidate_of(run: Run) -> int:
+    """Returns the index of the candidate that a search's run tries, or `START`."""
+    return run.cell[0]
 
 
 def is_raced(matrix: Matrix, run: Run) -> bool:

@@ -7,7 +7,7 @@ import msgspec
 from ..entries.payloads import Candidate, Signed
 from ..state.records import PlanRecord, RunRecord
 from ..state.state import State
-from .matrix import RACE, SearchMatrix
+from .matrix import RACE, SearchMatrix, candidate_of
 from .race import mean
 from .records import START, CandidateRecord, RaceRecord
 
@@ -37,7 +37,7 @@ def standings(state: State, plan: PlanRecord, runs: list[RunRecord]) -> Standing
     def order(record: RunRecord) -> tuple[float, ...]:
         if record.run.stage == RACE:
             return 0, record.attempts[0].claim if record.attempts else math.inf
-        return 1, -record.run.cell[0], places[record.run.seed]
+        return 1, -candidate_of(record.run), places[record.run.seed]
 
     candidates = {index: entry.payload for index, entry in entries.items()}
     drawn = [record.run for record in sorted(runs, key=order)]

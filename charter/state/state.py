@@ -11,7 +11,7 @@ from ..entries.rules import VERSIONS, Rules
 from ..entries.values import nearest
 from ..entries.versions import decoder
 from ..plans.matrix import Leg, Matrix, Picks
-from ..search.matrix import SearchMatrix, matrix_of
+from ..search.matrix import SearchMatrix, candidate_of, matrix_of
 from ..search.records import START, CandidateRecord, RaceRecord, candidate_key
 from .records import (
     Attempt,
@@ -190,7 +190,7 @@ class State:
     def matrix_for(self, run: Run) -> Matrix:
         """The run's revision. In a search, it knows the settings and files of the run's candidate."""
         matrix = self.matrix(self.plan(run.plan), run.revision)
-        if isinstance(matrix, SearchMatrix) and (index := run.cell[0]) != START:
+        if isinstance(matrix, SearchMatrix) and (index := candidate_of(run)) != START:
             return SearchMatrix(matrix.prereg, run.revision, {index: self.signed(index, Candidate).payload})
         return matrix
 

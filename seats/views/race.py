@@ -4,7 +4,7 @@ import msgspec
 
 from ...charter.entries.values import describe
 from ...charter.results import results
-from ...charter.search.matrix import RACE
+from ...charter.search.matrix import RACE, candidate_of
 from ...charter.search.records import CandidateOutcome
 from ...templates.analysis.cells import grouped
 from ...templates.analysis.searches import Spending, course, spending
@@ -42,7 +42,7 @@ def race_view(study: Study, plan: str) -> RaceView:
         found = results(state, plan)
         assert found.search
         drawn, lineage = course(found.search), {it.index for it in found.search.lineage()}
-        raced = grouped((it for it in found.rows if it.run.stage == RACE), lambda it: it.run.cell[0])
+        raced = grouped((it for it in found.rows if it.run.stage == RACE), lambda it: candidate_of(it.run))
         rows = []
         for place, (it, score) in enumerate(zip(drawn.candidates, drawn.scores, strict=True)):
             if entry := found.search.entries.get(it.index):

@@ -9,7 +9,7 @@ import msgspec
 from ...charter.results import Results
 from ...charter.results.overview import TestSet
 from ...charter.search.confirmation import confirmation
-from ...charter.search.matrix import CONFIRM
+from ...charter.search.matrix import CONFIRM, candidate_of
 from ...charter.search.records import START, CandidateRecord
 from ...charter.search.standings import Standings, fresh_score, trial_score
 from .cells import Summary, cost_of, grouped, summaries
@@ -103,7 +103,9 @@ def spending(results: Results) -> list[Spending]:
     for row in results.rows:
         if row.receipt:
             ran[row.receipt.seat] += 1
-            seconds[row.run.cell[0]] += (cost_of(row, "wall_seconds") or 0.0) * (row.run.stage != CONFIRM)
+            seconds[candidate_of(row.run)] += (cost_of(row, "wall_seconds") or 0.0) * (
+                row.run.stage != CONFIRM
+            )
     for candidate in found.lineage():
         own, before = (
             fresh_score(found.matrix, found.records[index]) for index in (candidate.index, candidate.parent)

@@ -9,7 +9,7 @@ from ...charter.entries.values import describe, identity
 from ...charter.results import Results, Row
 from ...charter.search.changes import Changes, between, diff, unpack
 from ...charter.search.confirmation import CLAIM
-from ...charter.search.matrix import RACE
+from ...charter.search.matrix import RACE, candidate_of
 from ...charter.search.records import START, CandidateRecord, candidate_name
 from ...charter.search.standings import Standings, fresh_score, trial_score
 from ..analysis.cells import grouped
@@ -90,7 +90,7 @@ def candidates_section(results: Results, citations: Citations) -> Iterator[Secti
     assert results.search
     raced = grouped(
         (row for row in results.rows if row.run.stage == RACE and row.record.attempts),
-        lambda row: row.run.cell[0],
+        lambda row: candidate_of(row.run),
     )
     if results.search.entries:
         yield Section("Every candidate", _candidates(results.search, raced, citations))
