@@ -23,6 +23,11 @@ def is_blocked(state: State, matrix: Matrix, record: RunRecord) -> bool:
     )
 
 
+def is_left_unread(record: RunRecord) -> bool:
+    """Whether its last attempt gave no score. Another would only read the same output again."""
+    return bool(record.attempts) and record.attempts[-1].unread and not record.settled
+
+
 def ran_out_under_rules_1(state: State, matrix: Matrix, record: RunRecord) -> bool:
     """Those rules closed a run as failed on its last attempt, whatever had ended the attempts."""
     counted = record.counted

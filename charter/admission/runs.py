@@ -38,7 +38,7 @@ from ..state.records import (
 from ..state.selection import select
 from ..state.state import State, is_picked, picks_of, runs_left
 from . import gates
-from .attempts import attempts_left, is_blocked, ran_out_under_rules_1
+from .attempts import attempts_left, is_blocked, is_left_unread, ran_out_under_rules_1
 from .plans import check_not_withdrawn, count_settled, test_sets
 
 
@@ -138,7 +138,7 @@ def retry(state: State, entry: Signed[Retry]) -> list[Effect]:
     if before.counted and ran_out_under_rules_1(state, matrix, before):
         record = without_receipt(record, before.counted.receipt, entry.index)
         plan = reopened(state, plan, record)
-    elif not is_blocked(state, matrix, before):
+    elif not (is_blocked(state, matrix, before) or (entry.payload.fresh and is_left_unread(before))):
         raise Refused("blocked-run", f"{matrix.label(run)} has a result, or attempts left")
     return [plan, *_store(record, entry.index), Drop(Blocked, record.key)]
 

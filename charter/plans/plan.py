@@ -180,6 +180,8 @@ class Read(Struct, frozen=True, kw_only=True):
     combine: Annotated[Combine | None, SINCE_3] = None
     where: Annotated[Where, SINCE_3] = {}
     values: Annotated[Grades, SINCE_3] = {}
+    # What it means when a curve ends in empty fields or nulls. Left out, such a curve is refused.
+    blank: Annotated[Literal["diverged", "skipped"] | None, SINCE_3] = None
 
 
 class Items(Struct, frozen=True, kw_only=True):

@@ -32,7 +32,7 @@ _IN_WORDS = {
     HUB: "{} from the hub",
     BESIDE_SCRIPT: "code beside {}",
 }
-# The mark of a folder whose files were replaced while the command ran, perhaps by the command itself.
+# The mark of a log or a folder that was written to while the command ran, perhaps by the command itself.
 REWRITTEN = "rewritten"
 # A count of threads stands in the name, so that `audit.threads` alone judges it.
 LIBRARY_THREADS = "program with {}={}"

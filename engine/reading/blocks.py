@@ -1,6 +1,6 @@
 """Rows in blocks, held column by column, so that a long log is worked on by builtins and not row by row."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, compress, islice, repeat
 from typing import Any, NamedTuple
 
@@ -19,6 +19,8 @@ class Block(NamedTuple):
     is_text: bool = False
     # Tells apart the runs of a tracker that share one file.
     run: str = ""
+    # For each column, the places of the rows that say `null` rather than leave it out.
+    nulls: Mapping[str, frozenset[int]] = {}
 
     def only(self, is_kept: Sequence[object]) -> "Block":
         columns: dict[str, Sequence[Any]] = {
@@ -56,9 +58,11 @@ def in_blocks(rows: Iterable[tuple[int, Row]], *, is_text: bool = False, run: st
 
 def blocks_of(places: Sequence[int], rows: Sequence[Row]) -> Iterator[Block]:
     """Nested keys are joined with dots."""
-    if (columns := _columns(rows)) is not None:
+    nulls: dict[str, list[bool]] = {}
+    if (columns := _columns(rows, nulls)) is not None:
         if rows:
-            yield Block(places, columns)
+            at = {name: frozenset(compress(places, is_null)) for name, is_null in nulls.items()}
+            yield Block(places, columns, nulls=at)
         return
     half = len(rows) // 2
     yield from blocks_of(places[:half], rows[:half])
@@ -66,11 +70,14 @@ def blocks_of(places: Sequence[int], rows: Sequence[Row]) -> Iterator[Block]:
 
 
 def flat(row: Row) -> Row:
-    return {name: cells[0] for name, cells in (_columns([row]) or {}).items()}
+    return {name: cells[0] for name, cells in (_columns([row], {}) or {}).items()}
 
 
-def _columns(rows: Sequence[Row]) -> dict[str, Sequence[Any]] | None:
-    """None if the rows have so many names that they should be split. A key that is spelt with dots stands."""
+def _columns(rows: Sequence[Row], nulls: dict[str, list[bool]]) -> dict[str, Sequence[Any]] | None:
+    """The columns, or None if the rows have so many names that they should be split. It fills in `nulls`.
+
+    A key that is spelt with dots wins over a nested one.
+    """
     columns: dict[str, Sequence[Any]] = {}
     waiting: list[tuple[str, Sequence[Row]]] = [("", rows)]
     for prefix, tables in waiting:
@@ -79,7 +86,10 @@ def _columns(rows: Sequence[Row]) -> dict[str, Sequence[Any]] | None:
             return None
         for key in keys:
             name, cells = prefix + key, list(map(dict.get, tables, repeat(key)))
-            if dict in (kinds := set(map(type, cells))):
+            kinds = set(map(type, cells))
+            if type(None) in kinds and None in map(dict.get, tables, repeat(key), repeat(0)):
+                nulls[name] = [table.get(key, 0) is None for table in tables]
+            if dict in kinds:
                 waiting.append((f"{name}.", [cell if type(cell) is dict else {} for cell in cells]))
                 if kinds <= {dict, type(None)}:
                     continue

@@ -1,5 +1,6 @@
 """Settles a phase's numbers over all of the plan's reads. Of two values that could be one, it picks none."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -11,18 +12,19 @@ from ...charter.entries.values import Number, nearest
 from ...charter.plans.plan import Combine, Metric, Read
 from .blocks import HIDDEN, Block, Damage
 from .cells import picked
+from .cutter import Cutter
 from .errors import Conflict, Unreadable
 from .formats import Format
+from .gaps import Blanks
+from .labels import peers_in_path
 from .numbers import Numbers, by_need
-from .pieces import Cutter, Origin, Piece
-from .series import NoNumber, Score, Series, agreed
+from .pieces import Origin, Piece
+from .series import PRINTED_DIGITS, NoNumber, Score, Series, agreed
 from .sources import Attempts, Source
 from .spool import Spool
 from .steps import counter_of, counters_among, counters_in_path
 
 _MOST_CURVES = 32
-# What one read prints may be what another finds in a file, rounded to this many digits.
-_PRINTED_DIGITS = 3
 _UNSETTLED, _ELSEWHERE, _SHADOWED = (
     "have no single last value",
     "were not given at the best step",
@@ -61,6 +63,8 @@ class Gathering:
         self._pieces: dict[_Column, list[Piece]] = defaultdict(list)
         # By read and file.
         self._damage: dict[tuple[str, str], list[Damage]] = {}
+        # By file and fold, for the names that the plan judges by.
+        self._blanks: dict[_Column, dict[tuple[Origin, str], Blanks]] = defaultdict(dict)
         self._numbers = Numbers()
         # How many numbers are left out, for each reason.
         self._left_out: Counter[str] = Counter()
@@ -69,14 +73,17 @@ class Gathering:
         """`label` is what messages call the read."""
         damaged, columns, rows = 0, set[str](), 0
         for source, form in sources:
-            counts = counters_in_path(source.shown) if len(sources) > 1 else {}
+            path = source.shown if len(sources) > 1 else ""
+            counts, peers = counters_in_path(path), peers_in_path(path)
             try:
                 attempts = Attempts(source, form, cut_off=self._rule.cut_off)
                 for attempt, whole in attempts.blocks():
-                    block = _with_counts(picked(whole, read.where), counts)
+                    block = _with_path(picked(whole, read.where), counts, peers)
                     columns.update(_reported(whole.columns))
                     rows += len(block.places)
-                    origin = Origin(attempt, source.shown, block.run, has_lines=form.unit == "line")
+                    origin = Origin(
+                        attempt, source.shown, block.run, form.unit == "line", source.is_overwritten
+                    )
                     self.add_block(label, read, block, origin)
             except Unreadable as error:
                 raise _unreadable(label, error.problem, source.shown, error.hint) from None
@@ -98,8 +105,13 @@ class Gathering:
             names = {column: read.rename.get(column, column) for column in block.columns}
             cutter = Cutter(block, names, read.values, origin, self._spool)
             for column in _reported(block.columns):
+                key = _Column(label, column)
                 for piece in cutter.pieces(column):
-                    self._pieces[_Column(label, column)].append(piece)
+                    self._pieces[key].append(piece)
+                if names[column] in self._wanted and not read.pattern:
+                    for fold, rows in cutter.rows_by_fold().items():
+                        blanks = Blanks(column, goes_on=origin.attempt > 1)
+                        self._blanks[key].setdefault((origin, fold), blanks).add(block, origin, rows)
 
     def settle(self, *, attempt: int = 1, streams: Collection[str] = ()) -> Numbers:
         """What the reads in `streams` gave only before the latest `attempt` adds to the curve alone."""
@@ -183,7 +195,7 @@ class Gathering:
         ]
         if not values:
             self._left_out[_ELSEWHERE] += 1
-        elif (value := agreed(values, _PRINTED_DIGITS)) is None:
+        elif (value := agreed(values, PRINTED_DIGITS)) is None:
             raise Unreadable(f"two reads give different values of {name!r} at the best step", "remove one")
         else:
             self._numbers.values[name] = value
@@ -200,7 +212,7 @@ class Gathering:
     def _agreed(self, own: dict[_Column, Series], take: Callable[[Series], Score]) -> tuple[Series, Score]:
         """Each read that has the name gives a value, and they must agree."""
         scores = [(series, self._taken(column, series, take)) for column, series in own.items()]
-        if (value := agreed([score.value for _, score in scores], _PRINTED_DIGITS)) is None:
+        if (value := agreed([score.value for _, score in scores], PRINTED_DIGITS)) is None:
             first, first_score = scores[0]
             other, score = next(
                 pair for pair in scores[::-1] if repr(pair[1].value) != repr(first_score.value)
@@ -222,7 +234,7 @@ class Gathering:
             return take(series)
         self._check_damage(column, series.name)
         try:
-            return take(series)
+            return self._unless_blank(column, series, take(series))
         except Conflict as conflict:
             if self._combine(series.name, column) != self._reads[column.read].combine:
                 remedy = 'A test step never takes the best of several. Give it a read with phase = "test".'
@@ -233,6 +245,25 @@ class Gathering:
                 self._numbers.conflict = conflict
                 self._numbers.notes.append(LAST_OF_SEVERAL)
         return take(self._series(series.name, column, "last"))
+
+    def _unless_blank(self, column: _Column, series: Series, score: Score) -> Score:
+        """A curve that ends in blanks has diverged, or was no longer measured. The plan must say which."""
+        followed = self._blanks[column].items()
+        # Only a fold's last attempt counts.
+        attempts = {fold: origin.attempt for origin, fold in sorted(self._blanks[column])}
+        ends = [
+            own for (origin, fold), own in followed if origin.attempt == attempts[fold] and own.are_at_end
+        ]
+        meaning = self._reads[column.read].blank
+        if not ends or meaning == "skipped":
+            return score
+        if meaning == "diverged":
+            return score._replace(value=math.nan, taken=score.taken and replace(score.taken, best_step=None))
+        raise Conflict(
+            f"{series.name!r} ends in blanks, which is how some programs write NaN",
+            [score.point.shown(), ("a blank", ends[0].where)],
+            f'In {column.read}, add blank = "diverged", or blank = "skipped" if nothing was measured there.',
+        )
 
     def _check_damage(self, column: _Column, name: str) -> None:
         """A damaged record is passed over only where the score cannot have been in it."""
@@ -258,11 +289,11 @@ def _reported(columns: Iterable[str]) -> list[str]:
     return [name for name in columns if not name.startswith(HIDDEN)]
 
 
-def _with_counts(block: Block, counts: dict[str, int]) -> Block:
-    """Rows that name no step are at the one in their file's path, as in checkpoint-90/eval.json."""
-    if not counts or counters_among(block.columns):
-        return block
-    spell = str if block.is_text else int
+def _with_path(block: Block, counts: dict[str, int], peers: dict[str, str]) -> Block:
+    """Rows take the fold and rank in their file's path, and its step if they name none."""
+    cells: dict[str, object] = dict(peers)
+    if not counters_among(block.columns):
+        cells |= {name: str(count) if block.is_text else count for name, count in counts.items()}
     return block._replace(
-        columns=block.columns | {name: [spell(count)] * len(block.places) for name, count in counts.items()}
+        columns=block.columns | {name: [cell] * len(block.places) for name, cell in cells.items()}
     )

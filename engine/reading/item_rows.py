@@ -7,12 +7,13 @@ from typing import Any
 from ...charter.entries.values import nearest
 from ...charter.plans.plan import Items
 from .blocks import Block, OnDamage, Row, flat
+from .carried import carried
 from .cells import picked
 from .errors import Unreadable
 from .formats import TABLES, Format
 from .formats.documents import document, has_lines, json_lines, list_blocks
 from .formats.tables import table
-from .sources import Attempts, Source, without_carried
+from .sources import Attempts, Source
 
 # A collection of rows is looked for this deep within a document.
 _DEEPEST = 4
@@ -69,7 +70,7 @@ def _check_not_carried(source: Source, form: Format, plan: Items) -> None:
         form.blocks(source.file, lambda _: None),
         Attempts(source, form, cut_off=True).blocks_before(),
     )
-    if without_carried(*([picked(block, plan.where) for block in own] for own in (now, before)))[1]:
+    if carried(*([picked(block, plan.where) for block in own] for own in (now, before)), was_read=False):
         raise Unreadable(
             "their file begins with the rows that it held before this command, which may have copied them",
             f"have it write to another file than {source.shown}, or pick its rows with `items.where`",

@@ -10,7 +10,7 @@ import json
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice, repeat
 from json.encoder import encode_basestring_ascii as quoted
 from operator import itemgetter, methodcaller
@@ -28,6 +28,7 @@ from .blocks import MOST_CELLS, MOST_ROWS, Block, Row
 from .cells import measured
 from .errors import Unreadable
 from .item_rows import id_columns, label_columns
+from .labels import SUMMARIES
 from .numbers import Numbers
 from .spool import Spool, Spooled
 
@@ -35,6 +36,7 @@ from .spool import Spool, Spooled
 MOST_GROUPS = 256
 # A receipt holds these beside its metrics, within the size limit of one entry.
 _LARGEST_KEPT = 16 << 10
+_MOST_SUMMARIES = 4
 
 Floats = NDArray[numpy.float64]
 Indices = NDArray[Any]
@@ -71,6 +73,8 @@ class _Rows:
         self._unsorted: list[str] = []
         self._runs: list[list[Spooled]] = []
         self._blocks: list[Spooled] = []
+        # The rows at the end of a block that are named like a total.
+        self.summaries: list[int] = []
 
     def add(self, attempt: int, block: Block) -> None:
         plan, spool = self._plan, self._spool
@@ -83,6 +87,9 @@ class _Rows:
             folded = {text: unicodedata.normalize("NFKC", text).strip().casefold() for text in set(spelt)}
             clusters = list(map(folded.__getitem__, spelt))
         self._add_numbers(block)
+        for at in range(max(0, len(names) - _MOST_SUMMARIES), len(names)):
+            if json.loads(names[at])[0].strip(" :").lower() in SUMMARIES:
+                self.summaries.append(self.size + at)
         hashers = map(hashlib.sha256, map(str.encode, map(ascii, clusters)))
         digests = numpy.frombuffer(b"".join(map(methodcaller("digest"), hashers)), numpy.uint64)
         self._hashes["item"].append(spool.put(numpy.fromiter(map(hash, names), numpy.int64).tobytes()))
@@ -158,14 +165,19 @@ class _Rows:
         return numpy.frombuffer(joined, ">u8").astype(numpy.uint64)
 
     def name(self, row: int) -> str:
-        names = chain.from_iterable(spooled() for spooled in self._blocks)
-        return ", ".join(json.loads(next(islice(names, row, None))))
+        return ", ".join(json.loads(self.name_as_json(row)))
 
-    def digest(self) -> str:
+    def name_as_json(self, row: int) -> str:
+        names: Iterator[str] = chain.from_iterable(spooled() for spooled in self._blocks)
+        return next(islice(names, row, None))
+
+    def digest(self, left_out: Collection[str]) -> str:
         """SHA-256 of a JSON list that has each item's name and cluster, in order."""
         self._end_run()
         runs = (chain.from_iterable(spooled() for spooled in run) for run in self._runs)
-        distinct = map(itemgetter(0), groupby(heapq.merge(*runs)))
+        distinct: Iterator[str] = map(itemgetter(0), groupby(heapq.merge(*runs)))
+        if left_out:
+            distinct = (entry for entry in distinct if entry.partition("\0")[0] not in left_out)
         hasher, comma = hashlib.sha256(b"["), ""
         while batch := list(islice(distinct, MOST_ROWS)):
             if self._plan.cluster:
@@ -187,6 +199,7 @@ class _Items:
     def __init__(self, rows: _Rows, plan: Items, wanted: Sequence[str]) -> None:
         self._rows, self._plan, self._wanted = rows, plan, list(dict.fromkeys(wanted))
         self._notes: list[str] = []
+        self._left_out: set[str] = set()
         hashes = rows.hashes("item")
         self._order = numpy.argsort(hashes, kind="stable").astype(numpy.uint32)
         hashes = hashes[self._order]
@@ -194,6 +207,7 @@ class _Items:
 
     def answered(self) -> Answered:
         rows, notes, whole = self._rows, self._notes, self._rows.whole_columns()
+        self._drop_summaries()
         self._check_repeats(rows.hashes("cluster"))
         if self._plan.combine:
             self._drop_abandoned_samples()
@@ -218,6 +232,17 @@ class _Items:
         means: dict[str, Number] = {name: _mean(self._per_item(name)) for name in whole}
         sums = self._sums([name for name in self._wanted if name in whole])
         return Answered(Numbers(means, notes=notes, items=sums), is_counted)
+
+    def _drop_summaries(self) -> None:
+        """Rows such as `Total` and `std` are no items, if one of them holds the others' sum or mean."""
+        if not 0 < len(summaries := self._rows.summaries) < self._rows.size:
+            return
+        scores = self._rows.column(self._wanted[0])
+        mean = _mean(others := numpy.delete(scores, summaries))
+        totals = numpy.array([[mean], [100 * mean], [mean * len(others)]])
+        if numpy.isclose(totals, scores[summaries], rtol=1e-3, atol=0.005).any():
+            self._keep(~numpy.isin(self._order, summaries), "rows that sum up the others, and are left out")
+            self._left_out = set(map(self._rows.name_as_json, summaries))
 
     def _check_repeats(self, column: Indices) -> None:
         """Else whoever wrote the file could choose between two tries at a question."""
@@ -290,7 +315,10 @@ class _Items:
             else:
                 sums[name] = totals
         return ItemSums(
-            digest=self._rows.digest(), clusters=int(ranks[-1]) + 1, sizes=sizes.tolist(), sums=sums
+            digest=self._rows.digest(self._left_out),
+            clusters=int(ranks[-1]) + 1,
+            sizes=sizes.tolist(),
+            sums=sums,
         )
 
 

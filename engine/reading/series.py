@@ -3,22 +3,32 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import accumulate, chain, compress, count, groupby, islice, pairwise
+from itertools import accumulate, chain, compress, islice, pairwise
 from typing import Any, NamedTuple
 
 from ...charter.entries.payloads import Taken
 from ...charter.entries.values import Number
 from ...charter.plans.plan import Combine, Metric
 from .blocks import HIDDEN
+from .ends import (
+    file_that_stops_short,
+    fold_ends,
+    fold_spans,
+    series_that_stops_short,
+    several_kinds,
+    summary_among,
+)
 from .errors import Conflict, Unreadable
-from .ordering import ORDINAL, Point, ordered
-from .pieces import Piece, Step
+from .ordering import ORDINAL, ordered
+from .pieces import Piece, Point, Step, points_at, values_at
 from .spool import Spool
 from .steps import AXES
 
 MOST_POINTS = 500
 # A number that was stored in 32 bits keeps this many digits.
 _SINGLE_DIGITS = 6
+# What one place prints may be what another holds, rounded to this many digits.
+PRINTED_DIGITS = 3
 # Stands at a step whose values differ.
 _DISAGREED = f"{HIDDEN}disagreed"
 _COMBINE = (
@@ -26,6 +36,13 @@ _COMBINE = (
     "one of them with `where`, or with a narrower `from` or `pattern`."
 )
 _PICK = 'In {read}, pick one with `where`, or with a narrower `from` or `pattern`; or add combine = "last".'
+_NAME_FOLDS = (
+    "Start the run again with `seat retry --fresh`. Or, if they are of different folds or tasks, give {read} "
+    "a column or a group that is named `fold`."
+)
+_UNEVEN = "has several series, which end at different steps"
+_MIXED = "has values with a step and values with none"
+_OF_STOPPED_ATTEMPT = "has values from a stopped attempt, and it is not known whether they still count"
 
 
 class Score(NamedTuple):
@@ -72,7 +89,8 @@ class Series:
     ) -> None:
         """`read` is what messages call the plan's `read`."""
         self.name, self.read, self._combine = name, read, combine
-        self._pieces, self._earlier, self._uneven = ordered(pieces, spool, as_one=combine == "last")
+        self._order = ordered(pieces, spool, combine)
+        self._pieces, self._earlier = self._order.pieces, self._order.earlier
         self.attempt = self._pieces[-1].origin.attempt
         self.size = sum(piece.size for piece in self._pieces)
         self._counters = self._pieces[0].steps.counters
@@ -82,7 +100,9 @@ class Series:
         self._latest = [piece for piece in self._pieces if piece.origin.attempt == self.attempt]
         is_written_last = combine == "last"
         self._end = (
-            self._latest[-1].steps.last if is_written_last else max(it.steps.high for it in self._latest)
+            self._latest[-1].steps.last
+            if is_written_last
+            else max(piece.steps.high for piece in self._latest)
         )
         self._sample: dict[Number, Any] | None = None
         # The counter that the curve is drawn over.
@@ -92,16 +112,28 @@ class Series:
     def has_steps(self) -> bool:
         return self._counters != (ORDINAL,)
 
-    def last(self, *, cut_off: bool) -> Score:
-        """Unless the run was `cut_off`, every file and rank must have come to the same end."""
-        if self._combine != "last":
-            self._check_splits()
-            if not cut_off:
-                self._check_ends()
+    def last(self, *, cut_off: bool, is_one_value: bool = True) -> Score:
+        """Unless the run was `cut_off`, every file and rank must have come to the same end.
+
+        If the score `is_one_value`, it cannot be that of the fold which happens to end last.
+        """
+        if self._combine == "last":
+            return self._at(self._end)
+        if self._order.doubtful:
+            raise self._conflict(_OF_STOPPED_ATTEMPT, self._order.doubtful, _NAME_FOLDS)
+        if self.has_steps and (kinds := several_kinds(self._latest)):
+            raise self._conflict("is given for several splits, or under several names", kinds, _PICK)
+        if self._combine and (summary := summary_among(self._points(self._end))):
+            raise self._conflict("has a value that may sum up the others", summary, _PICK)
+        if (is_one_value or not self._is_rising) and (score := self._of_uneven_folds(is_one_value)):
+            return score
+        if not cut_off:
+            self._check_ends()
+        self._check_follower()
         return self._at(self._end)
 
     def score(self, metric: Metric, *, cut_off: bool) -> Score:
-        last = self.last(cut_off=cut_off)
+        last = self.last(cut_off=cut_off, is_one_value=metric.take == "last")
         if metric.take == "last":
             self._check_something_to_combine()
         # A run that ends in NaN has diverged, whatever it reached before.
@@ -109,6 +141,7 @@ class Series:
             return last._replace(taken=self._taken(1))
         total = self.size if self._is_rising else sum(len(values) for _, values in self._combined())
         start = max(0, total - (metric.last or total))
+        self._check_whole(start)
 
         def used() -> Iterator[Any]:
             return islice(chain.from_iterable(values for _, values in self._combined()), start, None)
@@ -144,8 +177,8 @@ class Series:
         return {along: value for along, value in self._sampled().items() if type(value) is not str}
 
     def _at(self, step: Step) -> Score:
-        points = self._points({step})[step]
-        values = _values_at(points)
+        points = self._points(step)
+        values = values_at(points)
         value = self._one_of(values)
         if value == _DISAGREED:
             other = next(at for at in reversed(range(len(values))) if repr(values[at]) != repr(values[-1]))
@@ -170,18 +203,8 @@ class Series:
             math.nan if any(map(math.isnan, numbers)) else (min if self._combine == "min" else max)(numbers)
         )
 
-    def _points(self, steps: Collection[Step]) -> dict[Step, list[Point]]:
-        points, low, high = defaultdict(list), min(steps), max(steps)
-        for piece in self._pieces:
-            if piece.steps.low <= high and low <= piece.steps.high:
-                own = list(piece.steps.each())
-                for at in compress(count(), map(steps.__contains__, own)):
-                    points[own[at]].append(Point(piece, at))
-        # A later attempt may have measured a step again before it went on from its checkpoint.
-        return {
-            step: [point for point in own if point.piece.origin.attempt == own[-1].piece.origin.attempt]
-            for step, own in points.items()
-        }
+    def _points(self, step: Step) -> list[Point]:
+        return points_at(self._pieces, {step}).get(step, [])
 
     def _combined(self) -> Iterator[tuple[Iterable[Step], Sequence[Any]]]:
         """Batches of steps in order, and one value for each. A step is done when no piece can add to it."""
@@ -189,53 +212,78 @@ class Series:
             yield from ((_lazily(piece), piece.values()) for piece in self._pieces)
             return
         pieces = (
-            self._pieces if self._combine == "last" else sorted(self._pieces, key=lambda it: it.steps.low)
+            self._pieces
+            if self._combine == "last"
+            else sorted(self._pieces, key=lambda piece: piece.steps.low)
         )
         lows = list(accumulate((piece.steps.low for piece in reversed(pieces[1:])), min))[::-1]
-        waiting: dict[Step, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+        waiting: dict[Step, list[Any]] = defaultdict(list)
         for piece, low in zip(pieces, [*lows, None], strict=True):
             for step, value in zip(piece.steps.each(), piece.values(), strict=True):
-                waiting[step][piece.origin.attempt].append(value)
+                waiting[step].append(value)
             if low is None or low > piece.steps.low:
                 done = sorted(waiting if low is None else filter(low.__gt__, waiting))
-                yield done, [self._one_of(own[max(own)]) for own in map(waiting.pop, done)]
+                yield done, list(map(self._one_of, map(waiting.pop, done)))
 
     def _each_step(self) -> Iterator[Step]:
         return chain.from_iterable(piece.steps.each() for piece in self._pieces)
 
-    def _check_splits(self) -> None:
-        if not self.has_steps:
-            return
-        lasts: dict[str, Point] = {}
-        for piece in (piece for piece in self._latest if piece.labels):
-            labels = piece.each_label()
-            lasts |= {label: Point(piece, at) for label, at in dict(zip(labels, count())).items() if label}
-        if len(lasts) > 1:
-            raise self._conflict("is given for several splits", list(lasts.values())[:2], _PICK)
+    def _of_uneven_folds(self, may_combine: bool) -> Score | None:
+        """Combines the last values of folds that end at different steps, as after early stopping."""
+        spans = fold_spans(self._latest) if self.has_steps else {}
+        ends = {fold: high for fold, (_, high) in spans.items()}
+        if len(set(ends.values())) < 2:
+            return None
+        # Tasks that are drawn anew at each step neither begin together nor follow one another.
+        are_folds = self._is_rising or len({low[0] for low, _ in spans.values()}) == 1
+        if not (self._combine and may_combine and are_folds and all(piece.folds for piece in self._latest)):
+            shortest, longest = min(ends, key=ends.__getitem__), max(ends, key=ends.__getitem__)
+            lasts = fold_ends(self._latest, {fold: ends[fold] for fold in (longest, shortest)})
+            remedy = _COMBINE if may_combine and not self._combine else _PICK
+            raise self._conflict(_UNEVEN, [own[-1] for own in lasts], remedy)
+        folds = fold_ends(self._latest, ends)
+        points = list(chain.from_iterable(folds))
+        if summary := summary_among(points):
+            raise self._conflict("has a value that may sum up the others", summary, _PICK)
+        if isinstance(value := self._one_of([self._one_of(values_at(own)) for own in folds]), str):
+            raise NoNumber(self.name, value, points[values_at(points).index(value)].shown()[1])
+        return Score(value, points[-1], self._end)
 
     def _check_ends(self) -> None:
         """There are two ends if a file goes back, as for a second fold, or stops short of another."""
-        if self._combine and self._uneven:
-            raise self._conflict("has no steps, and series of different lengths", self._uneven, _PICK)
+        if self._combine and self._order.uneven:
+            raise self._conflict("has no steps, and series of different lengths", self._order.uneven, _PICK)
         if self._is_rising or not self.has_steps:
             return
-        files: dict[str, list[Piece]] = defaultdict(list)
-        for piece in self._latest:
-            files[piece.origin.writer].append(piece)
-        end = self._points({self._end})[self._end][-1]
-        start = min(piece.steps.low for piece in files[end.piece.origin.writer])
-        for file, own in files.items():
-            last, step = Point(own[-1], own[-1].size - 1), own[-1].steps.last
-            if step == self._end or (step < start and step == max(piece.steps.high for piece in own)):
-                continue
-            # Each checkpoint's log may repeat the whole history.
-            twins = (
-                it for it in self._points({step})[step] if it.piece.origin.writer == end.piece.origin.writer
+        if ends := file_that_stops_short(self._pieces, self._latest, self._end) or series_that_stops_short(
+            self._latest, self._end
+        ):
+            raise self._conflict(_UNEVEN, ends, _PICK)
+
+    def _check_follower(self) -> None:
+        """A value with no step that follows a series may be its best, its mean or a test score."""
+        points = self._points(self._end)
+        if points[-1].piece.is_placed:
+            step = max(piece.steps.high for piece in self._latest if not piece.is_placed)
+            lasts = [self._at(step), self._at(self._end)]
+            if agreed([score.value for score in lasts], PRINTED_DIGITS) is None:
+                raise self._conflict(_MIXED, [score.point for score in lasts], _PICK)
+
+    def _check_whole(self, start: int) -> None:
+        """The values from the `start`th on are taken, so they must be of one kind, and none may be lost."""
+        placed = next((piece for piece in self._pieces if piece.is_placed), None)
+        if placed and self._combine != "last":
+            stepped = next(piece for piece in self._pieces if not piece.is_placed)
+            raise self._conflict(_MIXED, [Point(stepped, 0), Point(placed, 0)], _PICK)
+        if (piece := self._order.after_gap) is None:
+            return
+        steps = chain.from_iterable(steps for steps, _ in self._combined())
+        if not start or piece.steps.low > next(islice(steps, start, None)):
+            raise self._conflict(
+                "lacks values from before a stop, as when a log is opened anew or was not flushed",
+                [Point(piece, 0)],
+                "Start the run again with `seat retry --fresh`; or, in {read}, read what the command prints.",
             )
-            if file == end.piece.origin.writer or repr(last.shown()[0]) not in (
-                repr(it.shown()[0]) for it in twins
-            ):
-                raise self._conflict("has several series, which end at different steps", [end, last], _PICK)
 
     def _check_something_to_combine(self) -> None:
         if self._combine not in (None, "last") and self._is_rising and not self.has_steps and self.size > 1:
@@ -266,7 +314,7 @@ class Series:
         shared = [(at, counts[counter]) for at, counter in enumerate(self._counters) if counter in counts]
         if len(shared) == len(self._counters):
             step = tuple(value for _, value in shared)
-            return step if self._points({step}) else None
+            return step if self._points(step) else None
         steps = (step for step in self._each_step() if all(step[at] == value for at, value in shared))
         return max(steps, default=None)
 
@@ -300,9 +348,9 @@ class Series:
         return self._sample
 
     def _combined_sample(self, sample: dict[Step, tuple[int, Any]]) -> dict[Step, tuple[int, Any]]:
-        points = self._points({*sample, self._end})
+        points = points_at(self._pieces, {*sample, self._end})
         steps = enumerate(sorted(points)[-MOST_POINTS:], 1)
-        return {step: (number, self._one_of(_values_at(points[step]))) for number, step in steps}
+        return {step: (number, self._one_of(values_at(points[step]))) for number, step in steps}
 
     def _taken(self, values: int, best: Step | None = None) -> Taken | None:
         if self.size == 1 and not self.has_steps:
@@ -317,14 +365,6 @@ class Series:
         return Taken(
             values=values, last_step=along(self._end), best_step=None if best is None else along(best)
         )
-
-
-def _values_at(points: Iterable[Point]) -> list[Any]:
-    values = []
-    for spooled, own in groupby(points, lambda point: point.piece.values):
-        whole = spooled()
-        values += [whole[point.at] for point in own]
-    return values
 
 
 def _lazily(piece: Piece) -> Iterator[Step]:

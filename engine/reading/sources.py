@@ -4,16 +4,15 @@ import glob
 import math
 import re
 from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .blocks import HIDDEN, Block, Damage
+from .blocks import Block, Damage
+from .carried import carried, without_values
 from .errors import Unreadable
 from .formats import Format
-from .steps import counter_of
 
 # Stands for the attempt that wrote what the commit holds, or what training wrote before a later step.
 NOT_OURS = 0
@@ -32,6 +31,10 @@ class Source(NamedTuple):
     began: Sequence[int] | None = ()
     # Gives the file as it was before the phase, if that may have been read and written out again.
     before: Callable[[], Path] | None = None
+    # The command is known to have read that before it wrote anything.
+    was_read: bool = False
+    # It held an earlier attempt's rows, and was written anew.
+    is_overwritten: bool = False
 
 
 def files_matching(pattern: str) -> list[Path]:
@@ -77,7 +80,8 @@ class Attempts:
         if is_interrupted and self._format.can_tear:
             blocks = self._without_torn_row(blocks)
         if self._source.before and self._format.unit != "time":
-            blocks = iter(without_carried(list(blocks), self.blocks_before())[0])
+            own, before = list(blocks), self.blocks_before()
+            blocks = iter(without_values(own, carried(own, before, was_read=self._source.was_read)))
         try:
             for block in blocks:
                 yield from self._by_attempt(block)
@@ -146,35 +150,3 @@ class Attempts:
             last = last.only([True] * (len(last.places) - 1))
         if last:
             yield last
-
-
-def without_carried(blocks: list[Block], before: list[Block]) -> tuple[list[Block], bool]:
-    """The blocks, less the values from `before` if they begin with all of those. Says whether they did.
-
-    A lone row that is written anew may well be the same, so that one stays.
-    """
-    old, new = _values(before), _values(blocks)
-    is_carried = all(new[name][: len(cells)] == cells for name, cells in old.items())
-    if not (old and is_carried) or (old == new and sum(len(block.places) for block in before) == 1):
-        return blocks, False
-    left, kept = Counter({name: len(cells) for name, cells in old.items()}), []
-    for block in blocks:
-        columns: dict[str, Sequence[Any]] = {}
-        for name, cells in block.columns.items():
-            columns[name] = own = list(cells)
-            for at, cell in enumerate(cells if left[name] else ()):
-                if left[name] and cell not in (None, ""):
-                    own[at], left[name] = "" if block.is_text else None, left[name] - 1
-        kept.append(block._replace(columns=columns))
-    return kept, True
-
-
-def _values(blocks: Iterable[Block]) -> dict[str, list[str]]:
-    """As text, since NaN equals nothing. Counters and words, such as a status, may have been updated."""
-    values: dict[str, list[str]] = defaultdict(list)
-    for block in blocks:
-        for name, cells in block.columns.items():
-            if not (name.startswith(HIDDEN) or counter_of(name)):
-                kinds = (str,) if block.is_text else (int, float, bool)
-                values[name] += [repr(cell) for cell in cells if type(cell) in kinds and cell != ""]
-    return values

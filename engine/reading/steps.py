@@ -1,4 +1,4 @@
-"""Where in a run a row stands, and whose row it is.
+"""Where in a run a row stands.
 
 A *counter* is a column that counts a run's progress, such as `epoch` or `batch`. Two rows are at one step
 if they agree in every counter. Only known names are counters: a column such as `rank` or `fold` rises too,
@@ -38,17 +38,6 @@ _IN_PATH = re.compile(
     r"(?<![a-z])(checkpoint|ckpt|step|iter|iteration|epoch)[-_=]?(\d+)(?!\d)", re.IGNORECASE
 )
 
-# Columns, and words in a line, that number things which run side by side.
-_PEERS = "rank local_rank global_rank node_rank worker pid cuda shard fold seed trial"
-PEER_COLUMNS = frozenset([*_PEERS.split(), "run", "node", "class", "label", "layer", "task"])
-PEER_IN_TEXT = re.compile(rf"(?<![A-Za-z])(?:{'|'.join(_PEERS.split())}|default)\W{{0,2}}\d+", re.IGNORECASE)
-SPLIT = f"{HIDDEN}split"
-SPLIT_COLUMNS = frozenset([SPLIT, "split", "phase", "mode", "set", "subset", "stage", "dataset"])
-_SPLIT = re.compile(
-    r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<validation>val|valid|validation|dev|eval)|(?P<test>test))(?![a-z])",
-    re.IGNORECASE,
-)
-
 
 def counter_of(name: str) -> str | None:
     if name == PROGRESS:
@@ -75,8 +64,3 @@ def counters_in_text(line: str, start: int, end: int) -> dict[str, slice]:
 def counters_in_path(path: str) -> dict[str, int]:
     """Such as the step of checkpoint-90/eval.json, by the name of a hidden column."""
     return {f"{HIDDEN}{counter_of(word) or 'step'}": int(count) for word, count in _IN_PATH.findall(path)}
-
-
-def split_in(text: str) -> str:
-    """The last of the splits train, validation and test that the text names, or ""."""
-    return next((match.lastgroup or "" for match in reversed(list(_SPLIT.finditer(text)))), "")

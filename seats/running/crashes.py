@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ...charter.admission.attempts import is_blocked, ran_out_under_rules_1
+from ...charter.admission.attempts import is_blocked, is_left_unread, ran_out_under_rules_1
 from ...charter.entries.payloads import Payload, Retry, Run
 from ...charter.state.records import RunRecord
 from ...charter.state.state import State
@@ -56,12 +56,17 @@ class CrashPolicy:
 
 
 def retries(state: State, scheduler: Scheduler, reason: str, *, fresh: bool) -> list[Payload]:
-    """New attempts for each run in scope that is blocked, or that rules 1 closed for lack of them."""
+    """New attempts for each run in scope that is blocked, or that rules 1 closed for lack of them.
+
+    A run whose output gave no score may start afresh before it is blocked.
+    """
     matrix = scheduler.matrix
     found = [
-        it
-        for it in _tried(state, scheduler)
-        if is_blocked(state, matrix, it) or ran_out_under_rules_1(state, matrix, it)
+        record
+        for record in _tried(state, scheduler)
+        if is_blocked(state, matrix, record)
+        or ran_out_under_rules_1(state, matrix, record)
+        or (fresh and is_left_unread(record) and not record.unseals)
     ]
     # Later stages first: reopening a run of the selecting stage voids the selection that they follow.
     return [

@@ -167,7 +167,9 @@ class Loop:
 
     def _is_untried(self, state: State) -> bool:
         left, blocked = self._scheduler.count_left(state)
-        return left - blocked > 1 and not any(state.plan(self._matrix.plan.name).settled.values())
+        plan = self._matrix.plan
+        # A search that has begun cannot correct its reading.
+        return left - blocked > 1 and not (plan.search or any(state.plan(plan.name).settled.values()))
 
     def _is_ending(self) -> bool:
         return bool(self._signals) or self._listener.is_cancelled()

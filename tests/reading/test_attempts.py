@@ -39,6 +39,15 @@ for path, mode, content in json.loads(Path(sys.argv[1]).read_text()):
         sqlite3.connect(path).executescript(script.replace("TODAY", now.isoformat()))
     elif mode == "copy":
         Path(path).write_bytes(Path(path).read_bytes() + content)
+    elif mode == "update":
+        Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | json.loads(content)))
+    elif mode == "read":
+        Path(path).read_bytes()
+    elif mode == "replace":
+        Path(path).read_bytes()
+        Path(path).write_bytes(content)
+    elif mode == "duplicate":
+        Path(content.decode()).write_bytes(Path(path).read_bytes())
     elif mode == "folder":
         Path(path).mkdir()
     else:
@@ -102,6 +111,90 @@ def test_a_test_score_may_equal_trainings_but_never_be_it(executor, tmp_path, mo
     command.do(("scores", "w", "acc = 0.95\nf1 = 0.25\n"))
     tested = command.do(("scores", mode, text), phase="test")
     assert tested.metrics["accuracy"] == score if score else "gave no metric" in tested.cause
+
+
+@pytest.mark.parametrize(
+    ("orders", "score"),
+    [
+        ([("update", '{"n": 9, "test_accuracy": 0.5}')], None),
+        ([("update", '{"accuracy": 0.5}')], 0.5),
+        ([("replace", '{"accuracy": 0.9123, "n": 9}')], None),
+        ([("duplicate", "copy.json")], None),
+        ([("w", '{"accuracy": 0.912345, "n": 9}'), ("read", "")], 0.912345),
+    ],
+)
+def test_what_a_test_step_carries_over_from_training_is_not_its_own(executor, tmp_path, orders, score):
+    command = Command(executor, tmp_path, {"from": "*.json"})
+    command.do(("all.json", "w", '{"accuracy": 0.912345, "n": 5}'))
+    tested = command.do(*(("all.json", *order) for order in orders), phase="test")
+    assert tested.metrics["accuracy"] == score if score else "gave no metric" in tested.cause
+
+
+def lines(form, *rows):
+    return "".join(form.format(*row) + "\n" for row in rows)
+
+
+PRINTED = {"from": "stdout", "pattern": r"acc (?P<accuracy>\S+)"}
+FOLD = "fold {} epoch {} acc {}"
+
+
+@pytest.mark.parametrize(
+    ("read", "before", "after"),
+    [
+        (
+            {"from": "*.json"},
+            [("fold0.json", "w", '{"accuracy": 1}'), ("fold1.json", "w", '{"accuracy": 7}')],
+            [("fold1.json", "w", '{"accuracy": 2}'), ("fold2.json", "w", '{"accuracy": 6}')],
+        ),
+        (
+            {"from": "log.csv"},
+            [("log.csv", "a", "fold,epoch,accuracy\n0,1,9\n0,2,1\n1,1,9\n")],
+            [("log.csv", "a", "1,2,2\n2,1,9\n2,2,6\n")],
+        ),
+        (
+            PRINTED,
+            [("", "print", lines(FOLD, (0, 1, 9), (0, 2, 1), (1, 1, 9), (1, 2, 7)))],
+            [("", "print", lines(FOLD, (1, 1, 2), (2, 1, 9), (2, 2, 9), (2, 3, 6)))],
+        ),
+    ],
+)
+def test_folds_that_were_finished_before_a_stop_still_count(executor, tmp_path, read, before, after):
+    command = Command(executor, tmp_path, read | {"combine": "mean"})
+    command.do(*before, STOP)
+    assert command.do(*after).metrics["accuracy"] == 3
+    assert "several" in command.do(read=[msgspec.convert(read, Read)]).cause
+
+
+@pytest.mark.parametrize(
+    ("read", "before", "after"),
+    [
+        ({"from": "*.json"}, ("cola.json", "w", '{"accuracy": 1}'), ("rte.json", "w", '{"accuracy": 2}')),
+        (PRINTED, ("", "print", "[cola] acc 1\n"), ("", "print", "[rte] acc 2\n")),
+        (
+            PRINTED,
+            ("", "print", lines("epoch {} acc {}", (1, 9), (2, 1), (1, 9))),
+            ("", "print", "epoch 2 acc 2\n"),
+        ),
+    ],
+)
+def test_what_may_be_a_finished_fold_is_not_dropped(executor, tmp_path, read, before, after):
+    command = Command(executor, tmp_path, read | {"combine": "mean"})
+    command.do(before, STOP)
+    assert "stopped attempt" in command.do(after).cause
+
+
+@pytest.mark.parametrize(
+    ("mode", "after"),
+    [("w", "step,accuracy\n30,1\n40,2\n50,3\n"), ("a", "40,2\n50,3\n"), ("w", "accuracy\n1\n2\n3\n")],
+)
+def test_the_best_is_not_taken_of_a_curve_that_a_stop_has_left_a_gap_in(executor, tmp_path, mode, after):
+    command = Command(
+        executor, tmp_path, {"from": "log.csv"}, metric=Metric(name="accuracy", goal="max", take="best")
+    )
+    command.do(("log.csv", "w", "step,accuracy\n10,9\n20,1\n"), STOP)
+    assert "lacks values from before a stop" in command.do(("log.csv", mode, after)).cause
+    recent = Metric(name="accuracy", goal="max", take="mean", last=2)
+    assert command.do(metric=recent).metrics["accuracy"] == 2.5
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,40 @@ def test_whole_numbers_are_read(output, line, pattern, value):
     assert output.put("printed.log", f"{line}\n").score("loss", printed(pattern)) == value
 
 
+def test_a_series_does_not_end_where_its_pattern_stops_matching(output):
+    read, start = printed(r"^epoch \d+ \[\d+s\] loss (?P<loss>\S+)"), "epoch 1 [59s] loss 0.5\n"
+    with pytest.raises(InputError, match=r"line 2 .loss., a line of the same series"):
+        output.put("printed.log", f"{start}epoch 2 [1m 5s] loss 0.25\n").read("loss", read)
+    assert output.score("loss", read | {"combine": "last"}) == 0.5
+    for other in ("epoch 2 [test] loss 0.25\n", "epoch 2: best loss 0.25\n", "epoch 1, loss 0.25\n"):
+        assert output.put("printed.log", start + other).score("loss", read) == 0.5
+    passed_over = f"epoch 0 [disc] loss 1\n{start}epoch 10 [disc] loss 1\n"
+    assert output.put("printed.log", passed_over).score("loss", read) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("log.csv", "epoch,loss\n1,0.9\n2,0.5\n3,\n"),
+        ("log.csv", "epoch,loss\n1,\n2,0.9\n3,\n4,0.5\n5,\n6,\n"),
+        ("log.jsonl", lines(*({"epoch": at, "loss": loss} for at, loss in enumerate([0.9, 0.5, None])))),
+    ],
+)
+def test_a_curve_that_ends_in_blanks_may_have_diverged(output, name, content):
+    with pytest.raises(InputError, match=r"(?s)ends in blanks.*a blank at .*line \d"):
+        output.put(f"output/{name}", content).read("loss", at(name))
+    assert output.score("loss", at(name, blank="skipped")) == 0.5
+    assert math.isnan(output.score("loss", at(name, blank="diverged")))
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["epoch,loss,test\n1,0.9,\n2,0.5,\n3,,0.7\n", "step,loss,lr\n1,0.9,\n2,,1\n3,0.5,\n4,,1\n"],
+)
+def test_rows_of_other_numbers_are_no_blanks(output, content):
+    assert output.put("output/log.csv", content).score("loss", at("log.csv")) == 0.5
+
+
 def test_a_part_of_a_number_that_is_not_judged_is_left_out(output):
     numbers = output.put("printed.log", "loss 0.5 lr 7.5e-05\n").read(
         "loss", printed(r"loss (?P<loss>\S+) lr (?P<lr>[\d.]+)")

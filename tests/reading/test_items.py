@@ -186,3 +186,22 @@ def test_a_later_attempt_adds_to_a_questions_samples_or_draws_them_again():
     assert (mean("aab", "b"), mean("aab", "bb")) == (1.25, 1.5)
     with pytest.raises(InputError, match="retry --fresh"):
         mean("ab", "ab")
+
+
+@pytest.mark.parametrize("summary", ["Total,2\n", "mean,0.5\nstd,0.58\n", "Average:,50\n"])
+def test_a_row_that_sums_up_the_others_is_no_item(tmp_path, summary):
+    (file := tmp_path / "rows.csv").write_text(rows := "q,ok\n1,1\n2,1\n3,0\n4,0\n")
+    clean = read(file, Items(id="q"), ["ok"])
+    file.write_text(rows + summary)
+    found = read(file, Items(id="q"), ["ok"])
+    assert (found.values, found.items, "sum up" in found.notes[0]) == (clean.values, clean.items, True)
+    file.write_text(rows + "mean,1\n")
+    assert read(file, Items(id="q"), ["ok"]).values == {"ok": 0.6}
+
+
+def test_stray_quotes_in_lines_that_were_joined_with_tabs_lose_no_row(tmp_path):
+    file = tmp_path / "rows.tsv"
+    file.write_text('q\treply\tok\n1\t"Hello, he said\t1\n2\tno\t1\n3\tit is 5"\t0\n4\tx\t0\n')
+    assert read(file, Items(id="q"), ["ok"]).items.clusters == 4
+    file.write_text('q\treply\tok\n1\t"two\nlines"\t1\n2\tno\t0\n')
+    assert read(file, Items(id="q"), ["ok"]).items.clusters == 2

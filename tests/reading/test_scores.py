@@ -71,6 +71,18 @@ def test_under_rules_2_the_last_is_taken_and_disclosed(output):
         "train loss 0.1\nval loss 0.5\n",
         "step 10 val loss 0.5\nstep 11 train loss 0.1\n",
         "g_loss 0.1 d_loss 0.5\n",
+        "loss 0.1\nbalanced_loss 0.5\n",
+        "loss 0.1\nbaseline loss 0.5\n",
+        "top-1 loss 0.1\ntop-5 loss 0.5\n",
+        "[cola] loss 0.1\n[sst2] loss 0.5\n",
+        "cola: loss 0.1\nmrpc: loss 0.5\n",
+        "[GPU0] loss 0.1\n[GPU1] loss 0.5\n",
+        "Run 1: loss 0.1\nRun 2: loss 0.5\n",
+        "[CV 1/3] END loss 0.1\n[CV 2/3] END loss 0.5\n",
+        "step 10 loss 0.1\nstep 11 ema_loss 0.5\n",
+        "epoch 1 loss 0.9\nepoch 2 loss 0.4\nTest loss 0.7\n",
+        "fold 1 step 1 loss 0.9\nfold 2 step 2 loss 0.4\n",
+        "epoch 1 loss 0.9\nepoch 2 loss 0.5\nepoch 1 loss 0.8\nepoch 2 loss 0.7\nepoch 3 loss 0.6\n",
     ],
 )
 def test_printed_values_that_stand_side_by_side_are_refused(output, text):
@@ -87,7 +99,10 @@ def test_printed_values_that_stand_side_by_side_are_refused(output, text):
         "epoch 1 batch 1 loss 0.9\nepoch 1 batch 2 loss 0.4\n",
         "Train Epoch: 1 [640/6000 (10%)] loss 0.9\nTrain Epoch: 1 [1280/6000 (20%)] loss 0.4\n",
         "epoch 1 step 9 loss 0.9\nepoch 2 step 1 loss 0.4\n",
-        "at first, loss 2\nepoch 1 loss 0.9\nin the end, loss 0.4\n",
+        "at first, loss 2\nepoch 1 loss 0.9\nepoch 2 loss 0.4\nin the end, loss 0.4\n",
+        "Mon Jan 31 23:59 took 59s loss 0.9\nTue Feb 1 00:00 took 1m 2s loss 0.4\n",
+        "I0104 23:59 train.py:5] loss 0.9\nI0105 00:00 train.py:5] loss 0.4\n",
+        "3 ms/step, GPU 45% loss 0.9\n2 s/step, GPU 50% loss 0.4\n",
         "\repoch 1 loss 0.9\repoch 1 loss 0.4\n",
         "step 999 loss 0.9\nstep 1,000 loss 0.4\n",
     ],
@@ -205,3 +220,32 @@ def test_a_test_step_never_takes_the_best(output):
     with pytest.raises(InputError, match="never takes the best"):
         csv(output, RANKS, taking("last"), combine="min", phase="test")
     assert csv(output, RANKS, taking("last"), combine="max", phase="test").values["loss"] == 0.75
+
+
+FOLDS = "fold,epoch,loss\n0,1,0.9\n0,2,0.5\n1,1,0.8\n1,2,0.7\n1,3,0.25\n"
+
+
+def test_folds_that_stop_early_each_give_their_last_value(output):
+    assert csv(output, FOLDS, combine="mean").values["loss"] == 0.375
+    assert csv(output, "_step,fold,loss\n0,0,0.5\n1,1,0.25\n", combine="mean").values["loss"] == 0.375
+    with pytest.raises(InputError, match=r'(?s)fold=1.*fold=0.*combine = "mean"'):
+        csv(output, FOLDS)
+    for content, metric in ((FOLDS, taking("best")), (FOLDS.replace("fold", "k"), "loss")):
+        with pytest.raises(InputError, match="end at different steps"):
+            csv(output, content, metric, combine="mean")
+    with pytest.raises(InputError, match="ends in blanks"):
+        csv(output, FOLDS.replace("1,1,0.8", "0,3,\n1,1,0.8"), combine="mean")
+
+
+def test_episodes_that_each_have_a_seed_are_one_series(output):
+    assert csv(output, "episode,seed,loss\n1,7,0.5\n2,8,0.25\n", taking("mean")).values["loss"] == 0.375
+
+
+def test_a_row_that_sums_up_the_others_is_not_taken_for_one_of_them(output):
+    for metric in ("loss", taking("mean")):
+        with pytest.raises(InputError, match="values with a step and values with none"):
+            csv(output, "epoch,loss\n1,0.9\n2,0.1\nmean,0.5\nstd,0.4\n", metric)
+    content = "fold,loss\n0,0.9\n1,0.1\nmean,0.5\nstd,0.4\n"
+    with pytest.raises(InputError, match="may sum up the others"):
+        csv(output, content, combine="mean")
+    assert csv(output, content, where={"fold": "mean"}).values["loss"] == 0.5

@@ -47,6 +47,16 @@ def test_a_suggestion_shows_its_line_and_no_digit_of_it(output):
         ("loss 0.5\n", "loss 0.25\nloss5 0.9\nfinal test loss 0.7\n", 0.25),
         ("took 3ms loss 0.5\n", "took 3ms loss 0.5\ntook 2s loss 0.25 *\n", 0.25),
         ("[  9] loss 0.5\n", "[  9] loss 0.5\n[100] loss  1e-05\n", 1e-05),
+        ("Epoch 1 [45s] loss 0.5\n", "Epoch 1 [45s] loss 0.5\nEpoch 2 [1m 0s] loss 0.25\n", 0.25),
+        ("Epoch 1 45 s loss 0.5\n", "Epoch 1 45 s loss 0.5\nEpoch 2 2 min loss 0.25\n", 0.25),
+        ("Epoch 1 (warmup): loss 0.5\n", "Epoch 1 (warmup): loss 0.5\nEpoch 2 (cosine): loss 0.25\n", 0.25),
+        ("epoch 1 loss 0.5\n", "epoch 1 loss 0.5\n* epoch 2 loss 0.25\n", 0.25),
+        ("I0104 23:59:58.1 12 a.py:55] loss 0.5\n", "I0105 00:00:01.1 345 a.py:55] loss 0.25\n", 0.25),
+        (
+            "[val] step 1 loss 0.5\n[val] step 2 loss 0.5\n[train] step 2 loss 0.1\n",
+            "[val] step 2 loss 0.25\n[train] step 3 loss 0.1\n",
+            0.25,
+        ),
         ("loss 0.5\n", "loss 0.5\n\r 50%|#  | 1/2 [00:01<00:01,  1.00it/s]loss 0.25\n", 0.25),
     ],
 )

@@ -201,3 +201,12 @@ def test_the_released_version_s_words_for_an_unread_output_are_known(ada):
     run = ada.results("own").rows[0].run
     reasons = {"the command gave no metric 'accuracy'": True, "exit status 1": False}
     assert {reason: Release(run=run, reason=reason, cause="crash").is_unread for reason in reasons} == reasons
+
+
+def test_a_run_that_gave_no_score_can_start_afresh_before_it_is_blocked(ada, tmp_path):
+    ada.submit("prereg", own(NO_MATCH))
+    run_until_unread(ada)
+    assert cli("retry", "own", "--reason", "Again.", expect=2).stderr.count("is blocked") == 1
+    cli("retry", "own", "--fresh", "--reason", "Its log was cut short.")
+    run_until_unread(ada)
+    assert len(started(tmp_path)) == 2

@@ -89,6 +89,16 @@ def test_so_is_one_that_is_overwritten_while_a_cell_runs(ada, folder, during):
     assert f"in folder {folder} (" in said(ada)
 
 
+def test_a_log_that_every_run_adds_to_is_no_difference_and_an_input_that_changes_is(ada, tmp_path):
+    (prompts := tmp_path / "prompts.txt").write_text("one")
+    ada.submit("prereg", plan("folder.open('a').write(model)", prompts, tmp_path / "all.log"))
+    ada.run("own", max_cells=2)
+    assert said(ada) == ""
+    prompts.write_text("two")
+    ada.run("own")
+    assert said(ada).endswith(f"from the rest in file {prompts} (1 run of c)")
+
+
 def test_weights_are_compared_though_runs_write_their_results_beside_them(ada, folder):
     ada.submit("prereg", plan("(folder / model).touch()", folder))
     ada.run("own", max_cells=2)

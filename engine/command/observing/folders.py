@@ -31,6 +31,7 @@ _IS_WEIGHTS = re.compile(
 _IS_CACHE_LABEL = re.compile(
     r"(?i)(^|[^a-z])(cache|tmp|temp)[_.-]?(dir|folder|path|root)?$|^(HF|TORCH|KERAS|SENTENCE_TRANSFORMERS)_HOME$"
 )
+_LOGS = (".log", ".out", ".err", ".txt", ".csv", ".tsv", ".json", ".jsonl")
 _CACHE_NAMES = ("cache", ".cache", "tmp", "temp")
 # These choose software, which shows in the program and the packages.
 _IS_SEARCH_PATH = re.compile(r"PYTHONPATH|\w*LIBRARY_PATH|CPATH|(CUDA|JAVA)_(HOME|PATH)")
@@ -74,9 +75,15 @@ class Folders:
         self._starts = {
             name: self._start(name, path) for name, path, is_cache in self._folders() if not is_cache
         }
+        self._logs = self._list_logs()
 
     def marks(self) -> Dependencies:
-        found: Dependencies = {}
+        # A log that the command names and writes to is an output, whatever it held at the start.
+        found: Dependencies = {
+            f"file {name}": REWRITTEN
+            for name, status in self._list_logs().items()
+            if name not in self._logs or not _is_still({name: self._logs[name]}, {name: status})
+        }
         for name, path, is_cache in self._folders():
             start = self._starts.get(name, _Start({}, {}))
             files = {} if is_cache else list_files(path)
@@ -90,6 +97,14 @@ class Folders:
                 if (dependency := kind.format(name)) in start.digests and not (kind == FOLDER and is_written):
                     found[dependency] = start.digests[dependency] if _is_still(before, after) else REWRITTEN
         return found
+
+    def _list_logs(self) -> Listing:
+        logs = {}
+        for text in (word.text for word in self._words if word.text.lower().endswith(_LOGS)):
+            with suppress(OSError):
+                if (place := self._view.outside(Path(text))) and place.is_file() and self._is_watched(place):
+                    logs[os.fsencode(text).decode(errors="replace")[:_LONGEST_NAME]] = place.stat()
+        return logs
 
     def _start(self, name: str, path: Path) -> _Start:
         files, digests = list_files(path), {}

@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from ...reading.errors import masked
 from ...reading.formats.printed import printed_lines
+from ...reading.labels import name_before, words_in
 
 _LONGEST_LINE, _MOST_SHAPES = 1000, 20_000
+# Each kind of line is held against this many before and after it.
+_NEAR = 200
 _TOKEN = re.compile(
     r"""
     # What changes from run to run and measures nothing: a bar with its times, a path, a date, a time, an id.
@@ -30,10 +33,6 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
-# Up to four words right before a number. Two spaces, a comma or a dash between spaces end a label.
-_LABEL = re.compile(
-    r"([^\W\d][\w/'@.-]*(?<![.-])(?: [^\W\d][\w/'@.-]*(?<![.-])){0,3})(?: ?\([^()]*\))?[^\w,;]*$"
-)
 
 
 class Line(NamedTuple):
@@ -41,6 +40,8 @@ class Line(NamedTuple):
     names: list[str]
     # The last line of its kind, with # for every digit and «» around what each group captures.
     shown: str
+    # A pattern that knows each number by its name alone.
+    loose: str
 
 
 class _Kind(NamedTuple):
@@ -55,10 +56,32 @@ def printed_kinds(file: Path) -> Iterator[Line]:
     """The commonest come first. A kind is left out if a later one has all its labels in another form."""
     kinds = _kinds(file)
     lines = [(line, kind) for kind in kinds if (line := _line(kind)).names]
-    for at, (line, kind) in sorted(enumerate(lines), key=lambda it: -it[1][1].lines):
-        later = (kind for other, kind in lines[at + 1 : at + 200] if set(other.names) > set(line.names))
-        if re.match(line.pattern, kind.last) and all(re.match(line.pattern, it.last) for it in later):
-            yield line
+    offered = set()
+    for at, (line, kind) in sorted(enumerate(lines), key=lambda pair: -pair[1][1].lines):
+        if not (match := re.match(line.pattern, kind.last)):
+            continue
+        others = [other for other in lines[max(0, at - _NEAR) : at + _NEAR] if other[1] is not kind]
+        pattern = line.loose if _is_enough(line, match, others) else line.pattern
+        later = (own for other, own in lines[at + 1 : at + _NEAR] if set(other.names) > set(line.names))
+        if pattern not in offered and all(re.match(pattern, own.last) for own in later):
+            offered.add(pattern)
+            yield line._replace(pattern=pattern)
+
+
+def _is_enough(line: Line, strict: re.Match[str], others: list[tuple[Line, _Kind]]) -> bool:
+    """Whether the loose pattern captures the same, and matches no line that could be another series."""
+    loose = re.match(line.loose, strict.string)
+    if not loose or loose.groupdict() != strict.groupdict() or re.match(line.loose, ""):
+        return False
+    return all(
+        _words(strict.string[: loose.end()]) == _words(match.string[: match.end()])
+        for _, kind in others
+        if (match := re.match(line.loose, kind.last))
+    )
+
+
+def _words(text: str) -> list[str]:
+    return [text[word] for word in words_in(text, 0, len(text))]
 
 
 def _kinds(file: Path) -> list[_Kind]:
@@ -92,30 +115,46 @@ def _mark(token: re.Match[str]) -> str:
 
 
 def _line(kind: _Kind) -> Line:
+    """Each number is found by its name, since whatever stands between them may change as a run goes on."""
     text = kind.last.strip()
     is_indented = text != kind.last.rstrip() or text[:1].isdigit()
-    pattern, shown, names = r"^\s*" if is_indented else "^", "", list[str]()
-    # Where the last token ended, and where the next label may begin.
+    start, shown, names = r"^\s*" if is_indented else "^", "", list[str]()
+    # A number's part begins after the number before it. The strict form spells all of that out.
+    strict, loose, part = start, "", ""
+    # Where the last token ended, and where the next name may begin.
     end = label_start = 0
-    # The pattern ends with the last number. What follows may vary, as when a script marks its best epoch.
-    needed = ""
     for token in _TOKEN.finditer(text):
         between, end = text[end : token.start()], token.end()
-        pattern, shown = pattern + _escaped(between), shown + between
-        if token["number"]:
-            names.append(_name(text[label_start : token.start()], names, is_series=kind.lines > 2))
-            pattern += _group(token, names[-1], kind)
-            shown += f"«{token['number']}»{token['unit'] or ''}"
-            is_before_mark = text.startswith((".", ",") if kind.has_commas else ".", end)
-            needed = pattern + "(?<![.,])" * is_before_mark
-        else:
-            pattern += _space(token) if token["space"] else r"\W*?" if token["rule"] else ".*?"
+        part, shown = part + _escaped(between), shown + between
+        if not token["number"]:
+            part += _space(token) if token["space"] else r"\W*?" if token["rule"] else ".*?"
             shown += "…" if token["noise"] else " "
-        label_start = label_start if token["space"] else end
+            label_start = label_start if token["space"] else end
+            continue
+        label = name_before(text, token.start(), label_start)
+        names.append(_name(text[label], text[label_start : token.start()], names, is_series=kind.lines > 2))
+        is_before_mark = text.startswith((".", ",") if kind.has_commas else ".", end)
+        group = _group(token, names[-1], kind) + "(?<![.,])" * is_before_mark
+        if text[label]:
+            lead = r".*?(?<![\w/.@-])" if loose or re.search(r"\w", text[: label.start]) else r"^\W*"
+            loose += lead + _spelt_out(text, label.start, token.start()) + group
+        else:
+            loose += f"(?:{'' if loose else start}{part}{group})?"
+        strict, part, label_start = strict + part + group, "", end
+        shown += f"«{token['number']}»{token['unit'] or ''}"
     # With no word to know its line by, the pattern has to cover all of it.
     if not re.search(r"[^\W\d]", re.sub("«.*?»", "", shown)):
-        needed = pattern + _escaped(text[end:]) + r"\s*$"
-    return Line(needed, names, masked("".join(it if it.isprintable() else " " for it in shown + text[end:])))
+        strict += part + _escaped(text[end:]) + r"\s*$"
+    shown = "".join(letter if letter.isprintable() else " " for letter in shown + text[end:])
+    return Line(strict, names, masked(shown), loose if loose.startswith("^") else f"^{loose}")
+
+
+def _spelt_out(text: str, start: int, end: int) -> str:
+    """A pattern for a number's name, and for what parts the two."""
+    pattern, done = "", start
+    for space in re.compile(r"\s+").finditer(text, start, end):
+        pattern, done = pattern + _escaped(text[done : space.start()]) + _space(space), space.end()
+    return pattern + _escaped(text[done:end])
 
 
 def _group(token: re.Match[str], name: str, kind: _Kind) -> str:
@@ -139,11 +178,9 @@ def _space(token: re.Match[str]) -> str:
     return " " if token[0] == " " and not (before.isdigit() or after.isdigit() or after in "-+") else r"\s+"
 
 
-def _name(before: str, taken: list[str], *, is_series: bool) -> str:
-    """A group's name, from the text between the number and the one before it."""
-    # The rest of a unit, as in 3ms/step, is no part of the next label. Nor is the value in mode=fast.
-    label = _LABEL.search(re.sub(r"^/[^\W\d]+|=\w+(?= )", ",", before)[-200:])
-    name = re.sub(r"\W+", "_", label[1], flags=re.ASCII).strip("_") if label else ""
+def _name(label: str, before: str, taken: list[str], *, is_series: bool) -> str:
+    """A group's name, from its number's label, or from the text `before` it since the last number."""
+    name = re.sub(r"\W+", "_", label, flags=re.ASCII).strip("_")
     if before.strip() in ("/", "of") and taken:
         name = f"{taken[-1]}_total"
     elif before == "[" and is_series and not taken:
@@ -155,4 +192,4 @@ def _name(before: str, taken: list[str], *, is_series: bool) -> str:
 def _escaped(text: str) -> str:
     """For a regular expression within TOML's single quotes."""
     escaped = re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text).replace("'", r"\x27")
-    return "".join(it if it.isprintable() else "." for it in escaped)
+    return "".join(letter if letter.isprintable() else "." for letter in escaped)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -37,6 +38,14 @@ class Part(msgspec.Struct, array_like=True):
         return file.stat().st_size >= self.size and _ends(file, self.size) == self.ends
 
 
+class Use(NamedTuple):
+    """What a command was seen to do to a file that was there before it."""
+
+    # True if all of it is new, False if it was only added to, and None if that is in doubt.
+    is_new: bool | None
+    was_read_first: bool = False
+
+
 class Origins(msgspec.Struct):
     """Paths start from the run's folder. They are bytes, since a file's name need not be valid text."""
 
@@ -46,6 +55,8 @@ class Origins(msgspec.Struct):
     parts: dict[bytes, list[Part]] = {}
     # As `beside.replaced_files` gave them when the phase ended.
     pinned: dict[str, str] = {}
+    # The files, as they were before, that the command read or took away, and so may have copied.
+    taken: dict[bytes, Part] = {}
 
     @classmethod
     def load(cls, file: Path) -> "Origins":
@@ -73,9 +84,14 @@ class Origins(msgspec.Struct):
     def fresh(cls) -> "Origins":
         return cls([_now()])
 
-    def settle(self, folder: Path, rewritten: Mapping[str, bool | None]) -> None:
+    def settle(self, folder: Path, rewritten: Mapping[str, Use]) -> None:
         """After the command. `rewritten` is what a `Witness` saw of the files that it watched."""
-        seen = {os.fsencode(path): verdict for path, verdict in rewritten.items()}
+        seen = {os.fsencode(path): use.is_new for path, use in rewritten.items()}
+        for path, use in rewritten.items():
+            if (own := self.parts.get(os.fsencode(path))) and (
+                use.was_read_first or not (folder / path).exists()
+            ):
+                self.taken[os.fsencode(path)] = own[0]
         for key, parts in list(self.parts.items()):
             file = folder / os.fsdecode(key)
             if not (parts and file.is_file()):

@@ -69,14 +69,26 @@ class RunFiles:
         source = Source(file, shown or self.shown(file), self.attempt, began=began)
         if self._training and self._training.is_unchanged(path):
             return source._replace(parts=[(NOT_OURS, file.stat().st_size)])
-        if (parts := self._origins.parts.get(os.fsencode(path))) is not None:
-            return source._replace(parts=[(part.attempt, part.size) for part in parts])
+        if (parts := self._origins.parts.get(os.fsencode(path))) == [] and self._training:
+            return self._less_copy(source)
+        if parts is not None:
+            is_overwritten = not parts and self.attempt > 1
+            writers = [(part.attempt, part.size) for part in parts]
+            return source._replace(parts=writers, is_overwritten=is_overwritten)
         if self._training and self._training.has(path):
-            return source._replace(before=partial(self._as_trained, path))
+            was_read = os.fsencode(path) in self._origins.taken
+            return source._replace(before=partial(self._as_trained, path), was_read=was_read)
+        if self._training and (own := self._less_copy(source)).parts:
+            return own
         pinned = self._origins.pinned.get(ascii(path.removeprefix(f"{BESIDE}/")))
         if pinned and path.startswith(f"{BESIDE}/") and (size := _size_of_beginning(file, pinned)):
             return source._replace(before=partial(self._beginning, file, size))
         return source
+
+    def _less_copy(self, source: Source) -> Source:
+        """A later step's file may begin as a copy of another that training wrote."""
+        sizes = [part.size for part in self._origins.taken.values() if part.size and part.begins(source.file)]
+        return source._replace(parts=[(NOT_OURS, max(sizes))]) if sizes else source
 
     def shown(self, file: Path) -> str:
         """As a plan would name it."""

@@ -30,7 +30,8 @@ def format_of(file: Path, read: Read) -> Format:
     if read.pattern:
         from .patterns import matches
 
-        return Format(lambda file, _: matches(file, read.pattern), can_tear=True)
+        ends_series = read.combine == "last"
+        return Format(lambda file, _: matches(file, read.pattern, ends_series=ends_series), can_tear=True)
     if read.source == STDOUT:
         from .printed import printed_objects
 

@@ -8,7 +8,7 @@ Lines that differ only in their digits have the same *shape*. What a match means
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import count
 from operator import itemgetter
@@ -17,10 +17,12 @@ from typing import NamedTuple
 
 import regex
 
-from ..blocks import HIDDEN, MOST_ROWS, Block, Row, blocks_of
+from ..blocks import HIDDEN, MOST_ROWS, Block, Row, blocks_of, in_blocks
 from ..cells import flaw
 from ..errors import Unreadable, masked
-from ..steps import PEER_IN_TEXT, PROGRESS, SPLIT, counter_of, counters_in_text, split_in
+from ..labels import NAMES, SPLIT, name_before, peers_in_text, split_in, words_in
+from ..steps import PROGRESS, counter_of, counters_in_text
+from .missed import Missed
 from .printed import printed_lines
 
 # A pattern that backtracks is given up after this long on one line, or this long and more in all.
@@ -73,8 +75,11 @@ class _Layout(NamedTuple):
 _Row = tuple[int, tuple[str, ...], tuple[str, ...]]
 
 
-def matches(file: Path, pattern: str) -> Iterator[Block]:
-    for rows in _batches(file, _Matcher(pattern, file.stat().st_size)):
+def matches(file: Path, pattern: str, *, ends_series: bool = False) -> Iterator[Block]:
+    """With `ends_series`, the plan has said that the last match is the end, whatever lines follow it."""
+    matcher, last = _Matcher(pattern, file.stat().st_size), None
+    for rows in _batches(file, matcher):
+        last = rows[-1] if rows else last
         for start in range(0, len(rows), MOST_ROWS):
             places, names, cells = zip(*rows[start : start + MOST_ROWS], strict=True)
             if len(set(names)) == 1:
@@ -82,6 +87,9 @@ def matches(file: Path, pattern: str) -> Iterator[Block]:
             else:
                 blocks = list(blocks_of(places, list(map(dict, map(zip, names, cells)))))
             yield from map(_without_commas, blocks)
+    if last and not ends_series:
+        missed = matcher.missed.after(last[0], dict(zip(*last[1:], strict=True)))
+        yield from map(_without_commas, in_blocks([missed] if missed else []))
 
 
 def _without_commas(block: Block) -> Block:
@@ -100,20 +108,21 @@ def _batches(file: Path, matcher: "_Matcher") -> Iterator[list[_Row]]:
     frame: _Row | None = None
     for lines in printed_lines(file):
         found = zip(count(), lines.places, lines.texts, map(matcher.layouts, lines.texts, lines.shapes))
+        rows: list[_Row] = []
         if not (frame or lines.frames):
-            yield [
+            rows = [
                 (place, names, cut(text) + fixed)
                 for _, place, text, own in found
                 for names, cut, fixed in own
             ]
-            continue
-        rows = []
+        # This loop has nothing left to do if the lines were all taken above.
         for at, place, text, layouts in found:
             for names, cut, fixed in layouts:
                 row = place, names, cut(text) + fixed
                 rows += [frame] if frame and not _is_redrawn(frame, row) else []
                 frame = row if at in lines.frames else None
                 rows += [] if frame else [row]
+        matcher.missed.place(lines)
         yield rows
     yield [frame] if frame else []
 
@@ -122,7 +131,9 @@ def _is_redrawn(frame: _Row, following: _Row) -> bool:
     before, after = (dict(zip(names, cells, strict=True)) for _, names, cells in (frame, following))
     counters = _counters(frame[1])
     return (
-        bool(counters) and before.keys() <= after.keys() and all(before[it] == after[it] for it in counters)
+        bool(counters)
+        and before.keys() <= after.keys()
+        and all(before[name] == after[name] for name in counters)
     )
 
 
@@ -142,6 +153,7 @@ class _Matcher:
         self._tells_digits_apart = bool(re.search(r"\d|\(\?P=", _ANY_DIGIT.sub("", pattern)))
         self._deadline = time.thread_time() + _SECONDS + size * _SECONDS_FOR_EACH_BYTE
         self._known: dict[object, list[_Layout]] = {}
+        self.missed = Missed()
 
     def layouts(self, line: str, shape: str) -> list[_Layout]:
         if (layouts := self._known.get(shape)) is not None:
@@ -151,6 +163,8 @@ class _Matcher:
         key = (shape, *found) if self._tells_digits_apart else shape
         if (layouts := self._known.get(key)) is None:
             layouts = self._lay_out(line, found)
+            if not layouts:
+                self.missed.note(line)
             if len(self._known) >= _MOST_SHAPES:
                 self._known.clear()
             if len(shape) <= _LONGEST_SHAPE and not (self._tells_digits_apart and _UNUSUAL.search(line)):
@@ -181,7 +195,7 @@ class _Matcher:
             text, original = _with_stand_ins(line, numbers)
             others = [_moved(match, original) for match in self._find(text)]
             if sum(len(match.groups) for match in others) > sum(len(match.groups) for match in found):
-                spelt = (it for it in numbers if not re.fullmatch(_NOT_FINITE, it[0], re.IGNORECASE))
+                spelt = (one for one in numbers if not re.fullmatch(_NOT_FINITE, one[0], re.IGNORECASE))
                 found, missed = others, {number.start() for number in spelt}
                 break
         ends = [0, *(match.end for match in found[:-1]), len(line)]
@@ -208,16 +222,29 @@ class _Matcher:
         captured = {counter_of(name) for name in parts}
         implied = counters_in_text(line, 0, len(line)) | counters_in_text(line, own.start, own.stop)
         parts |= {name: part for name, part in implied.items() if counter_of(name) not in captured}
+        counts = [slice(start, end) for name, start, end in match.groups if name not in values]
+        peers = peers_in_text(line, own.start, own.stop)
+        peers = {name: peer for name, peer in peers.items() if not _overlaps(peer, counts)}
+        names = {name: name_before(line, start) for name, start, _ in match.groups if name in values}
+        names = _uncaptured(names, match)
+        # The digits of a name such as top-5 are not known from the line's shape.
+        fixed[NAMES] = "\n".join(f"{name}\t{masked(line[part])}" for name, part in names.items())
         if any(map(counter_of, parts)):
             if fractions := list(_FRACTION.finditer(line, own.start, first)):
                 parts[PROGRESS] = slice(*fractions[-1].span(1))
-        elif peers := list(PEER_IN_TEXT.finditer(line, own.start, own.stop)):
-            parts |= {f"{HIDDEN}peer {at}": slice(*peer.span()) for at, peer in enumerate(peers)}
-        elif ordinal:
-            fixed[f"{HIDDEN}match"] = f"match {ordinal + 1}"
+        else:
+            before = min((part.start for part in names.values()), default=first)
+            words = [*words_in(line, own.start, min(before, first)), *names.values()]
+            said = _uncaptured({f"{HIDDEN}word {at}": word for at, word in enumerate(words)}, match)
+            said = {name: word for name, word in said.items() if not _overlaps(word, peers.values())}
+            parts |= {name: word for name, word in said.items() if re.search(r"\d", line[word])}
+            plain = (word for name, word in said.items() if name not in parts and word.stop <= before)
+            fixed[f"{HIDDEN}words"] = " ".join(line[word] for word in plain)
+            if ordinal and not peers:
+                fixed[f"{HIDDEN}match"] = f"match {ordinal + 1}"
         if split := split_in(line[own.start : first]):
             fixed[SPLIT] = split
-        return _Layout.of(parts, fixed)
+        return _Layout.of(parts | peers, fixed)
 
     def _cut(self, line: str, match: _Match, name: str, start: int, end: int) -> str:
         """How a group holds only a part of a number, or "" if it holds a whole one or none."""
@@ -234,6 +261,16 @@ class _Matcher:
         if _BEGAN_BEFORE.search(before) or is_signed or (is_first and re.search(r"\d,$", before)):
             return "begins inside a number"
         return ""
+
+
+def _uncaptured(parts: dict[str, slice], match: _Match) -> dict[str, slice]:
+    """What a group captures is a column already, and says what the plan takes it for."""
+    groups = [slice(start, end) for _, start, end in match.groups]
+    return {name: part for name, part in parts.items() if not _overlaps(part, groups)}
+
+
+def _overlaps(part: slice, others: Iterable[slice]) -> bool:
+    return any(part.start < other.stop and other.start < part.stop for other in others)
 
 
 def _number_around(line: str, start: int, end: int) -> str:

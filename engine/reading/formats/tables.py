@@ -95,6 +95,11 @@ class _Rows:
 
     def _parsed(self, batch: list[str]) -> tuple[list[int], list[list[str]]]:
         """The rows that begin in the batch, and their lines. A quoted field may go on beyond it."""
+        # Lines that were joined with tabs have no quoting, and a stray quote would swallow those after it.
+        if self.delimiter == "\t" and self._names and self._has_stray_quote(batch):
+            self._done += len(batch)
+            places = list(range(self._done - len(batch) + 1, self._done + 1))
+            return places, [line.rstrip("\r\n").split("\t") for line in batch]
         reader = csv.reader(chain(batch, self._lines), delimiter=self.delimiter, skipinitialspace=True)
         places, rows = [], []
         try:
@@ -105,6 +110,11 @@ class _Rows:
             raise Unreadable(f"line {self._done + reader.line_num} is not CSV") from None
         self._done += reader.line_num
         return places, rows
+
+    def _has_stray_quote(self, batch: list[str]) -> bool:
+        """Whether each line is a whole row, although a quote in one is left open."""
+        widths = {line.count(self.delimiter) + 1 for line in batch if line.strip()}
+        return widths == {len(self._names)} and any(line.count('"') % 2 for line in batch)
 
     def _are_sound(self, columns: Sequence[Sequence[str]], may_change: bool) -> bool:
         """Whether no row can be a header. Most batches are sound, and need not be looked at row by row."""
