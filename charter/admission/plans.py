@@ -9,6 +9,7 @@ from ..entries.payloads import Prereg, Selection, Signed, Withdraw
 from ..entries.rules import Rules
 from ..entries.values import describe, identity, spell
 from ..plans.affects import CODE, NOTHING, POLICY, READING, REVISION, TEST_CODE, TRAINING
+from ..plans.claims import check_new
 from ..plans.diff import Diff
 from ..plans.matrix import Leg, Matrix, Picks
 from ..plans.plan import Plan, Stage, network_key
@@ -86,9 +87,17 @@ def _totals(matrix: Matrix) -> dict[str, int]:
     return {leg.name: matrix.total(leg.stage, leg.family) for leg in matrix.legs()}
 
 
+def registered(state: State, name: str) -> Plan | None:
+    """The latest revision of the plan with this name, if there is one."""
+    record = state.view.get(PlanRecord, name)
+    return state.matrix(record).plan if record else None
+
+
 def check_valid(state: State, payload: Prereg) -> None:
     try:
         validate(payload, state.rules)
+        if state.rules.misleading_plans_are_refused:
+            check_new(payload.plan, registered(state, payload.plan.name))
     except InputError as error:
         raise Refused("valid-plan", str(error)) from None
 

@@ -46,7 +46,7 @@ def item_sets(state: State, results: Results) -> Iterator[Problem]:
 def _compared_axes(matrix: Matrix) -> set[str | None]:
     plan = matrix.plan
     named: set[str | None] = {
-        name for prediction in plan.predictions for name in (*prediction.better, *prediction.frontier)
+        name for prediction in plan.predictions for name in (*prediction.rival, *prediction.frontier)
     }
     if plan.method or plan.baseline is not None or not named:
         named.add(matrix.method_axis)

@@ -81,6 +81,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     conflicts_are_refused: bool
     # A receipt says how many values its score was taken from, so one that is silent had a single value.
     values_are_counted: bool
+    # A new plan may not predict its selecting stage, nor have several id columns and no `cluster`.
+    misleading_plans_are_refused: bool
 
 
 # Seatledger 0.1.0.
@@ -119,6 +121,7 @@ RULES_1 = Rules(
     other_code_excuses_replays=False,
     conflicts_are_refused=False,
     values_are_counted=False,
+    misleading_plans_are_refused=False,
 )
 # Seatledger 0.2.0.
 RULES_2 = replace(
@@ -145,6 +148,7 @@ RULES_3 = replace(
     true_differs_from_one=True,
     conflicts_are_refused=True,
     values_are_counted=True,
+    misleading_plans_are_refused=True,
 )
 
 VERSIONS = {rules.version: rules for rules in (RULES_1, RULES_2, RULES_3)}

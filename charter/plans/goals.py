@@ -12,6 +12,15 @@ _WORDS: dict[Literal["max", "min"], str] = {
 }
 # What may stand before the word. Anything else could turn it round, as in `neg_loss` or `per_seconds`.
 _QUALIFIERS = r"((train|val|valid|validation|test|eval|best|final|mean|top\d+|wall|peak|allocated)[_/])*"
+_TIME = re.compile(
+    r"(?<![a-z])(?:[nuµm]?s|secs?|(?:milli|micro|nano)?seconds?|minutes|hours|(?:run|wall|cpu)?time|latency"
+    r"|duration|elapsed|throughput|speed(?:up)?|[fqtr]ps)(?![a-z])"
+)
+
+
+def is_time(name: str) -> bool:
+    """Whether a number is named like a time or a speed, as `wall_seconds` and `tokens/s` are."""
+    return bool(_TIME.search(name.lower()))
 
 
 def metric_of(plan: Plan, prediction: Prediction) -> Metric | None:

@@ -45,13 +45,14 @@ Mode = Literal["engine", "command", "reported"]
 Failure = Literal["out-of-memory"] | Annotated[int, Meta(ge=1, le=255)]
 Tolerance = Annotated[float, Meta(ge=0, le=1e9)]
 Margin = Annotated[float, Meta(ge=0)]
+Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Grid = dict[str, list[Value]]
 TakeRule = Literal["last", "best", "mean"]
 Combine = Literal["last", "mean", "sum", "min", "max"]
 # A column's name, and the value that a row must have in it.
 Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
 # The number that each word stands for, such as a grade.
-Grades = Annotated[dict[str, Annotated[float, Meta(ge=-1e300, le=1e300)]], Meta(max_length=256)]
+Grades = Annotated[dict[str, Finite], Meta(max_length=256)]
 # Axis (or "family") to the value, or any of the values, that a cell must have.
 Match = dict[
     str,
@@ -72,6 +73,8 @@ class Metric(Struct, frozen=True, kw_only=True):
     # How a run's values of it become its score. With `last`, only that many of the latest values are used.
     take: Annotated[TakeRule, SINCE_3, READING] = "last"
     last: Annotated[Annotated[int, Meta(ge=1, le=10**9)] | None, SINCE_3, READING] = None
+    # The seed plays no part in it, as in a file's size, so a lead needs no test.
+    exact: Annotated[bool, SINCE_3, CLAIMS] = False
 
     @property
     def better(self) -> str:
@@ -98,32 +101,72 @@ class Override(Struct, frozen=True, kw_only=True):
     metric: Metric | None = None
 
 
-class Prediction(Struct, frozen=True, kw_only=True):
-    """A claim that the report checks. It takes one of three forms.
+# As rules 2 have it.
+_MARGIN_2 = Annotated[Margin | dict[str, Margin], Meta(extra={"since": 2, "was": (Margin, 0.0)})]
 
-    `better` and `than`: the first beats the second by more than `margin`, at every value of the other axes.
-    `frontier`: in each family, some cell that matches has no rival in `among` that is better by more than
-    `margin` at no greater `cost`.
-    `scales`: in each family, the match completes above chance at every size, and at the largest is no worse
-    than at the smallest by more than `margin`.
+
+class Prediction(Struct, frozen=True, kw_only=True):
+    """A claim that the report checks. It takes one of four forms.
+
+    `better` and `than`: the first beats the second, or a number, by more than `margin`, at every value of the
+    other axes. With a `margin` below 0, it is no worse by more than that.
+    `equivalent` and `to`: the two differ by less than `margin`, at every value of the other axes.
+    `frontier`: in each family, some cell that matches is above the `floor`, and has no rival in `among` that
+    is better by more than `margin` at no greater `cost`.
+    `scales`: in each family, the match completes above the `floor` at every size, and at no larger size is
+    worse than at the smallest by more than `margin`.
     """
 
     stage: Name
     says: str = ""
     better: Match = {}
-    than: Match = {}
+    than: Annotated[Match | Finite, Meta(extra={"since": 3, "was": (Match, {})})] = {}
+    equivalent: Annotated[Match, SINCE_3] = {}
+    to: Annotated[Match, SINCE_3] = {}
     frontier: Match = {}
     among: Match = {}
     # Any number that the runs report.
     cost: str = "wall_seconds"
     scales: Match = {}
     # One number, or one for each metric by its name.
-    margin: Annotated[Margin | dict[str, Margin], Meta(extra={"since": 2, "was": (Margin, 0.0)})] = 0.0
+    margin: Annotated[Finite | dict[str, Finite], Meta(extra={"since": 3, "was": (_MARGIN_2, 0.0)})] = 0.0
+    # The score that shows no learning. Left out, it is the metric's `chance`.
+    floor: Annotated[Finite | dict[str, Finite] | None, SINCE_3] = None
     # Left out, each cell's own metric is used. A bare name will do where `goals.metric_of` knows its goal.
     metric: Annotated[Metric | Text | None, SINCE_2] = None
+    # The claim is about the mean over these axes. With `generalise`, their values are a sample of others.
+    across: Annotated[list[str], SINCE_3] = []
+    generalise: Annotated[bool, SINCE_3] = False
+    # The claim is about what is reached within the time limit, so a rival that runs out of time may lose.
+    within_timeout: Annotated[bool, SINCE_3] = False
+
+    @property
+    def subject(self) -> Match:
+        """The cells that the claim is about."""
+        return self.better or self.equivalent or self.frontier or self.scales
+
+    @property
+    def rival(self) -> Match:
+        """The cells that `better` or `equivalent` compares them with."""
+        return self.than or self.to if isinstance(self.than, dict) else {}
+
+    @property
+    def level(self) -> float | None:
+        """The number that they are compared with instead."""
+        return None if isinstance(self.than, dict) else self.than
+
+    @property
+    def matches(self) -> dict[str, Match]:
+        """Each field that names cells."""
+        fields = ("better", "than", "equivalent", "to", "frontier", "among", "scales")
+        return {name: match for name in fields if isinstance(match := getattr(self, name), dict) and match}
 
     def margin_of(self, metric: Metric) -> float:
         return self.margin[metric.name] if isinstance(self.margin, dict) else self.margin
+
+    def floor_of(self, metric: Metric) -> float | None:
+        floor = self.floor.get(metric.name) if isinstance(self.floor, dict) else self.floor
+        return metric.chance if floor is None else floor
 
 
 class Published(Struct, frozen=True, kw_only=True):
@@ -137,7 +180,7 @@ class Figure(Struct, frozen=True, kw_only=True):
     """A published value of the plan's metric, for the one cell that matches."""
 
     when: Match = {}
-    value: Annotated[float, Meta(ge=-1e300, le=1e300)]
+    value: Finite
 
 
 class Difference(Struct, frozen=True, kw_only=True):
@@ -193,13 +236,23 @@ class Items(Struct, frozen=True, kw_only=True):
     # The column that names an item, or several that do so together.
     id: Text | Annotated[list[Text], Meta(min_length=1)]
     # Items with the same value in this column may succeed or fail together.
-    cluster: Text | None = None
+    # With false, the plan says that rows are independent although several columns name them.
+    cluster: Annotated[Text | bool | None, Meta(extra={"since": 3, "was": (Text | None, None)})] = None
     # Nothing is trained, so a claim is about these very models and one seed can support it.
     fixed: Annotated[bool, SCORING] = False
     # Rows that share an id are samples of one item, whose numbers are their means.
     combine: Annotated[Literal["mean"] | None, SINCE_3] = None
     where: Annotated[Where, SINCE_3] = {}
     values: Annotated[Grades, SINCE_3] = {}
+
+    @property
+    def cluster_column(self) -> str:
+        return self.cluster if isinstance(self.cluster, str) else ""
+
+    @property
+    def is_unclustered(self) -> bool:
+        """Whether several columns name an item, and nothing says if rows that share one belong together."""
+        return not isinstance(self.id, str) and len(self.id) > 1 and self.cluster is None
 
 
 class Range(Struct, frozen=True, kw_only=True):

@@ -11,7 +11,7 @@ from ..entries.payloads import Prereg
 from ..entries.rules import PlanLimits, Rules
 from ..entries.values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
 from ..search.validate import check_search
-from .goals import metric_of
+from .claims import check_exact, check_form
 from .matrix import Matrix
 from .plan import Grid, Match, Metric, Plan, alternatives
 
@@ -23,6 +23,7 @@ def validate(prereg: Prereg, rules: Rules) -> None:
     plan, matrix, limits = prereg.plan, Matrix(prereg), rules.limits
     _check_values(plan, limits)
     _check_takes(plan)
+    check_exact(plan)
     if plan.search:
         check_search(plan, plan.search, rules.race)
         _check_options(
@@ -202,6 +203,8 @@ def _check_items(plan: Plan) -> None:
         raise _bad("items", "the engine reports no rows; remove it")
     if plan.command and not items.source:
         raise _bad("items.from", 'say where the command writes its rows, as in "{output}/rows.jsonl"')
+    if items.cluster is True:
+        raise _bad("items.cluster", "give the name of a column, or false")
     if plan.metric.name in (items.cluster, *([items.id] if isinstance(items.id, str) else items.id)):
         raise _bad("items", f"{plan.metric.name!r} is the metric, so it cannot also name items or clusters")
 
@@ -293,32 +296,11 @@ def _check_predictions(matrix: Matrix) -> None:
     for number, prediction in enumerate(matrix.plan.predictions):
         field = f"predictions[{number}]"
         _check_stage_name(matrix.plan, f"{field}.stage", prediction.stage)
-        if (
-            bool(prediction.better) != bool(prediction.than)
-            or sum(map(bool, (prediction.better, prediction.frontier, prediction.scales))) != 1
-        ):
-            raise _bad(field, "give exactly one of: `better` with `than`, `frontier`, or `scales`")
-        if prediction.better.keys() != prediction.than.keys() or "family" in prediction.better:
-            raise _bad(field, "`better` and `than` must name the same axes")
-        if prediction.scales and not matrix.size_axis:
-            raise _bad(f"{field}.scales", "needs a table of `families`")
-        for name in ("better", "than", "frontier", "among", "scales"):
-            _check_match(matrix.plan, f"{field}.{name}", match := getattr(prediction, name))
+        for name, match in prediction.matches.items():
+            _check_match(matrix.plan, f"{field}.{name}", match)
             if matrix.plan.exclude and not any(cell.matches(match) for cell in matrix.cells()):
                 raise _bad(f"{field}.{name}", "`exclude` leaves out every cell that this names")
-        if isinstance(prediction.metric, str) and metric_of(matrix.plan, prediction) is None:
-            raise _bad(
-                f"{field}.metric",
-                f"say whether more or less {prediction.metric!r} is better, "
-                f'as in metric = {{ name = "{prediction.metric}", goal = "min" }}',
-            )
-        if isinstance(prediction.margin, dict):
-            own = metric_of(matrix.plan, prediction)
-            names = {own.name} if own else {cell.metric.name for cell in matrix.cells()}
-            if prediction.margin.keys() != names:
-                raise _bad(
-                    f"{field}.margin", f"give one for each of {', '.join(sorted(names))}, and no other"
-                )
+        check_form(matrix, field, prediction)
 
 
 def _check_targets(matrix: Matrix) -> None:

@@ -10,6 +10,7 @@ from ..entries.payloads import Charter, Finding, Response, Ruling, Signed, Verdi
 from ..state.records import Case, Member, PlanRecord, RunRecord, Seal, SeatActivity
 from ..state.state import State, leg_prefix
 from . import Results
+from .tries import footings
 
 
 class CaseFile(msgspec.Struct, frozen=True):
@@ -41,6 +42,8 @@ class Setting(msgspec.Struct, frozen=True):
     plans: dict[str, str]
     test_sets: list[TestSet]
     cases: list[CaseFile]
+    # What each plan's runs rest on, from which to count the plans that may have tried the same thing.
+    footings: dict[str, list[str]] = {}
 
     def of(self, plan: str) -> "Setting":
         """Returns this setting without the findings that are only about other plans."""
@@ -97,6 +100,7 @@ def setting(state: State) -> Setting:
         {matrix.plan.name: matrix.plan.hypothesis for matrix in matrices},
         test_sets,
         [case_file(state, case) for case in state.view.scan(Case)],
+        footings(state),
     )
 
 

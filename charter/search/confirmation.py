@@ -18,7 +18,9 @@ def confirmation(results: Results) -> Results | None:
         return None
     race, registered = found.race, results.matrix.plan
     stage = replace(results.matrix.stage(CONFIRM), seeds=race.seeds)
-    claim = Prediction(stage=CONFIRM, says=CLAIM, better={AXIS: "champion"}, than={AXIS: "start"})
+    claim = Prediction(
+        stage=CONFIRM, says=CLAIM, better={AXIS: "champion"}, than={AXIS: "start"}, within_timeout=True
+    )
     plan = replace(
         registered,
         search=None,

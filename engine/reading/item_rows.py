@@ -25,7 +25,7 @@ def id_columns(plan: Items) -> list[str]:
 
 def label_columns(plan: Items) -> list[str]:
     """The columns that name an item, and then the one that names its cluster, if any does."""
-    return [*id_columns(plan), *filter(None, [plan.cluster])]
+    return [*id_columns(plan), *filter(None, [plan.cluster_column])]
 
 
 def item_blocks(

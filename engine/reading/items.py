@@ -83,7 +83,7 @@ class _Rows:
         clusters = names
         if plan.cluster:
             # A cluster that is split by its spelling would count as more evidence than it is.
-            spelt = self._labels(block, plan.cluster)
+            spelt = self._labels(block, plan.cluster_column)
             folded = {text: unicodedata.normalize("NFKC", text).strip().casefold() for text in set(spelt)}
             clusters = list(map(folded.__getitem__, spelt))
         self._add_numbers(block)

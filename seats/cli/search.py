@@ -133,7 +133,7 @@ def search_lines(it: "SearchStatus") -> Iterator[str]:
     if gain := it.confirmed:
         interval = " (95% interval {:.3g} to {:.3g})".format(*gain.interval) if gain.interval else ""
         found = gain.reason if gain.gain is None else f"gain {gain.gain:.4g}{interval}"
-        yield f"confirmation {gain.verdict}: {found}"
+        yield f"confirmation {gain.verdict}{gain.scope and ' '}{gain.scope}: {found}"
     champion = it.champion
     fresh = (
         "no run since its promotion" if champion.index and champion.score is None else score(champion.score)

@@ -49,7 +49,11 @@ def status_lines(now: Status) -> Iterator[str]:
     for plan in (plan for plan in now.plans if any(it.family for it in plan.legs)):
         yield from ("", f"{plan.name}, family by family:", *_execution_lines(plan))
     for it in (it for plan in now.plans for it in plan.predictions):
-        yield from ("", f"prediction {it.verdict}: {it.claim}", f"    {it.reason}")
+        yield from (
+            "",
+            f"prediction {it.verdict}{it.scope and ' '}{it.scope}: {it.claim}",
+            f"    {it.reason}",
+        )
     if advice := [line for plan in now.plans for line in plan.advice]:
         yield from ("", *advice)
     if now.claims:

@@ -17,7 +17,6 @@ def with_plain_matches(plan: Plan) -> Plan:
                     found[name] = [value]
         return found
 
-    forms = ("better", "than", "frontier", "among", "scales")
     return replace(
         plan,
         exclude=[plain(it) for it in plan.exclude],
@@ -27,6 +26,7 @@ def with_plain_matches(plan: Plan) -> Plan:
             for it in plan.targets
         ],
         predictions=[
-            replace(it, **{form: plain(getattr(it, form)) for form in forms}) for it in plan.predictions
+            replace(claim, **{form: plain(match) for form, match in claim.matches.items()})
+            for claim in plan.predictions
         ],
     )

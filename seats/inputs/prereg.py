@@ -6,8 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ... import charter
+from ...charter.admission.plans import registered
 from ...charter.entries.payloads import Prereg
 from ...charter.entries.values import Values, describe, nearest
+from ...charter.plans.claims import check_new
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import Origin, Pins, Plan, Range
 from ...charter.plans.validate import validate
@@ -40,6 +42,7 @@ def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pre
     """A command's code is that of the repository around `folder`, less the files `aside` and the study."""
     plan = with_plain_matches(plan)
     validate(Prereg(plan=plan), study.read(lambda state: state.rules))
+    check_new(plan, study.read(lambda state: registered(state, plan.name)))
     if plan.read or plan.items:
         from ...engine.command import check_reads
 

@@ -13,17 +13,22 @@ class PredictionView(msgspec.Struct, frozen=True):
     claim: str
     verdict: str
     reason: str
+    # What the evidence covers, and then all that belongs in the verdict's own sentence.
+    about: str = ""
+    scope: str = ""
 
 
-def predictions_view(found: "Results") -> list[PredictionView]:
+def predictions_view(found: "Results", tries: int = 0) -> list[PredictionView]:
     from ...templates.analysis import verdicts
 
     return [
         PredictionView(
-            it.prediction.stage,
-            (it.prediction.says or it.claim) + " (made after the results)" * it.late,
-            it.verdict,
-            it.reason,
+            judged.prediction.stage,
+            (judged.prediction.says or judged.claim) + " (made after the results)" * judged.late,
+            judged.verdict,
+            judged.reason,
+            judged.about,
+            judged.scope,
         )
-        for it in verdicts(found)
+        for judged in verdicts(found, tries=tries)
     ]

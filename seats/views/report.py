@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ... import templates
 from ...charter.admission.plans import test_sets
 from ...charter.results.overview import Overview, PlanReport, lasting, setting, witnessed
+from ...charter.results.tries import other_tries
 from ...charter.state.records import RoundDay, RoundRecord, SeatActivity
 from ...ledger import disk
 from ...ledger.checkpoint import Head
@@ -153,7 +154,8 @@ class _Press:
         setting, pinned = self._setting, test_sets(self._state.matrix(self._state.plan(plan)))
         opened = [(it.digest, it.confirmations) for it in setting.test_sets if it.digest in pinned]
         # An altered artifact changes the audit with no new entry.
-        shown = (setting.of(plan).cases, [it for it in opened if it[1]], self._audit.of(plan))
+        tries = other_tries(setting.footings, plan)
+        shown = (setting.of(plan).cases, [it for it in opened if it[1]], tries, self._audit.of(plan))
         rest = self._context_stamp if self._is_restyled else ""
         return f"{self._looks} {self._state.stamp(plan)} {_digest(shown)} {rest}"
 

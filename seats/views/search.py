@@ -38,6 +38,8 @@ class Gain(msgspec.Struct):
     reason: str
     gain: float | None = None
     interval: tuple[float, float] | None = None
+    # What belongs in the verdict's own sentence, such as "on this test set".
+    scope: str = ""
 
 
 class SearchStatus(msgspec.Struct, omit_defaults=True):
@@ -136,7 +138,8 @@ def _confirmed(state: State, name: str) -> Gain:
     found = confirmed(results(state, name))
     gain = found.gain
     interval = (gain.mean - half, gain.mean + half) if gain and (half := gain.half_width) else None
-    return Gain(found.verdict, _cut(found.reason, 200), gain.mean if gain else None, interval)
+    scope = found.judgement.scope if found.judgement else ""
+    return Gain(found.verdict, _cut(found.reason, 200), gain.mean if gain else None, interval, scope)
 
 
 def candidate_view(state: State, index: int) -> CandidateView:

@@ -7,6 +7,7 @@ from ...charter.entries.payloads import Charter, Device, Progress, Role
 from ...charter.entries.values import Values
 from ...charter.plans.plan import Mode
 from ...charter.results.overview import witnessed
+from ...charter.results.tries import footings, other_tries
 from ...charter.state.execution import LegStatus, execution
 from ...charter.state.records import Cadence, Case, Lease, OpenRequest, PlanRecord, SeatActivity
 from ...charter.state.selection import selections_due, unselected
@@ -194,7 +195,8 @@ def _add_detail(to: PlanStatus, state: State, plan: PlanRecord) -> None:
 
     found = results_if_few(state, plan)
     to.advice = advice(state.matrix(plan), found)
-    to.predictions = predictions_view(found) if found and plan.receipts else []
+    if found and plan.receipts:
+        to.predictions = predictions_view(found, other_tries(footings(state), plan.key))
     blocked = {it.key for it in state.blocked(plan.key)}
     to.runs = [
         RunStatus(

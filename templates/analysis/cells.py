@@ -14,7 +14,7 @@ from ...charter.plans.plan import Items, Metric, Stage
 from ...charter.results import Results, Row, RowStatus
 from ...charter.state.selection import finite
 from .items import by_item, has_column, unpaired
-from .statistics import Estimate, Rate, estimate, mean
+from .statistics import Estimate, Rate, mean, over_seeds
 
 T = TypeVar("T")
 K = TypeVar("K")
@@ -116,7 +116,22 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
     @property
     def fixed(self) -> bool:
         """Whether its items can stand in for seeds."""
-        return bool(self.items and self.items.fixed and self.column)
+        return bool(self.items and (self.items.fixed or self.exact) and self.column)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the plan declares that the seed plays no part in its score."""
+        own, judged = self.cell.metric, self.task.metric
+        return judged.exact or (own.exact and own.name == judged.name)
+
+    @property
+    def needs_no_seeds(self) -> bool:
+        return self.exact or self.fixed
+
+    @property
+    def is_inexact(self) -> bool:
+        """Whether its repeats differ, although its score is declared exact."""
+        return self.exact and len(set(self.reached) - {None}) > 1
 
     @cached_property
     def diverged(self) -> Rate:
@@ -131,7 +146,7 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
     def scores(self) -> list[float] | None:
         """The score that stands for each seed in tables and plots."""
         metric = self.task.metric
-        if metric == self.rows[0].cell.metric:
+        if metric == scale_of(self.rows[0].cell.metric):
             return _whole(row.score for row in self.rows)
         return (
             _whole(metric.chance if score is None else score for score in self.reached)
@@ -145,9 +160,11 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
         sound = [score for score in self.reached if score is not None]
         if not sound or self.lost:
             return None
-        if self.items and unpaired(self.scored, self.column):
+        if self.is_inexact or (self.items and unpaired(self.scored, self.column)):
             return Estimate(mean(sound), len(sound), None)
-        return by_item(self.scored, [], self.column, fixed=self.fixed) if self.column else estimate(sound)
+        if self.column:
+            return by_item(self.scored, [], self.column, fixed=self.fixed)
+        return over_seeds([sound], [self.exact])
 
     @cached_property
     def mean(self) -> float | None:
@@ -160,6 +177,11 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
 
     def costs(self, name: str) -> list[float] | None:
         return _whole(cost_of(row, name) for row in self.rows)
+
+
+def scale_of(metric: Metric) -> Metric:
+    """The metric as a task has it. A cell whose score is exact can be compared with one whose is not."""
+    return msgspec.structs.replace(metric, exact=False) if metric.exact else metric
 
 
 def numbers(row: Row, origin: ScoreOrigin) -> Mapping[str, float]:
@@ -258,7 +280,9 @@ def _task(matrix: Matrix, row: Row) -> Task:
         if name in ("data", "dataset")
         or (isinstance(value, str) and value in pinned and not matrix.plan.engine)
     ]
-    return Task(row.cell.metric, tuple(dict.fromkeys(named or (pinned if len(pinned) == 1 else ()))))
+    return Task(
+        scale_of(row.cell.metric), tuple(dict.fromkeys(named or (pinned if len(pinned) == 1 else ())))
+    )
 
 
 def by_cell(cells: Iterable[Summary]) -> dict[Position, list[Summary]]:

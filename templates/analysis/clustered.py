@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from .statistics import ALPHA, ROUNDING, Estimate, estimate, mean, paired, standard_error
+from .statistics import ALPHA, ROUNDING, Estimate, mean, over_seeds, standard_error
 
 _LEAST_P = 1e-12
 
@@ -38,6 +38,9 @@ class ItemEstimate(Estimate, frozen=True):
     clusters: int = 0
     groups: int = 0
     sources: tuple[NoiseSource, ...] = ()
+    of_items: NoiseSource | None = None
+    # Where tasks are a sample, they stand in for items.
+    unit: str = "item"
 
     @property
     def half_width(self) -> float | None:
@@ -89,12 +92,12 @@ class ItemEstimate(Estimate, frozen=True):
 
 
 def over_items(
-    sizes: Sequence[int], clusters: int, first: Sums, second: Sums | None, *, fixed: bool
-) -> Estimate | None:
-    """The mean of `first`, less that of `second` on the same items and seeds if there is one."""
-    items, sides = sum(sizes), [first, second] if second else [first]
+    sizes: Sequence[int], clusters: int, sides: Sequence[Sums], *, fixed: bool, exact: Sequence[bool] = ()
+) -> ItemEstimate | None:
+    """The mean of the first side, less that of the second on the same items and seeds if there is one."""
+    items, first, second = sum(sizes), sides[0], sides[1] if len(sides) > 1 else None
     means = [[math.fsum(seed) / items for seed in side] for side in sides]
-    if (by_seed := paired(*means) if second else estimate(means[0])) is None:
+    if (by_seed := over_seeds(means, exact)) is None:
         return None
     found = ItemEstimate(by_seed.mean, by_seed.seeds, None, None, items, clusters, len(sizes))
     if len(sizes) == 1:
@@ -102,7 +105,7 @@ def over_items(
     if not (fixed or by_seed.error):
         return replace(found, error=by_seed.error)
     each = [_minus(*pair) for pair in zip(first, second, strict=True)] if second else first
-    sums, seeds = _over_seeds(each), len(each)
+    sums, seeds = _mean_sums(each), len(each)
     of_items, coarse = _jackknife(sizes, sums), _coarseness(sizes, sums, sides)
     of_seeds = by_seed.error or 0.0
     if fixed and seeds > 1:
@@ -118,7 +121,7 @@ def over_items(
     if not fixed or varies or (coarse and (is_tie or not second)):
         return _with(found, of_seeds, math.hypot(_beyond(of_items, both), coarse), sizes)
     # Every group gave the same, as when one prompt is five tokens shorter. The unpaired error stands in.
-    unpaired = math.hypot(*(_jackknife(sizes, _over_seeds(side)) for side in sides))
+    unpaired = math.hypot(*(_jackknife(sizes, _mean_sums(side)) for side in sides))
     found = _with(found, 0.0, unpaired if unpaired > rounding else 0.0, sizes)
     return found if is_tie and found.error else replace(found, steady_within=rounding)
 
@@ -129,6 +132,7 @@ def _with(found: ItemEstimate, of_seeds: float, of_items: float, sizes: Sequence
         found,
         error=math.hypot(of_seeds, of_items),
         sources=tuple(source for source in sources if source.error),
+        of_items=sources[1],
     )
 
 
@@ -136,7 +140,7 @@ def _minus(first: Sequence[float], second: Sequence[float]) -> list[float]:
     return [a - b for a, b in zip(first, second, strict=True)]
 
 
-def _over_seeds(sums: Sums) -> Sequence[float]:
+def _mean_sums(sums: Sums) -> Sequence[float]:
     return sums[0] if len(sums) == 1 else [mean(group) for group in zip(*sums, strict=True)]
 
 

@@ -34,7 +34,7 @@ def parts_of(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> li
         if prediction.scales and matrix.size_axis:
             largest = matrix.plan.families[summary.cell.family][-1]
             return identity(summary.cell.axes[matrix.size_axis]) == identity(largest)
-        return summary.cell.matches(prediction.better or prediction.frontier)
+        return summary.cell.matches(prediction.subject)
 
     def tested(relieves: Callable[[Summary], bool]) -> list[ClaimPart]:
         quiet = [

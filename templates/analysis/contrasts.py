@@ -10,7 +10,7 @@ from ...charter.plans.matrix import Cell, Matrix
 from .cells import Summary, by_cell, grouped
 from .clustered import ItemEstimate
 from .items import by_item, unpaired
-from .statistics import ALPHA, ENOUGH_SEEDS, Estimate, holm, paired
+from .statistics import ALPHA, ENOUGH_SEEDS, Estimate, holm, over_seeds
 
 Reading = Literal[
     "better",
@@ -103,21 +103,25 @@ def difference(
 
     `other_items` must have found nothing.
     """
+    exact = [side.exact and not side.is_inexact and not column for side in (subject, reference)]
     if not (subject.items and (column := column or subject.column)):
-        return where_both(subject.reached, reference.reached)
+        return where_both(subject.reached, reference.reached, exact)
     seeds = [
         at
         for at, scores in enumerate(zip(subject.reached, reference.reached, strict=True))
         if None not in scores
     ]
     ours, theirs = ([side.rows[at] for at in seeds] for side in (subject, reference))
-    return by_item(ours, theirs, column, fixed=fixed or subject.items.fixed) if seeds else None
+    fixed = fixed or subject.items.fixed or all(exact)
+    return by_item(ours, theirs, column, fixed=fixed, exact=exact) if seeds else None
 
 
-def where_both(first: Sequence[float | None], second: Sequence[float | None]) -> Estimate | None:
+def where_both(
+    first: Sequence[float | None], second: Sequence[float | None], exact: Sequence[bool] = ()
+) -> Estimate | None:
     """The paired difference over the seeds on which both sides have a value."""
     both = [(a, b) for a, b in zip(first, second, strict=True) if a is not None and b is not None]
-    return paired([pair[0] for pair in both], [pair[1] for pair in both]) if both else None
+    return over_seeds(list(zip(*both, strict=True)), exact) if both else None
 
 
 def _point(summary: Summary) -> frozenset[object]:

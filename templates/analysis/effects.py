@@ -1,5 +1,7 @@
 """How far one cell is ahead of another, as a number and in a sentence."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from ...charter.entries.values import Values, describe, identity
@@ -11,18 +13,21 @@ from .statistics import ALPHA, Estimate
 
 class EffectSize(msgspec.Struct, frozen=True):
     own: Summary
-    rival: Summary
+    # None where `own` is compared with a number.
+    rival: Summary | None
     # Signed so that more is better for `own`.
     gain: Estimate
     # What the prediction needs the gain to exceed. It is negative where `own` need only keep up.
     bound: float
+    # As `names` gives them.
+    called: tuple[str, str, str]
     # The rival was shown to cost more, so the gain does not decide.
     is_cheaper: bool = False
 
     @property
     def sentence(self) -> str:
         """It reads "fa trails bp by 0.0500 in accuracy for cnn2 (95% interval 0.0300 to 0.0700, 5 seeds)"."""
-        own, rival, where = names(self.own, self.rival)
+        own, rival, where = self.called
         size = -self.gain if self.gain.mean < 0 else self.gain
         how = f"ties with {rival}"
         if size.mean:
@@ -52,18 +57,25 @@ def cell_in_words(summary: Summary) -> str:
     return f"{in_words(summary.cell.axes)} {describe(point or {})}".strip()
 
 
-def names(own: Summary, rival: Summary) -> tuple[str, str, str]:
-    """What tells each of two cells from the other, and then what they share, as in " for cnn2"."""
+def names(own: Summary, rival: Summary | float, across: Sequence[str] = ()) -> tuple[str, str, str]:
+    """What tells a cell from another or from a number, and then what they share, as in " for cnn2"."""
     shared = {
         axis: value
         for axis, value in own.cell.axes.items()
-        if identity(value) == identity(rival.cell.axes[axis])
+        if isinstance(rival, Summary)
+        and identity(value) == identity(rival.cell.axes[axis])
+        and axis not in across
     }
 
     def name(summary: Summary) -> str:
-        axes = in_words({axis: value for axis, value in summary.cell.axes.items() if axis not in shared})
+        axes = summary.cell.axes.items()
+        apart = in_words({axis: value for axis, value in axes if axis not in shared and axis not in across})
         return (
-            f"{axes} {describe(summary.point or {}) if summary.has_siblings else ''}".strip() or summary.label
+            f"{apart} {describe(summary.point or {}) if summary.has_siblings else ''}".strip()
+            or summary.label
         )
 
-    return name(own), name(rival), f" for {in_words(shared)}" if shared else ""
+    where = f" for {in_words(shared)}" * bool(shared) + f" on average over {' and '.join(across)}" * bool(
+        across
+    )
+    return name(own), name(rival) if isinstance(rival, Summary) else f"{rival:g}", where

@@ -21,7 +21,7 @@ from ...charter.results import Results, Row
 from ...charter.results.corrections import carried_over
 from ...charter.state.records import RunRecord
 from ...charter.state.state import leg_prefix
-from .cells import ScoreOrigin, Summary, Task, grouped, numbers, summaries
+from .cells import ScoreOrigin, Summary, Task, numbers, scale_of, summaries
 
 _ORIGINS: tuple[ScoreOrigin, ...] = ("scores", "costs", "metrics")
 
@@ -113,9 +113,9 @@ def _scope(matrix: Matrix, prediction: Prediction) -> str:
     return digest([stage, plan.axes, plan.families, plan.metric, metrics, _pairing(plan)])
 
 
-def _pairing(plan: Plan) -> tuple[str | None, bool] | None:
+def _pairing(plan: Plan) -> tuple[str, bool] | None:
     """What could be chosen to suit the results. A slip in where the rows are, or in `id`, may be mended."""
-    return (plan.items.cluster, plan.items.fixed) if plan.items else None
+    return (plan.items.cluster_column, plan.items.fixed) if plan.items else None
 
 
 def evidence(results: Results, registered: Registered) -> list[Summary] | None:
@@ -133,7 +133,7 @@ def evidence(results: Results, registered: Registered) -> list[Summary] | None:
             replace(
                 own,
                 cell=cell,
-                task=own.task._replace(metric=cell.metric),
+                task=own.task._replace(metric=scale_of(cell.metric)),
                 rows=[row for row in own.rows if row.run.seed in seeds],
             )
             for own in cells
@@ -141,8 +141,6 @@ def evidence(results: Results, registered: Registered) -> list[Summary] | None:
         ]
         if len({own.cell.position for own in cells}) < len(then):
             return None
-        if was.selects and seeds != set(now.seeds):
-            cells = _selected_again(cells)
     cells = [own for own in cells if is_open_to(matrix, registered.prediction, own.cell)]
     return judged_by(matrix.plan, registered.prediction, cells)
 
@@ -154,26 +152,7 @@ def is_open_to(matrix: Matrix, prediction: Prediction, cell: Cell) -> bool:
         place = {name: match[name] for name in ("family", matrix.size_axis) if name in match}
         return bool(place) and cell.matches(place)
 
-    return not cell.ladder or any(
-        map(
-            names_it,
-            (prediction.better, prediction.than, prediction.frontier, prediction.among, prediction.scales),
-        )
-    )
-
-
-def _selected_again(cells: list[Summary]) -> list[Summary]:
-    """The selection rule on these seeds alone, so that added seeds cannot move a cell to another point."""
-
-    def merit(summary: Summary) -> float:
-        return (
-            -math.inf if summary.mean is None or None in summary.reached else summary.mean * summary.task.sign
-        )
-
-    best = {
-        at: max(own, key=merit) for at, own in grouped(cells, lambda summary: summary.cell.position).items()
-    }
-    return [replace(summary, selected=summary is best[summary.cell.position]) for summary in cells]
+    return not cell.ladder or any(map(names_it, prediction.matches.values()))
 
 
 def judged_by(plan: Plan, prediction: Prediction, cells: list[Summary]) -> list[Summary]:
@@ -188,7 +167,10 @@ def judged_by(plan: Plan, prediction: Prediction, cells: list[Summary]) -> list[
         # Naming a cell's own metric again does not take its `chance` away.
         same = (scored_on.metric.name, scored_on.metric.goal) == (metric.name, metric.goal)
         restated = metric.chance is None or isinstance(prediction.metric, str)
-        return scored_on if same and restated else Task(metric, scored_on.data, origin)
+        is_exact = metric.exact and not isinstance(prediction.metric, str)
+        if same and restated:
+            return scored_on._replace(metric=replace(scored_on.metric, exact=is_exact))
+        return Task(replace(metric, exact=is_exact), scored_on.data, origin)
 
     return [replace(summary, task=task(summary.task)) for summary in cells]
 

@@ -7,7 +7,7 @@ from ...charter.entries.payloads import ItemSums
 from ...charter.results import Row
 from ...charter.results.items import mismatch, same_items
 from .clustered import ItemEstimate, over_items
-from .statistics import Estimate
+from .statistics import Estimate, Exact
 
 
 def sums_of(row: Row) -> ItemSums | None:
@@ -38,18 +38,27 @@ def unpaired(rows: Sequence[Row], name: str) -> str:
     return ""
 
 
-def by_item(first: Sequence[Row], second: Sequence[Row], name: str, *, fixed: bool) -> Estimate | None:
+def by_item(
+    first: Sequence[Row], second: Sequence[Row], name: str, *, fixed: bool, exact: Sequence[bool] = ()
+) -> Estimate | None:
     """The mean of a column, less that of `second` if it has runs. `unpaired` must have found nothing."""
     ours, theirs = ([given for row in side if (given := sums_of(row))] for side in (first, second))
     columns = [[[float(total) for total in own.sums[name]] for own in side] for side in (ours, theirs)]
-    return over_items(ours[0].sizes, ours[0].clusters, columns[0], columns[1] or None, fixed=fixed)
+    return over_items(ours[0].sizes, ours[0].clusters, list(filter(None, columns)), fixed=fixed, exact=exact)
 
 
 def extent(found: Estimate) -> str:
     """What an estimate was made from, as in "200 items in 8 clusters and 3 seeds"."""
+    if isinstance(found, Exact):
+        return f"declared exact, {count(found.seeds, 'run')}"
     if not isinstance(found, ItemEstimate):
         return count(found.seeds, "seed")
-    return items_in_words(found.items, found.clusters) + f" and {found.seeds} seeds" * (found.seeds > 1)
+    drawn = (
+        items_in_words(found.items, found.clusters)
+        if found.unit == "item"
+        else count(found.items, found.unit)
+    )
+    return drawn + f" and {found.seeds} seeds" * (found.seeds > 1)
 
 
 def items_in_words(items: int, clusters: int) -> str:

@@ -105,6 +105,8 @@ def detectable(plan: Matrix | Results) -> list[Power]:
     }
     found = []
     for name, own in by_stage.items():
+        if not matrix.plan.items and _is_exact(matrix, [registered.prediction for registered in own]):
+            continue
         then = own[0].matrix if own else matrix
         seeds = len(then.stage(name).seeds)
         predictions = [registered.prediction for registered in own] or [Prediction(stage=name)]
@@ -122,6 +124,13 @@ def detectable(plan: Matrix | Results) -> list[Power]:
             Power(name, seeds, deviations, list(spreads.values()), then.plan.items, list(leads.values()))
         )
     return found
+
+
+def _is_exact(matrix: Matrix, predictions: list[Prediction]) -> bool:
+    """Whether no seed changes what these predictions judge, so that any difference shows."""
+    own = [matrix.plan.metric, *filter(None, (override.metric for override in matrix.plan.overrides))]
+    named = [metric_of(matrix.plan, prediction) for prediction in predictions] or [None]
+    return all(metric.exact if metric else all(each.exact for each in own) for metric in named)
 
 
 def _seen(
@@ -157,11 +166,8 @@ def _lead(cells: list[Summary], level: float) -> float | None:
 
 def _concerns(matrix: Matrix, prediction: Prediction, cell: Cell) -> bool:
     matches = (
-        (prediction.better, prediction.than)
-        if prediction.better
-        else (prediction.frontier, prediction.among)
-        if prediction.frontier
-        else (prediction.scales,)
+        prediction.subject,
+        prediction.among if prediction.frontier else prediction.rival or prediction.subject,
     )
     return is_open_to(matrix, prediction, cell) and any(map(cell.matches, matches))
 

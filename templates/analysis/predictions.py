@@ -13,23 +13,25 @@ from msgspec.structs import replace
 
 from ...charter.admission.plans import test_sets as pinned_tests
 from ...charter.audit.problem import count
-from ...charter.entries.values import spell
-from ...charter.plans.plan import Match, Prediction, alternatives
+from ...charter.plans.plan import Prediction
 from ...charter.results import Results
-from ...charter.results.items import same_items
 from ...charter.results.overview import TestSet
 from ..numbers import probability
+from . import wording
 from .contended import contended_runs, parts_of, rests_on_time
-from .forms.parts import ClaimPart
+from .forms.parts import ClaimPart, cannot_judge_yet
 from .history import Registered, earlier_starts, evidence, history, informed_changes, is_open_to, reselected
-from .items import sums_of
 from .statistics import ALPHA, holm
 
 PredictionVerdict = Literal["supported", "not supported", "incomplete"]
 # The families whose results a restart replaced, and the results that it found.
 _EarlierStart = tuple[list[str], Results]
-_THESE_MODELS = ", for these models on such items"
-UNEQUAL_CHOICE = "the compared runs had unequal numbers of values to take the best of"
+_FLATTERED = "these runs made the selection, which flatters them, so they support nothing"
+_EVIDENCE = {
+    None: "",
+    "against": ": the evidence is against it",
+    "too thin": ": the evidence is too thin to decide",
+}
 _RESELECTED = "The selection changed after results of this stage had been seen"
 
 
@@ -55,8 +57,15 @@ class Judgement(msgspec.Struct, frozen=True):
     other_confirmations: int | None = None
     # The part that `reason` quotes, without its p-value.
     deciding: ClaimPart | None = None
-    # A clause that belongs in the verdict's own sentence, beginning with its comma. `reason` has it too.
-    proviso: str = ""
+    # What the evidence covers, such as "on this test set". It is empty while the verdict is `incomplete`.
+    about: str = ""
+    # That, and all else that changes the verdict's meaning. It follows the verdict wherever that is shown.
+    scope: str = ""
+
+    @property
+    def ending(self) -> str:
+        """What follows the verdict in its sentence."""
+        return f"{self.scope and ' '}{self.scope}{_EVIDENCE[self.evidence]}"
 
 
 class _Tested(msgspec.Struct, frozen=True):
@@ -71,8 +80,11 @@ class _Tested(msgspec.Struct, frozen=True):
         return max(found) if len(found) == len(self.parts) else None
 
 
-def verdicts(results: Results, test_sets: Sequence[TestSet] | None = None) -> list[Judgement]:
-    """Judges the predictions, those fixed before the results first. `test_sets` are the study `Setting`'s."""
+def verdicts(results: Results, test_sets: Sequence[TestSet] | None = None, tries: int = 0) -> list[Judgement]:
+    """Judges the predictions, those fixed before the results first.
+
+    `test_sets` are the study `Setting`'s, and `tries` counts its other plans on the same code or data.
+    """
     made = history(results)
     tested = [_test(results, registered) for registered in made.predictions]
     # A revision that adds only cells which a prediction does not concern leaves it as it was.
@@ -98,10 +110,10 @@ def verdicts(results: Results, test_sets: Sequence[TestSet] | None = None) -> li
             *_informed(results, stage),
             *([_RESELECTED] if moved[stage] else []),
             *_caveats(test),
-            *_of_items(results, test),
             *_shared(results, others),
+            *_tried(results, 0 if results.matrix.stage(stage).test else tries),
         ]
-        judgements.append(replace(_judge(test, level, caveats), p=p, other_confirmations=others))
+        judgements.append(replace(_judge(results, test, level, caveats), p=p, other_confirmations=others))
     return judgements
 
 
@@ -112,10 +124,8 @@ def _test(results: Results, registered: Registered) -> _Tested:
             registered, [ClaimPart(None, "a restart has dropped seeds, runs or `items` that it was fixed on")]
         )
     stage = registered.matrix.stage(prediction.stage)
-    if stage.selects and any(
-        registered.matrix.leg(stage, own.cell).family not in results.selections for own in cells
-    ):
-        return _Tested(registered, [ClaimPart(None, "the selection has not been made")])
+    if stage.selects:
+        return _Tested(registered, [cannot_judge_yet(cells) or ClaimPart(False, _FLATTERED)])
     parts = parts_of(registered.matrix, prediction, cells) or [
         ClaimPart(None, "the stage has no cells to compare")
     ]
@@ -157,7 +167,7 @@ def _corrected(tested: list[_Tested], spent: int) -> list[tuple[float | None, fl
     ]
 
 
-def _judge(test: _Tested, level: float, caveats: list[str]) -> Judgement:
+def _judge(results: Results, test: _Tested, level: float, caveats: list[str]) -> Judgement:
     registered = test.registered
     parts = [part if part.p is None else replace(part, holds=part.p < level) for part in test.parts]
     unknown, failing = ([part for part in parts if part.holds is state] for state in (None, False))
@@ -176,12 +186,19 @@ def _judge(test: _Tested, level: float, caveats: list[str]) -> Judgement:
         reason = f"the evidence is {'against it' if refuted else why}: {reason}"
     if registered.added_in:
         reason = f"made after the results: {reason}"
-    proviso = "" if unknown else next(filter(None, map(_unequal_choice, [quoted, *parts])), "")
+    plan, prediction = registered.matrix.plan, registered.prediction
+    cells = [cell for part in ([] if unknown else parts) for cell in part.cells]
+    about = wording.about(plan, prediction, cells) if cells else ""
+    scope = [
+        about,
+        wording.typical(cells) if verdict == "supported" else "",
+        wording.provisos(results, plan, prediction, [quoted, *parts]) if verdict == "supported" else "",
+    ]
     return Judgement(
         registered.prediction,
-        _claim(registered.prediction) + (_THESE_MODELS if _is_fixed(test) else ""),
+        wording.claim(prediction),
         verdict,
-        ". ".join([reason + proviso, *caveats]),
+        ". ".join([reason, *caveats]),
         [replace(part, reason=_weighed(part, level, len(parts))) for part in parts],
         caveats,
         why,
@@ -189,20 +206,9 @@ def _judge(test: _Tested, level: float, caveats: list[str]) -> Judgement:
         seeds=registered.matrix.stage(registered.prediction.stage).seeds,
         late=bool(registered.added_in),
         deciding=quoted,
-        proviso=proviso,
+        about=about,
+        scope=", ".join(filter(None, scope)),
     )
-
-
-def _unequal_choice(part: ClaimPart) -> str:
-    """The best of many noisy values beats the best of a few, even where the methods are alike."""
-    counts = {cell.label: found for cell in part.cells if (found := cell.choices)}
-    if len({number for found in counts.values() for number in found}) < 2:
-        return ""
-    spans = (
-        f"{min(found):,}{f' to {max(found):,}' if len(set(found)) > 1 else ''} for {label}"
-        for label, found in counts.items()
-    )
-    return f", though {UNEQUAL_CHOICE} ({', '.join(spans)})"
 
 
 def _is_refuted(part: ClaimPart, among: int) -> bool:
@@ -211,7 +217,8 @@ def _is_refuted(part: ClaimPart, among: int) -> bool:
 
 def _weighed(part: ClaimPart, level: float, among: int) -> str:
     """Gives a part's reason with a p-value that says something. One near 1 would read as near certainty."""
-    if part.p is None:
+    # What is exact needs no test.
+    if part.p is None or part.p == 0:
         return part.reason
     if not part.holds and _is_refuted(part, among):
         p = probability(part.p_against, relation=True)
@@ -235,7 +242,7 @@ def _revised(registered: Registered, starts: list[_EarlierStart], level: float) 
         if then.matrix.revision < registered.matrix.revision:
             yield restart
         else:
-            yield f"{restart}; on those it was {_judge(_test(then, registered), level, []).verdict}"
+            yield f"{restart}; on those it was {_judge(then, _test(then, registered), level, []).verdict}"
 
 
 def _caveats(test: _Tested) -> Iterator[str]:
@@ -251,38 +258,12 @@ def _caveats(test: _Tested) -> Iterator[str]:
     )
     if not quoted or any(part.holds is None for part in test.parts):
         return
-    if stage.selects:
-        yield "These runs also made the selection, which flatters them"
     if stage.test and quoted[0].task.origin == "metrics":
         yield f"No run reports {quoted[0].task.metric.name} on the test split, so this is on validation data"
-    if any("timeout" in cell.endings for cell in quoted) and not prediction.scales:
-        yield "Runs that timed out stand at what they had reached, so this holds only within the time limit"
-    if prediction.scales and any(cell.task.metric.chance is None for cell in quoted):
-        yield "The metric has no `chance`, so nothing shows that any size has learnt"
+    if any(cell.items and cell.scored and not cell.column for cell in quoted[:1]):
+        yield f"The receipts hold no rows of {quoted[0].task.metric.name}, so it is tested across seeds alone"
     if not prediction.better and not all(prediction.margin_of(cell.task.metric) for cell in quoted):
         yield "With no margin, a tie is not enough"
-
-
-def _is_fixed(test: _Tested) -> bool:
-    """Whether items stood in for seeds or, with no part that has runs to show, whether they would."""
-    items, quoted = test.registered.matrix.plan.items, [cell for part in test.parts for cell in part.cells]
-    return bool(items and items.fixed) and all(cell.fixed or not cell.scored for cell in quoted)
-
-
-def _of_items(results: Results, test: _Tested) -> Iterator[str]:
-    quoted = [cell for part in test.parts for cell in part.cells if cell.items and cell.scored]
-    if not quoted or any(part.holds is None for part in test.parts):
-        return
-    if not quoted[0].column:
-        yield f"The receipts hold no rows of {quoted[0].task.metric.name}, so it is tested across seeds alone"
-    elif quoted[0].fixed:
-        yield "The models are declared fixed, so this is about them on such items, and not about retraining"
-    chosen_on = {
-        same_items(sums_of(row)) for row in results.rows if row.stage.selects and row.cell.points > 1
-    }
-    first = quoted[0].scored[0]
-    if not first.stage.selects and sums_of(first) and same_items(sums_of(first)) in chosen_on:
-        yield "The selection was made on these same items, which flatters the selected points"
 
 
 def _other_confirmations(results: Results, stage: str, test_sets: Sequence[TestSet]) -> int | None:
@@ -306,31 +287,8 @@ def _shared(results: Results, others: int | None) -> Iterator[str]:
         yield "No other confirmation in this study used the same test data"
 
 
-def _words(match: Match) -> str:
-    return " ".join(f"{name}={'/'.join(map(spell, alternatives(wanted)))}" for name, wanted in match.items())
-
-
-def _claim(prediction: Prediction) -> str:
-    margins = (
-        prediction.margin
-        if isinstance(prediction.margin, dict)
-        else {"": prediction.margin}
-        if prediction.margin
-        else {}
-    )
-    sizes = " or ".join(f"{size:g}{name and f' of {name}'}" for name, size in margins.items())
-    margin = sizes and f" by more than {sizes}"
-    on = (
-        f" on {prediction.metric if isinstance(prediction.metric, str) else prediction.metric.name}"
-        if prediction.metric
-        else ""
-    )
-    if prediction.better:
-        return f"{_words(prediction.better)} beats {_words(prediction.than)}{on}{margin}"
-    if prediction.frontier:
-        among = f" among {_words(prediction.among)}" if prediction.among else ""
-        return f"no rival{among} beats {_words(prediction.frontier)}{on}{margin} at no more {prediction.cost}"
-    return (
-        f"{_words(prediction.scales)} completes every size, "
-        f"no worse{on} at the largest than at the smallest{margin}"
-    )
+def _tried(results: Results, tries: int) -> Iterator[str]:
+    if tries:
+        is_pinned = results.matrix.pins.data or results.matrix.plan.command
+        same = "the same code or data" if is_pinned else "the same metric, and no pinned code or data"
+        yield f"This study has {count(tries, 'other plan')} with {same}, which no p-value allows for"

@@ -31,13 +31,13 @@ class Confirmed(msgspec.Struct, frozen=True):
     gain: Estimate | None = None
 
 
-def confirmed(results: Results, test_sets: Sequence[TestSet] | None = None) -> Confirmed:
+def confirmed(results: Results, test_sets: Sequence[TestSet] | None = None, tries: int = 0) -> Confirmed:
     assert results.search
     if (plan := confirmation(results)) is None:
         if results.search.race.ended is None:
             return Confirmed("incomplete", "the race is still on")
         return Confirmed("not supported", "no candidate was promoted, so there is no gain to confirm")
-    (judged,), cells = verdicts(plan, test_sets), summaries(plan, CONFIRM)
+    (judged,), cells = verdicts(plan, test_sets, tries), summaries(plan, CONFIRM)
     if not plan.matrix.stage(CONFIRM).test:
         judged = msgspec.structs.replace(
             judged, caveats=[*judged.caveats, _ON_VALIDATION], reason=f"{judged.reason}. {_ON_VALIDATION}"

@@ -53,10 +53,28 @@ class Estimate(msgspec.Struct, frozen=True):
     def p_below(self, bound: float) -> float | None:
         return (-self).p_above(-bound)
 
+    def p_against(self, bound: float) -> float | None:
+        """The p-value for the claim that the true mean is above `bound` being false."""
+        return self.p_below(bound)
+
+    def less(self, level: float) -> Self:
+        return msgspec.structs.replace(self, mean=_tidy(self.mean - level, max(abs(self.mean), abs(level))))
+
     def p_nonzero(self) -> float | None:
         """The two-sided p-value for a true mean other than 0."""
         p = self.p_above(0) if self.mean > 0 else self.p_below(0)
         return None if p is None else min(1.0, 2 * p)
+
+
+class Exact(Estimate, frozen=True):
+    """A number that no seed changes. It is above a bound or it is not, and has no interval."""
+
+    def p_above(self, bound: float) -> float | None:
+        # To trail by just the margin is not to trail by more.
+        return 0.0 if self.mean > bound or self.mean == bound < 0 else 1.0
+
+    def p_against(self, bound: float) -> float | None:
+        return float(not self.p_above(bound))
 
 
 class Rate(msgspec.Struct, frozen=True):
@@ -117,6 +135,16 @@ def standard_error(values: Sequence[float]) -> float:
 def estimate(values: Sequence[float]) -> Estimate:
     error = None if len(values) == 1 else 0.0 if _flat(values) else standard_error(values)
     return Estimate(mean(values), len(values), error)
+
+
+def over_seeds(sides: Sequence[Sequence[float]], exact: Sequence[bool]) -> Estimate | None:
+    """The mean of one side, or the paired difference of two. `exact` says of each if no seed changes it."""
+    found = paired(*sides) if len(sides) == 2 else estimate(sides[0])
+    if found is None or not any(exact):
+        return found
+    if all(exact):
+        return Exact(found.mean, found.seeds, 0.0)
+    return Estimate(found.mean, found.seeds, estimate(sides[exact.index(False)]).error)
 
 
 def paired(first: Sequence[float], second: Sequence[float]) -> Estimate | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.axes import Axes
 
 from ..analysis.cells import grouped
-from ..analysis.effects import EffectSize, names
+from ..analysis.effects import EffectSize
 from ..analysis.predictions import Judgement
 from ..analysis.statistics import ALPHA
 from ..model import Figure
@@ -79,7 +79,7 @@ def _draw(axes: Axes, rows: list[_EffectRow], is_numbered: bool) -> None:
         axes.add_line(look.line([scale.place(gain + side * half) for side in (-1, 1)], [at, at], marker=""))
         axes.add_line(look.line([scale.place(gain)], [at]))
         axes.add_line(_BOUND.line([scale.place(effect.bound)], [at], markersize=8, markeredgewidth=1.4))
-        own, rival, where = names(effect.own, effect.rival)
+        own, rival, where = effect.called
         said = (
             f"{number}. " * is_numbered
             + f"{own} against {rival}{where}"

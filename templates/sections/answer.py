@@ -10,18 +10,13 @@ import msgspec
 from ...charter.audit.problem import count
 from ...charter.entries.payloads import Verdict
 from ...charter.results import Results
-from ..analysis.forms.parts import ONE_SEED, ClaimPart
+from ..analysis.forms.parts import ONE_SEED
 from ..analysis.predictions import Judgement
 from ..model import Block, Bullets, Figure, Inline, Mark, Paragraph, Section, Span
 from ..numbers import number
 from . import links
 from .phrases import marked, sentence, tally, when_fixed
 
-_EVIDENCE = {
-    None: "",
-    "against": ": the evidence is against it",
-    "too thin": ": the evidence is too thin to decide",
-}
 _MAX_ANSWERS = 12
 
 
@@ -84,7 +79,7 @@ def answers(plan: str, judged: Sequence[Judgement]) -> list[Inline]:
 
 
 def verdict_words(judgement: Judgement) -> list[Span]:
-    return [marked(judgement.verdict), f"{_EVIDENCE[judgement.evidence]}{judgement.proviso}."]
+    return [marked(judgement.verdict), f"{judgement.ending}."]
 
 
 def _answer(plan: str, at: int, judgement: Judgement, shared: list[str]) -> Inline:
@@ -110,35 +105,32 @@ def _evidence(judgement: Judgement) -> Iterator[str]:
     if part.holds is None:
         yield f"It cannot be judged: {part.reason}"
         return
-    on = _split(part)
     if not part.effect and part.reason.endswith(ONE_SEED):
         yield ONE_SEED.capitalize()
     elif parts == 1:
-        yield f"What was found{on}: {part.reason}"
+        yield f"What was found: {part.reason}"
     elif part.holds:
-        yield f"It holds in all {parts:,} comparisons{on}. The closest: {part.reason}"
+        yield f"It holds in all {parts:,} comparisons. The closest: {part.reason}"
     else:
         short = sum(not own.holds for own in judgement.parts)
         some = "any" if short == parts else f"{short:,}"
         example = "That one:" if short == 1 else "For example,"
-        yield f"It is not established in {some} of its {parts:,} comparisons{on}. {example} {part.reason}"
+        yield f"It is not established in {some} of its {parts:,} comparisons. {example} {part.reason}"
     if not (effect := part.effect) or effect.is_cheaper:
         return
     if effect.bound:
         what = "needs a lead of more than" if effect.bound > 0 else "allows it to trail by"
+        what = "allows a difference of" if judgement.prediction.equivalent else what
         yield f"The prediction {what} {abs(effect.bound):g}"
     # An interval is two-sided and stands alone, so it can seem to contradict the verdict.
     if (half := effect.gain.half_width) and part.p is not None:
-        if part.holds and effect.gain.mean - half <= effect.bound and not effect.rival.diverged.count:
+        if (
+            part.holds
+            and effect.gain.mean - half <= effect.bound
+            and not any(cell.diverged.count for cell in part.cells)
+        ):
             yield f"The test is one-sided, so it passes though the interval reaches {number(effect.bound)}"
         elif (not part.holds and effect.gain.mean - half > effect.bound) or (
             judgement.evidence == "too thin" and effect.gain.mean + half < effect.bound
         ):
             yield "This interval alone does not decide: the verdict allows for more, like other comparisons"
-
-
-def _split(part: ClaimPart) -> str:
-    if not part.cells or part.cells[0].task.origin == "costs":
-        return ""
-    is_test = part.cells[0].rows[0].stage.test and part.cells[0].task.origin == "scores"
-    return " on the test split" if is_test else " on validation data"

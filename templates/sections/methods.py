@@ -11,9 +11,10 @@ from ...charter.plans.plan import Stage
 from ...charter.results import Results
 from ...charter.results.overview import PlanReport
 from ..analysis.cells import grouped, summaries
-from ..analysis.predictions import UNEQUAL_CHOICE, Judgement
+from ..analysis.predictions import Judgement
 from ..analysis.statistics import ALPHA
 from ..analysis.targets import reproductions
+from .answer import shared_caveats
 from .phrases import listed, moment, quoted, sentence, tally, when_fixed
 from .receipts import replays_outcome
 from .scoring import scoring
@@ -153,14 +154,22 @@ def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
             f"paired by {by} at the {ALPHA:.0%} level{correction}: "
             f"{tally(judgement.verdict for judgement in fixed)}."
         )
-        if unequal := sum(bool(judgement.proviso) for judgement in fixed):
-            yield f"In {unequal:,} of them, {UNEQUAL_CHOICE}."
+        yield from _verdicts(fixed)
         if results.matrix.plan.baseline is not None:
             yield "Tables against the baseline are apart from that, and their tests are two-sided."
     if late := len(judged) - len(fixed):
         yield f"It also has {count(late, 'prediction')} made after the results."
-    if others := max((judgement.other_confirmations or 0 for judgement in judged), default=0):
-        yield f"{count(others, 'other confirmation')} in the study used the same test data."
+
+
+def _verdicts(judged: Sequence[Judgement]) -> Iterator[str]:
+    """Gives each verdict in its own sentence, and each caveat once."""
+    shared = shared_caveats(judged)
+    for judgement in judged[:_MAX_VALUES]:
+        yield f"The prediction that {judgement.claim} is {judgement.verdict}{judgement.ending}."
+        yield from (sentence(caveat) for caveat in judgement.caveats if caveat not in shared)
+    if rest := judged[_MAX_VALUES:]:
+        yield f"The plan's details word the other {count(len(rest), 'verdict')}, and give their caveats."
+    yield from map(sentence, shared)
 
 
 def _targets(results: Results) -> Iterator[str]:

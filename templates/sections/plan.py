@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...charter.results import Results
 from ...charter.results.overview import PlanReport
+from ...charter.results.tries import other_tries
 from ...charter.search.confirmation import confirmation
 from ..analysis import Judgement, verdicts
 from ..analysis.searches import confirmed
@@ -122,7 +123,8 @@ def _problems(report: PlanReport, citations: Citations) -> Iterator[Section]:
 
 def _stages(report: PlanReport, citations: Citations, read: ReadArtifact) -> _Findings:
     results, name = report.results, report.results.record.key
-    judged, stages = verdicts(results, report.setting.test_sets), Stages(results, citations, read)
+    judged = verdicts(results, report.setting.test_sets, other_tries(report.setting.footings, name))
+    stages = Stages(results, judged, citations, read)
     figure, shown = _lead_figure(results, judged, stages.shown)
     return _Findings(
         judged,
@@ -169,7 +171,8 @@ def _without(section: Section, figure: Figure | None) -> Section:
 def _search(report: PlanReport, citations: Citations, read: ReadArtifact) -> _Findings:
     results = report.results
     assert results.search
-    gain, confirming = confirmed(results, report.setting.test_sets), confirmation(results)
+    tries = other_tries(report.setting.footings, results.record.key)
+    gain, confirming = confirmed(results, report.setting.test_sets, tries), confirmation(results)
     return _Findings(
         [gain.judgement] if gain.judgement else [],
         [*search_answers(results, gain)],

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ...charter.audit.problem import count
 from ...charter.results import Results
-from ..analysis import Judgement, Rate, detectable
+from ..analysis import Judgement, detectable
 from ..analysis.forms.parts import ClaimPart
 from ..analysis.statistics import ALPHA
 from ..model import Block, Column, Line, Paragraph, Section
@@ -66,16 +66,8 @@ def _limits(judged: Sequence[Judgement]) -> Iterator[str]:
     ]:
         by = "item and seed" if any(cell.column for cell in tested) else "seed"
         yield f"Tests are one-sided and paired by {by}, at {ALPHA:.0%} for the plan's predictions together."
-    trained = (
-        judgement
-        for judgement in judged
-        if not all(cell.fixed for part in judgement.parts for cell in part.cells)
-    )
-    if seeds := min(
-        (len(judgement.seeds) for judgement in trained if judgement.verdict == "supported"), default=0
+    supported = (judgement for judgement in judged if judgement.verdict == "supported")
+    if any(
+        not cell.needs_no_seeds for judgement in supported for part in judgement.parts for cell in part.cells
     ):
-        yield (
-            f"With {seeds} seeds, skew in only one method's scores makes false support likelier than that. "
-            "Nor can they show that a method is stable: one that diverged in "
-            f"{Rate(0, seeds).interval[1]:.0%} of its runs could, with luck, get through them all."
-        )
+        yield "Skewed scores make false support likelier than that, above all where the spreads are unequal."

@@ -156,7 +156,11 @@ def _search(search: Search) -> list[tuple[str, str]]:
 
 def _items(items: Items) -> str:
     named = items.id if isinstance(items.id, str) else " and ".join(items.id)
-    clusters = f", in clusters by {items.cluster}" if items.cluster else ""
+    clusters = (
+        f", in clusters by {items.cluster}"
+        if items.cluster
+        else ", all declared independent" * (items.cluster is False)
+    )
     return f"paired by {named}{clusters}" + "; the models are declared fixed" * items.fixed
 
 

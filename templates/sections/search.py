@@ -53,11 +53,11 @@ def search_answers(results: Results, found: Confirmed) -> Iterator[Inline]:
     ]
     p = f" (one-sided p {probability(found.judgement.p, relation=True)}, paired by seed)"
     why = (
-        p + found.judgement.proviso
+        p * bool(found.judgement.p)
         if found.verdict == "supported"
         else f": {found.reason.partition('. ')[0]}"
     )
-    yield [*verdict, f"{why}."]
+    yield [*verdict, f"{found.judgement.scope and ' '}{found.judgement.scope}{why}."]
 
 
 def search_figure(found: Standings) -> Figure | None:

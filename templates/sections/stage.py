@@ -1,6 +1,6 @@
 """One stage of a report. Stages never share a table, and nor do metrics or data sets within a stage."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from ...charter.audit.problem import count
 from ...charter.plans.plan import Stage
@@ -11,12 +11,13 @@ from ..analysis.contrasts import Comparison, against_baseline
 from ..analysis.edges import grid_edges
 from ..analysis.items import items_in_words, sums_of
 from ..analysis.pareto import Panel, panels
+from ..analysis.predictions import Judgement
 from ..model import Block, Bullets, Figure, Paragraph, Section, Table
 from ..sheet import Sheet
 from .phrases import tally
 from .receipts import Citations
 from .scoring import scoring
-from .tables import Tables
+from .tables import PredictedPairs, Tables, predicted_pairs
 
 _MAX_TASKS = 24
 _MAX_EDGES = 20
@@ -35,8 +36,14 @@ class Stages:
     The report shows the stages that predictions are judged in, and the last one that has a result.
     """
 
-    def __init__(self, results: Results, citations: Citations, read: Callable[[str], bytes | None]) -> None:
-        plan = results.matrix.plan
+    def __init__(
+        self,
+        results: Results,
+        judged: Sequence[Judgement],
+        citations: Citations,
+        read: Callable[[str], bytes | None],
+    ) -> None:
+        plan, predicted = results.matrix.plan, predicted_pairs(judged)
         self.shown: list[Section] = []
         self.rest: list[Section] = []
         for ladder in ("", *plan.ladders):
@@ -45,7 +52,7 @@ class Stages:
             main = {latest[-1], *(prediction.stage for prediction in plan.predictions)}
             # Results come before the selection that led to them.
             parts = [
-                _stage(results, stage, citations, read, ladder, is_shown=stage.name in main)
+                _stage(results, stage, citations, read, ladder, predicted, is_shown=stage.name in main)
                 for stage in sorted(plan.stages, key=lambda stage: stage.selects)
             ]
             for sections, own in zip((self.shown, self.rest), zip(*parts, strict=True), strict=True):
@@ -59,6 +66,7 @@ def _stage(
     citations: Citations,
     read: Callable[[str], bytes | None],
     ladder: str,
+    predicted: PredictedPairs,
     *,
     is_shown: bool,
 ) -> tuple[Section, Section]:
@@ -83,7 +91,7 @@ def _stage(
         name = f"{matrix.plan.stages.index(stage) + 1}-{stage.name}" + (f"-{at}" if len(tasks) > 1 else "")
         name += f"-ladder{matrix.plan.ladders.index(ladder) + 1}" if ladder else ""
         sheet = Sheet(matrix, stage, task, own, name)
-        tables = Tables(sheet, citations)
+        tables = Tables(sheet, citations, predicted)
         if searching:
             content: list[tuple[Block, bool]] = [
                 (block, False) for block in (*tables.selection(), *tables.cells())
@@ -125,7 +133,7 @@ def _preamble(results: Results, stage: Stage, cells: list[Summary], families: li
             f"{' (on validation data, if it was never tested)' if stage.test else ''}, or else at chance "
             "if the plan gives one. A cell has no mean unless every seed has a value."
         )
-    if any(summary.fixed for summary in cells) or (
+    if any(summary.needs_no_seeds for summary in cells) or (
         results.matrix.plan.items and not any(summary.scored for summary in cells)
     ):
         return

@@ -9,6 +9,7 @@ from ..analysis.cells import Summary, device_model, grouped
 from ..analysis.contended import WALL, contended_runs
 from ..analysis.contrasts import Comparison, Contrast, other_items, scaling
 from ..analysis.pareto import Panel, Point, stability
+from ..analysis.predictions import Judgement
 from ..analysis.statistics import ALPHA, ENOUGH_SEEDS, RESAMPLES, Estimate, Rate, mean
 from ..model import Column, Inline, Line, Span, Table
 from ..numbers import ABSENT, amount, apart, number, probability
@@ -81,16 +82,37 @@ def _spent(summary: Summary, cost: str, text: str) -> Inline:
     return [text, " ", marked("contended")] if cost == WALL and contended_runs([summary]) else text
 
 
+# For each pair of cells that a prediction compares by their score, the number of the first that does.
+PredictedPairs = dict[frozenset[tuple[str, str]], int]
+
+
+def predicted_pairs(judged: Sequence[Judgement]) -> PredictedPairs:
+    found: PredictedPairs = {}
+    for at, judgement in enumerate(judged, 1):
+        for part in judgement.parts:
+            if (
+                part.effect
+                and part.effect.rival
+                and not (part.effect.is_cheaper or judgement.prediction.across)
+            ):
+                found.setdefault(_pair(part.effect.own, part.effect.rival), at)
+    return found
+
+
+def _pair(*cells: Summary) -> frozenset[tuple[str, str]]:
+    return frozenset((f"{cell.rows[0].stage.name} {cell.task.metric.name}", cell.label) for cell in cells)
+
+
 class Tables:
-    def __init__(self, sheet: Sheet, citations: Citations) -> None:
-        self.sheet = sheet
+    def __init__(self, sheet: Sheet, citations: Citations, predicted: PredictedPairs) -> None:
+        self.sheet, self._predicted = sheet, predicted
         self._cite, self._link = citations.of, citations.link
         self._score = apart(summary.mean for summary in sheet.cells)
         self._grid = list({name: None for summary in sheet.cells for name in summary.point or {}})
         self._axes = [*map(Column, (*sheet.matrix.plan.axes, *self._grid))]
         self._averaged = f", mean of {len(sheet.stage.seeds)} seeds" if len(sheet.stage.seeds) > 1 else ""
         by_item = any(summary.column for summary in sheet.cells)
-        self._has_tests = bool(self._averaged) or any(summary.fixed for summary in sheet.cells)
+        self._has_tests = bool(self._averaged) or any(summary.needs_no_seeds for summary in sheet.cells)
         self._noise = "seed" if not by_item else "item and seed" if self._averaged else "item"
         self._goal = f"{'higher' if sheet.task.sign > 0 else 'lower'} is better"
 
@@ -335,11 +357,14 @@ class Tables:
 
         def line(comparison: Comparison) -> Line:
             pair = comparison.contrast
-            reading = (
+            reading: Span = (
                 marked(comparison.reading)
                 if comparison.reading in ("better", "worse")
                 else comparison.reading
             )
+            # A pair that a prediction judges has that verdict, and no other beside it.
+            if at := self._predicted.get(_pair(pair.subject, pair.reference)):
+                reading = f"see prediction {at}"
             tests = [
                 probability(comparison.p),
                 probability(comparison.adjusted) if family > 1 else "",

@@ -35,7 +35,7 @@ class ParetoPane(StagePane):
         self._points = Table[PointView](id="points")
         columns: list[Column[PredictionView]] = [
             Column("verdict", 15, lambda it: signed(it.verdict)),
-            Column("prediction", 20, lambda it: it.claim, grows=True),
+            Column("prediction", 20, lambda it: ": ".join(filter(None, [it.about, it.claim])), grows=True),
         ]
         self._predictions = Table(columns, id="predictions")
         yield Horizontal(self._plot, self._points)

@@ -145,7 +145,11 @@ def _summary(view: RaceView) -> Iterator[Content]:
     it = view.status
     if (gain := it.confirmed) and gain.gain is not None:
         interval = " (95% interval {} to {})".format(*map(number, gain.interval)) if gain.interval else ""
-        yield text(signed(gain.verdict), Mark(f" · confirmed gain {number(gain.gain)}{interval}", STRONG))
+        yield text(
+            signed(gain.verdict),
+            Mark(f" · confirmed gain {number(gain.gain)}{interval}", STRONG),
+            f" {gain.scope}",
+        )
     elif gain:
         yield text(signed(gain.verdict), f": {gain.reason}")
     champion = f"champion {candidate_name(it.champion.index)} {number(it.champion.score)}"

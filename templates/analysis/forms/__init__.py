@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ....charter.plans.matrix import Matrix
 from ....charter.plans.plan import Prediction
 from ..cells import Summary
-from .better import better
+from .compared import compared
 from .frontier import frontier
 from .parts import ClaimPart
 from .scales import scales
@@ -14,4 +14,4 @@ FormTest = Callable[[Matrix, Prediction, list[Summary]], Iterator[ClaimPart]]
 
 
 def form_of(prediction: Prediction) -> FormTest:
-    return better if prediction.better else frontier if prediction.frontier else scales
+    return frontier if prediction.frontier else scales if prediction.scales else compared

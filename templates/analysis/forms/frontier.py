@@ -1,7 +1,8 @@
 """`frontier`: a part for each family.
 
 A matching cell is clear of a rival that is shown to cost more, or shown not to be better by more than the
-margin. The part holds if some matching cell is clear of every rival. Each "or" and "some" is a further chance
+margin. The part holds if some matching cell is above the floor and clear of every rival.
+ Each "or" and "some" is a further chance
 to pass by luck, so Bonferroni's correction covers them; "every" needs none.
 """
 
@@ -20,7 +21,17 @@ from ..effects import interval, names
 from ..items import has_column
 from ..pareto import portable
 from ..statistics import ALPHA, Estimate, estimate, mean
-from .parts import NO_SPREAD, ONE_SEED, ClaimPart, cannot_judge, handicap, lead, mishaps, on_two_devices
+from .parts import (
+    NO_SPREAD,
+    ONE_SEED,
+    ClaimPart,
+    above_floor,
+    cannot_judge,
+    handicap,
+    lead,
+    mishaps,
+    on_two_devices,
+)
 
 
 class _Entrant:
@@ -79,7 +90,7 @@ def _family(prediction: Prediction, members: list[Summary]) -> ClaimPart:
         )
     if unfair := next((rival.cell for rival in rivals if handicap(rival.cell)), None):
         return ClaimPart(False, handicap(unfair), [unfair])
-    fixed = sound[0].cell.fixed
+    fixed = sound[0].cell.needs_no_seeds
     if len(members[0].rows) == 1 and not fixed:
         return ClaimPart(False, ONE_SEED)
     if not fixed and all(
@@ -91,9 +102,14 @@ def _family(prediction: Prediction, members: list[Summary]) -> ClaimPart:
     costs = [rival.cost for rival in rivals]
     leaders = list(accumulate(rivals, _better))
     best, p_against = None, 0.0
+    # To be the cheapest is no merit in a cell that has learnt nothing.
+    learnt = {id(part.cells[0]): part for part in above_floor(prediction, members)}
     for own in sound:
         hardest = _clear_of(own, leaders[max(0, bisect_right(costs, own.cost) - 1)], prediction)
         beaten = _or_one(hardest.p_against)
+        if above := learnt.get(id(own.cell)):
+            hardest = max(hardest, above, key=lambda part: _or_one(part.p))
+            beaten = min(beaten, _or_one(above.p_against))
         for rival in rivals:
             if best and _or_one(hardest.p) >= min(_or_one(best.p), 1 / len(matches)):
                 break
@@ -102,7 +118,7 @@ def _family(prediction: Prediction, members: list[Summary]) -> ClaimPart:
             beaten = min(beaten, _or_one(found.p_against))
         else:
             best = min(best or hardest, hardest, key=lambda part: _or_one(part.p))
-        p_against = max(p_against, min(1.0, beaten * len(rivals)))
+        p_against = max(p_against, min(1.0, beaten * (len(rivals) + bool(above))))
     assert best
     p = None if best.p is None else min(1.0, best.p * len(matches))
     return replace(best, p=p, p_against=p_against)
@@ -124,12 +140,13 @@ def _extra_cost(own: _Entrant, rival: _Entrant, cost: str) -> Estimate | None:
         is_seedless = found and found.error == 0
         return difference(rival.cell, own.cell, cost, fixed=True) if is_seedless else found
     # A count of fixed models, such as their parameters, needs no second seed to show that it is exact.
-    is_exact = by_seed and by_seed.seeds == 1 and own.cell.fixed and portable(cost)
+    is_exact = by_seed and by_seed.seeds == 1 and own.cell.needs_no_seeds and portable(cost)
     return replace(by_seed, error=0.0) if by_seed and is_exact else by_seed
 
 
 def _clear_of(own: _Entrant, rival: _Entrant, prediction: Prediction) -> ClaimPart:
-    score = lead(own.cell, rival.cell, -prediction.margin_of(own.cell.task.metric))
+    margin = prediction.margin_of(own.cell.task.metric)
+    score = lead(own.cell, rival.cell, -margin, within_timeout=prediction.within_timeout)
     if (extra := _extra_cost(own, rival, prediction.cost)) is None:
         return score
     write = apart((rival.cost, own.cost), amount)

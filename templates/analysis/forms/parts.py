@@ -1,15 +1,18 @@
 """What the forms share: a part, why one may not be tested, and the test of a lead over a rival."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from ....charter.audit.problem import count
 from ....charter.entries.values import nearest
+from ....charter.plans.plan import Prediction
+from ...numbers import number
 from ..cells import Summary, device_model, numbers
 from ..clustered import ItemEstimate
 from ..contrasts import difference, other_items, where_both
-from ..effects import EffectSize
+from ..effects import EffectSize, names
 from ..pareto import portable
 from ..statistics import Estimate
 
@@ -32,7 +35,7 @@ class ClaimPart(msgspec.Struct, frozen=True):
     effect: EffectSize | None = None
 
 
-def cannot_judge(cells: Sequence[Summary]) -> ClaimPart | None:
+def cannot_judge_yet(cells: Sequence[Summary]) -> ClaimPart | None:
     if missing := [summary for summary in cells for row in summary.rows if row.receipt is None]:
         spent = (
             ", one voided after its unseal" if any(summary.status == "voided" for summary in missing) else ""
@@ -40,6 +43,12 @@ def cannot_judge(cells: Sequence[Summary]) -> ClaimPart | None:
         return ClaimPart(
             None, f"{count(len(missing), 'run')} with no result{spent}, starting at {missing[0].label}"
         )
+    return None
+
+
+def cannot_judge(cells: Sequence[Summary]) -> ClaimPart | None:
+    if waiting := cannot_judge_yet(cells):
+        return waiting
     task, rows = cells[0].task, [row for summary in cells for row in summary.rows]
     if other := next((summary for summary in cells if summary.task != task), None):
         return ClaimPart(None, f"{cells[0].label} and {other.label} differ in metric or data")
@@ -48,6 +57,8 @@ def cannot_judge(cells: Sequence[Summary]) -> ClaimPart | None:
     if completed and not any(name in numbers(row, task.origin) for row in completed):
         reported = {**numbers(completed[0], "scores"), **numbers(completed[0], "costs")}
         return ClaimPart(None, f"no run reports {name}; {nearest(name, reported)}")
+    if varying := next((summary for summary in cells if summary.is_inexact), None):
+        return ClaimPart(None, f"{name} is declared exact, but the runs of {varying.label} differ", [varying])
     if why := other_items(cells):
         return ClaimPart(None, why, list(cells))
     return on_two_devices(cells, name) if task.origin == "costs" else None
@@ -88,13 +99,39 @@ def handicap(rival: Summary) -> str:
     return f"{what}, and a rival's failure supports nothing"
 
 
+def cut_short(own: Summary, rival: Summary) -> str:
+    """Describes the seeds on which only the rival ran out of time, or returns "" if there is none."""
+    runs = sum(theirs == "timeout" != ours for ours, theirs in zip(own.endings, rival.endings, strict=True))
+    what = f"{runs} of {count(len(rival.rows), 'run')} of {rival.label} timed out"
+    return (
+        f"{what} and might have won, which supports only a prediction with `within_timeout`" if runs else ""
+    )
+
+
+def above_floor(prediction: Prediction, cells: Sequence[Summary]) -> Iterator[ClaimPart]:
+    """Tests that each cell has learnt something, if the plan says what score shows that."""
+    task = cells[0].task
+    if (floor := prediction.floor_of(task.metric)) is None:
+        return
+    found = [(summary, estimate) for summary in cells if (estimate := summary.estimate)]
+    # A cell with no spread counts as one run, with the widest spread of the others.
+    widest = max((estimate.error or 0.0) * math.sqrt(estimate.seeds) for _, estimate in found)
+    for summary, estimate in found:
+        above = estimate.less(floor) if task.sign > 0 else -estimate.less(floor)
+        if above.p_above(0) is None:
+            above = Estimate(above.mean, above.seeds, widest)
+        what = "chance" if floor == task.metric.chance else "the floor"
+        reason = f"{summary.label} scores {number(estimate.mean)}, where {what} is {number(floor)}"
+        yield ClaimPart(False, reason, [summary], above.p_above(0), above.p_against(0))
+
+
 def untestable(found: Estimate) -> str:
     if isinstance(found, ItemEstimate) and found.groups == 1:
         return ONE_CLUSTER
     return ONE_SEED if found.error is None else "" if found.error else NO_SPREAD
 
 
-def lead(own: Summary, rival: Summary, bound: float) -> ClaimPart:
+def lead(own: Summary, rival: Summary, bound: float, *, within_timeout: bool) -> ClaimPart:
     """Tests that `own` leads by more than `bound`, which is negative where it need only keep up.
 
     Seeds on which the rival diverged are left out, since one value at chance would swamp the spread. A run
@@ -104,7 +141,7 @@ def lead(own: Summary, rival: Summary, bound: float) -> ClaimPart:
     ours, theirs = ([None if score is None else score * sign for score in side.reached] for side in pair)
     gain = difference(own, rival)
     gain = -gain if gain and sign < 0 else gain
-    p, p_against = (gain.p_above(bound), gain.p_below(bound)) if gain else (None, None)
+    p, p_against = (gain.p_above(bound), gain.p_against(bound)) if gain else (None, None)
     if broken := mishaps(own):
         if own.task.metric.chance is None or p is None:
             return ClaimPart(False, f"{broken}, which counts against it", pair, p_against=0.0)
@@ -112,7 +149,7 @@ def lead(own: Summary, rival: Summary, bound: float) -> ClaimPart:
         charged = gain.p_above(bound) if gain else None
         p, p_against = max(p, 1.0 if charged is None else charged), 0.0
     said = [f"{broken}, which counts against it"] if broken else []
-    if effect := EffectSize(own, rival, gain, bound) if gain else None:
+    if effect := EffectSize(own, rival, gain, bound, names(own, rival)) if gain else None:
         said.insert(0, effect.sentence)
     if rival.diverged.count:
         exact = None if broken else _p_by_divergence(own, rival, bound)
@@ -124,6 +161,8 @@ def lead(own: Summary, rival: Summary, bound: float) -> ClaimPart:
     if p is None:
         found = gain or own.estimate
         said.append((found and untestable(found)) or "nothing is left to compare")
+    elif not within_timeout and (late := cut_short(own, rival)):
+        said, p = [*said, late], None
     return ClaimPart(False, "; ".join(said), pair, p, p_against, effect)
 
 
