@@ -63,7 +63,7 @@ def set_up_and_collect(seat, name):
     """The part that depends on the source and the data, by a clock that other work changes far less."""
     results, times = seat.results(name), []
     jobs, row = Jobs(seat.study, results.matrix), results.rows[0]
-    slot = Slot(0, row.receipt.payload.evidence.device, 1)
+    slot = Slot(0, (row.receipt.payload.evidence.device,), 1)
     for _ in range(7):
         with tempfile.TemporaryDirectory(dir=seat.study.own_folder) as folder:
             before = cpu_seconds()

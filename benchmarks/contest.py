@@ -18,7 +18,7 @@ from seatledger.charter.plans.plan import Metric, Pins
 from seatledger.engine.builtin import trainer
 from seatledger.engine.data import prepare
 from seatledger.engine.executors.local.launcher import ENGINE_VARIABLES
-from seatledger.engine.job import Job
+from seatledger.engine.job import EngineJob
 from seatledger.engine.training.hardware import keep_freed_memory
 
 STORE = Path(__file__).parents[1] / "build" / "benchmark-data"
@@ -37,13 +37,13 @@ def stored(source):
 
 
 def job(values, data, device, threads, deterministic=False, folder=""):
-    return Job(
+    return EngineJob(
         stage="benchmark",
         seed=0,
         values=values,
         metric=Metric(name="nll", goal="min"),
         pins=Pins(),
-        device=Device(kind=device, model=platform.machine(), host=""),
+        devices=(Device(kind=device, model=platform.machine(), host=""),),
         threads=threads,
         folder=folder,
         data=data,

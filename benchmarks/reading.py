@@ -26,7 +26,7 @@ from seatledger.charter.plans.plan import Items, Metric, Pins, Read
 from seatledger.engine.command.output.metrics import read_numbers
 from seatledger.engine.command.output.origins import Origins
 from seatledger.engine.command.output.written import RunFiles, Written
-from seatledger.engine.job import Job
+from seatledger.engine.job import CommandJob
 
 PATTERN = r"step (?P<step>\d+): loss (?P<loss>\S+) acc (?P<acc>\S+)"
 draw = random.Random(0).random
@@ -76,13 +76,13 @@ FORMS = {
 def read(name: str, folder: Path) -> tuple[float, float]:
     form = FORMS[name]
     fields, is_items = {"from": form.file, **form.fields}, "id" in form.fields
-    job = Job(
+    job = CommandJob(
         stage="benchmark",
         seed=0,
         values={},
         metric=msgspec.convert({"name": "loss", "goal": "min", "take": form.take}, Metric),
         pins=Pins(),
-        device=Device(kind="cpu", model="", host=""),
+        devices=(Device(kind="cpu", model="", host=""),),
         threads=1,
         folder=str(folder),
         read=[] if is_items else [msgspec.convert(fields, Read)],

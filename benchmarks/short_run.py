@@ -18,7 +18,7 @@ from seatledger.charter.entries.payloads import Device
 from seatledger.charter.plans.plan import Metric, Pins
 from seatledger.engine.builtin.trainer import run, warm_up
 from seatledger.engine.data import prepare
-from seatledger.engine.job import Job
+from seatledger.engine.job import EngineJob
 
 STEPS = 150
 IMAGES = {"data": "images", "batch_size": 64, "validation_size": 1000, "normalization": "cifar10"}
@@ -83,13 +83,13 @@ def main() -> int:
         for network in networks:
             metric = "nll" if NETWORKS[network]["data"] == "text" else "accuracy"
             for rule in args.rule or MARKS:
-                job = Job(
+                job = EngineJob(
                     stage="short",
                     seed=0,
                     values=values_for(rule, network) | {"steps": args.steps} | dict(args.set),
                     metric=Metric(name=metric, goal="min" if metric == "nll" else "max"),
                     pins=Pins(),
-                    device=Device(kind="cpu", model=platform.machine(), host=platform.node()),
+                    devices=(Device(kind="cpu", model=platform.machine(), host=platform.node()),),
                     threads=args.threads,
                     folder=f"{scratch}/{network}-{rule}",
                     data=data,

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self, TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from ..charter.entries.payloads import Device, Evidence, ItemSums, Status, Taken
 from ..charter.entries.values import Number, Scalar, Values
-from ..charter.plans.plan import Items, Metric, Origin, Pins, Read
+from ..charter.plans.plan import Items, Metric, Origin, Pins, Plan, Read
 from ..charter.results.dependencies import merged
 from .files import beside, tree
 
@@ -20,10 +21,12 @@ ENDED = {"train": "train.ended", "score": "score.ended", "test": "test.ended"}
 # By phase: says who wrote each part of the files.
 ORIGINS = {phase: f"{phase}.origins" for phase in ENDED}
 Phase = Literal["train", "score", "test", "device"]
+# This names the field of a plan that holds each phase's command.
+COMMAND_FIELDS: dict[Phase, str] = {"train": "command", "score": "score_command", "test": "test_command"}
 
 
 class Copies(msgspec.Struct, frozen=True):
-    """Where else a sealed data set's content is, among the things that a plan pins."""
+    """This says where else a sealed data set's content is, among the things that a plan pins."""
 
     # Files of the pinned tree or of `inputs`, by their paths in the repository.
     paths: list[str] = []
@@ -31,17 +34,17 @@ class Copies(msgspec.Struct, frozen=True):
     in_data: dict[str, list[str]] = {}
 
 
-class Job(msgspec.Struct, frozen=True, kw_only=True):
+class BaseJob(msgspec.Struct, frozen=True, kw_only=True):
+    """These fields are common to both kinds of job."""
+
     # "score", a search's scorer, and "test", after the unseal, evaluate what "train" left in `folder`.
-    # "device" compares a few steps of each of `cells` on the device with the same on the CPU.
     phase: Phase = "train"
-    cells: list[Values] = []
     stage: str
     seed: int
     values: Values
     metric: Metric
     pins: Pins
-    device: Device
+    devices: tuple[Device, ...]
     threads: int
     # By its variable, each library that is to have another count than `threads`.
     library_threads: dict[str, int] = {}
@@ -51,20 +54,38 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     data: dict[str, str] = {}
     # Seconds of training, over all attempts, after which the run ends as "timeout".
     time_limit: float | None = None
-    # A few steps and a small evaluation, to check mechanics.
+    # A smoke only checks mechanics. The engine then takes a few steps, and makes a small evaluation.
     smoke: bool = False
+
+    @property
+    def device(self) -> Device:
+        """The first device is the one that the evidence names."""
+        return self.devices[0]
+
+
+class EngineJob(BaseJob, frozen=True, kw_only=True, tag=True):
+    """The built-in trainer runs this job."""
+
+    # The phase "device" compares a few steps of each of these on the device with the same on the CPU.
+    cells: list[Values] = []
     # End as "timeout" after exactly this many steps: how a timed-out receipt is replayed.
     stop_after: int | None = None
     # Run even if the engine's code is not what `pins` says, as a replay may. The evidence says what ran.
     any_source: bool = False
-    # The plan's: on CUDA, use only kernels that give the same bits in every run.
+    # On CUDA, use only kernels that give the same bits in every run.
     deterministic: bool = True
-
     # A transfer: the pinned weights, and the file that must hold them.
     origin: Origin | None = None
     origin_file: str = ""
 
-    # A command cell: its arguments before filling in, and the repository that holds the pinned commit.
+    def in_phase(self, phase: Phase, plan: Plan) -> Self:
+        return replace(self, phase=phase, stop_after=None)
+
+
+class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
+    """A user's own program runs this job."""
+
+    # The program's arguments before filling in, and the repository that holds the pinned commit.
     command: list[str] = []
     env: dict[str, Scalar] = {}
     repository: str = ""
@@ -81,14 +102,14 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     refuses_conflicts: bool = True
     # Other working trees of the repository, which the pinned tree is to cover as well.
     working_trees: list[str] = []
-    # Its further working trees. The pinned tree covers those too, but for what the command names in them.
+    # The pinned tree covers these further working trees too, but for what the command names in them.
     other_trees: list[str] = []
     # A hidden folder in which this plan's cells note what they have learnt of the folders that they name.
     folder_notes: str = ""
     # For each of the plan's `inputs`, its files under `inputs_root`.
     inputs: dict[str, list[str]] = {}
     inputs_root: str = ""
-    # Those of `data` that only a test command which names them may see, and where the seat has them.
+    # Only a later command that names one of these data sets may see it. The paths are the seat's.
     sealed: dict[str, str] = {}
     copies: dict[str, Copies] = {}
     # Folders that a command may not see, and those that it may not write.
@@ -102,6 +123,12 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     files: dict[str, str] = {}
     # Nothing that the command writes lasts, but for SEAT_OUTPUT.
     contained: bool = False
+
+    def in_phase(self, phase: Phase, plan: Plan) -> Self:
+        return replace(self, phase=phase, command=getattr(plan, COMMAND_FIELDS[phase]))
+
+
+Job: TypeAlias = EngineJob | CommandJob
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
@@ -121,13 +148,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     advice: str = ""
 
 
-# Told the steps done, the steps in all, and the latest validation's numbers.
+# This is told the steps done, the steps in all, and the latest validation's numbers.
 OnStep = Callable[[int, int, dict[str, Number]], None]
 
 
 def joined(evidence: Evidence, other: Evidence) -> Evidence:
-    """With what was observed in another attempt or phase of the same run."""
-    return msgspec.structs.replace(
+    """Add to the evidence what was observed in another attempt or phase of the same run."""
+    return replace(
         evidence,
         shared=evidence.shared or other.shared,
         isolation="copy" if other.isolation == "copy" else evidence.isolation,
@@ -137,7 +164,7 @@ def joined(evidence: Evidence, other: Evidence) -> Evidence:
 
 
 def checkpoint_files(folder: Path) -> list[Path]:
-    """The files in a run's folder that its next attempt would go on from."""
+    """List the files in a run's folder that its next attempt would go on from."""
     paths = [folder / CHECKPOINT, *(folder / OUTPUT / path for path in tree.list_folder(folder / OUTPUT))]
     paths += [*beside.written_files(folder), folder / ENDED["train"]]
     return [path for path in paths if path.is_file() or path.is_symlink()]

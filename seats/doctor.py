@@ -10,8 +10,8 @@ import msgspec
 
 from ..charter.audit.problem import count
 from ..charter.state.state import State
+from ..engine import sandbox
 from ..engine.builtin import extra
-from ..engine.command import sandbox
 from ..engine.host import devices
 from ..ledger.disk import disk_errors
 from ..ledger.errors import InputError, SeatError

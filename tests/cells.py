@@ -15,11 +15,11 @@ import pytest
 
 from seatledger.charter.plans.plan import Metric, Pins
 from seatledger.engine.command import pin_source
-from seatledger.engine.command.sandbox import obstacle
 from seatledger.engine.events import Advanced
 from seatledger.engine.executors.choice import DeviceRequest
 from seatledger.engine.host.devices import cpu
-from seatledger.engine.job import Job
+from seatledger.engine.job import CommandJob, EngineJob
+from seatledger.engine.sandbox import obstacle
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 ISOLATIONS = ["sandbox", "copy"]
@@ -62,18 +62,18 @@ def commit(repository, files):
     return repository
 
 
-def job(folder, **changes):
+def job(folder, kind=EngineJob, **changes):
     fields = {
         "stage": "select",
         "seed": 1,
         "values": {},
         "metric": Metric(name="accuracy", goal="max"),
         "pins": Pins(),
-        "device": cpu(),
+        "devices": (cpu(),),
         "threads": 1,
         "folder": str(folder),
     }
-    return Job(**fields | changes)
+    return kind(**fields | changes)
 
 
 PREAMBLE = """
@@ -93,7 +93,7 @@ def script_job(folder, script, *arguments, files=None, **changes):
         "repository": str(repository),
         "command": [sys.executable, "-S", "train.py", *map(str, arguments)],
     }
-    return job(folder / "run", **fields | changes)
+    return job(folder / "run", CommandJob, **fields | changes)
 
 
 def ending(executor):

@@ -8,6 +8,7 @@ from seatledger.engine.command.output.advice import numbers_seen
 from seatledger.engine.command.output.metrics import read_numbers
 from seatledger.engine.command.output.origins import Origins
 from seatledger.engine.command.output.written import RunFiles, Written
+from seatledger.engine.job import CommandJob
 
 
 class Output:
@@ -25,6 +26,7 @@ class Output:
         fields = {"goal": "max"} | ({"name": metric} if isinstance(metric, str) else metric)
         own = job(
             "",
+            CommandJob,
             metric=Metric(**fields),
             read=msgspec.convert(reads, list[Read]),
             items=items and msgspec.convert(items, Items),
@@ -38,7 +40,7 @@ class Output:
         ]
 
     def advice(self, metric, **changes):
-        own = job("", metric=Metric(name=metric, goal="max"), **changes)
+        own = job("", CommandJob, metric=Metric(name=metric, goal="max"), **changes)
         return numbers_seen(own, self._files(own))
 
     def _files(self, own):

@@ -9,7 +9,7 @@ from seatledger.charter.plans.plan import Metric, Pins
 from seatledger.engine.builtin import pins, trainer
 from seatledger.engine.data.images import from_parts, save_images
 from seatledger.engine.data.text import save_text
-from seatledger.engine.job import Job
+from seatledger.engine.job import EngineJob
 from seatledger.engine.training.setup import Setup
 
 SMALL = {
@@ -43,16 +43,16 @@ def small_data(store):
     }
 
 
-def job(folder: Path, data, values=(), **fields) -> Job:
+def job(folder: Path, data, values=(), **fields) -> EngineJob:
     usual = {"rule": "bp", **SMALL["plain"], "steps": 6, "batch_size": 8, "validations": 2}
-    return Job(
+    return EngineJob(
         **{
             "stage": "x1",
             "seed": 1,
             "values": {name: value for name, value in (usual | dict(values)).items() if value is not None},
             "metric": Metric(name="accuracy", goal="max"),
             "pins": Pins(),
-            "device": Device(kind="cpu", model="test", host="test"),
+            "devices": (Device(kind="cpu", model="test", host="test"),),
             "threads": 1,
             "folder": str(folder),
             "data": {name: str(path) for name, path in data.items()},
@@ -61,9 +61,9 @@ def job(folder: Path, data, values=(), **fields) -> Job:
     )
 
 
-def run(job: Job, progress=lambda *_: None):
+def run(job: EngineJob, progress=lambda *_: None):
     return trainer.run(job, progress)
 
 
-def set_up(job: Job) -> Setup:
+def set_up(job: EngineJob) -> Setup:
     return Setup(job, "train", pins.source().digest)

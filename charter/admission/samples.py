@@ -33,7 +33,7 @@ def replayable(state: State, plan: PlanRecord) -> set[int]:
     rules = state.matrix(plan).plan
     if rules.mode == "reported":
         return set()
-    statuses = ("completed", "nonfinite", "timeout" if rules.engine else "")
+    statuses = rules.replayable_statuses
     runs = (it for leg in plan.total for it in state.leg_runs(plan, leg) if state.is_current(plan, it.run))
     return {it.counted.receipt for it in runs if it.counted and it.counted.status in statuses}
 

@@ -308,6 +308,35 @@ class Plan(Struct, frozen=True, kw_only=True):
     def mode(self) -> Mode:
         return "engine" if self.engine else "command" if self.command else "reported"
 
+    @property
+    def needs_checks(self) -> bool:
+        """The engine's runs wait for X0 to pass, and for an accelerator to be compared with the CPU."""
+        return self.engine
+
+    @property
+    def reads_prepared_data(self) -> bool:
+        """The engine reads data that was decoded when it was added. A command is given the original files."""
+        return self.engine
+
+    @property
+    def resumes_on_other_code(self) -> bool:
+        """A command gets whatever an earlier attempt left. The engine ignores a checkpoint of other code."""
+        return not self.engine
+
+    @property
+    def repeats_every_number(self) -> bool:
+        """An exact replay in the engine repeats all numbers. A script may round, or report its times."""
+        return self.engine
+
+    @property
+    def whole_statuses(self) -> tuple[str, ...]:
+        """These leave whole weights. The engine times out between steps, but a script is killed."""
+        return ("completed", "timeout") if self.engine else ("completed",)
+
+    @property
+    def replayable_statuses(self) -> tuple[str, ...]:
+        return (*self.whole_statuses, "nonfinite")
+
     def sealed_for(self, command: list[str]) -> set[str]:
         """The sealed data that a command names, and so may see."""
         return {name for name in self.sealed if any(f"{{data.{name}}}" in text for text in command)}

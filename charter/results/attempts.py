@@ -75,7 +75,8 @@ def went_on(matrices: dict[int, Matrix], stopped: Attempt, following: Attempt) -
         return True
     before, after = matrices[stopped.revision], matrices[following.revision]
     # The engine ignores a checkpoint of other code, or from another model of device.
-    if after.plan.engine and (before.code, stopped.device.model) != (after.code, following.device.model):
+    is_alike = (before.code, stopped.device.model) == (after.code, following.device.model)
+    if not (is_alike or after.plan.resumes_on_other_code):
         return False
     # A seat that is killed cannot say what it left, so any checkpoint of its own is taken to be that.
     is_same = (

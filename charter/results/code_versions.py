@@ -51,7 +51,7 @@ def revisions_used(matrices: dict[int, Matrix], row: Row) -> set[int]:
     while len(attempts) > 1 and attempts.pop().found:
         source = matrices[attempts[-1].revision].pins.source
         # The engine takes up other code's work only if training had ended, and then says whose it was.
-        if not matrices[receipt.run.revision].plan.engine or (
+        if matrices[receipt.run.revision].plan.resumes_on_other_code or (
             source and source.digest == receipt.evidence.source
         ):
             used.add(attempts[-1].revision)

@@ -66,8 +66,7 @@ class Replays:
         ]
         faults = []
         for split, said, got, read in splits:
-            # A script may also report things that never repeat, such as times; the engine does not.
-            for name in said if exact and matrix.plan.engine else said.keys() & {metric}:
+            for name in said if exact and matrix.plan.repeats_every_number else said.keys() & {metric}:
                 others = (finite(read(it).get(name)) for it in self._other_seeds(receipt.run, before))
                 allowed = self._tolerance(
                     matrix, exact, finite(got.get(name)) or 0.0, [it for it in others if it is not None]
@@ -111,7 +110,7 @@ class Replays:
 
     def _tolerance(self, matrix: Matrix, exact: bool, replayed: float, others: list[float]) -> float:
         plan = self._results.record
-        if exact and (matrix.plan.engine or not plan.rules.commands_may_round):
+        if exact and (matrix.plan.repeats_every_number or not plan.rules.commands_may_round):
             return 0.0
         fixed = plan.tolerance(matrix.plan)
         if exact:

@@ -13,7 +13,7 @@ from ...charter.entries.payloads import Status
 from ...charter.plans.plan import network_key
 from ..errors import writing
 from ..files.inputs import check_weights, engine_source
-from ..job import Job, OnStep, Result
+from ..job import EngineJob, OnStep, Result
 from ..training import phases
 from ..training.hardware import keep_freed_memory
 from ..training.settings import parse
@@ -40,14 +40,14 @@ def warm_up() -> None:
         importlib.import_module(module)
 
 
-def _useful_threads(job: Job) -> int:
+def _useful_threads(job: EngineJob) -> int:
     """It follows the network and the batch, never the rule or the load, so that compared runs get as many."""
     if (network := job.pins.networks.get(network_key(job.values))) is None:
         return job.threads
     return max(1, min(job.threads, network.macs * parse(job.values).batch_size // _MACS_A_THREAD))
 
 
-def run(job: Job, progress: OnStep) -> Result:
+def run(job: EngineJob, progress: OnStep) -> Result:
     """Runs one phase of an engine cell in this process."""
     with writing():
         Path(job.folder).mkdir(parents=True, exist_ok=True)
@@ -59,7 +59,7 @@ def run(job: Job, progress: OnStep) -> Result:
     return phases.test(job, source) if job.phase == "test" else phases.train(job, source, progress)
 
 
-def _check_device(job: Job) -> Result:
+def _check_device(job: EngineJob) -> Result:
     """Its `detail` has a line for each cell that differs."""
     from ..x0.agreement import compare_with_cpu
 

@@ -12,15 +12,20 @@ from ..job import Job
 
 
 class Slot(msgspec.Struct, frozen=True):
-    """A device, or a share of a CPU, that is held for one run."""
+    """A slot is held for one run. It is one or more GPUs of a host, or a share of its CPU."""
 
     number: int
-    device: Device
+    devices: tuple[Device, ...]
     threads: int
 
+    @property
+    def device(self) -> Device:
+        """The first device is the one that a claim names."""
+        return self.devices[0]
+
     def assign(self, job: Job) -> Job:
-        """The job on this slot's device. Its thread count stays, since a replay repeats the receipt's."""
-        return msgspec.structs.replace(job, device=self.device)
+        """Put the job on these devices. Its thread count stays, since a replay repeats the receipt's."""
+        return msgspec.structs.replace(job, devices=self.devices)
 
 
 class Executor(ABC):

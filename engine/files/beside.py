@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from . import tree
+from .atomic import replacing
 from .spares import put_copy
 
 # In a run's folder: the copy, the files taken out of it, and the pinned files that some of those replace.
@@ -42,7 +43,8 @@ def move_in(folder: Path, pinned: tree.Manifest, lent: set[str]) -> None:
         except FileNotFoundError:
             continue
         listing.pinned[name] = status.st_size, status.st_mtime_ns, digest
-    _write(folder / _LISTING, msgspec.msgpack.encode(listing))
+    with replacing(folder / _LISTING, durable=True) as draft:
+        draft.write(msgspec.msgpack.encode(listing))
     replaced = replaced_files(folder)
     for path in empty_folders(folder / BESIDE):
         with suppress(FileExistsError, NotADirectoryError):
@@ -62,7 +64,8 @@ def move_out(folder: Path, spares: str = "") -> None:
         empty: list[str] = []
         paths, replaced = _written(folder, listing, empty, opening=True), replaced_files(folder)
         if over := {ascii(it): was[2] for it in paths if (was := listing.pinned.get(os.fsencode(it)))}:
-            _write(folder / REPLACED, msgspec.json.encode(replaced | over, order="sorted"))
+            with replacing(folder / REPLACED, durable=True) as draft:
+                draft.write(msgspec.json.encode(replaced | over, order="sorted"))
         for path in paths:
             kept = folder / BESIDE / path
             # An earlier attempt may have left an empty folder of this name.
@@ -150,11 +153,3 @@ def replaced_files(folder: Path) -> dict[str, str]:
     with suppress(FileNotFoundError):
         return msgspec.json.decode((folder / REPLACED).read_bytes(), type=dict[str, str])
     return {}
-
-
-def _write(file: Path, content: bytes) -> None:
-    with (partial := file.with_suffix(".partial")).open("wb") as draft:
-        draft.write(content)
-        draft.flush()
-        os.fsync(draft.fileno())
-    partial.replace(file)

@@ -13,7 +13,7 @@ from .. import data
 from ..builtin.source import Code, own_code, plugins_of, with_plugins
 from ..data.files import fingerprint, sha256
 from ..errors import SetupError, needing, writing
-from ..job import WEIGHTS, Job
+from ..job import WEIGHTS, CommandJob, EngineJob, Job
 from . import spares
 
 if TYPE_CHECKING:
@@ -23,12 +23,12 @@ SOURCE_IS_GONE = "the pinned source is missing or has changed"
 
 
 def check_inputs(job: Job) -> None:
-    """Every check at once. After a crash, it tells whether the set-up was to blame."""
+    """Make every check at once. After a crash, this tells whether the set-up was to blame."""
     with writing():
         Path(job.folder).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=job.folder, buffering=0) as probe:
             probe.write(bytes(4096))
-    if job.command:
+    if isinstance(job, CommandJob):
         # GitPython needs git, which an engine plan does not.
         from ..command import check_source
 
@@ -44,8 +44,8 @@ def check_inputs(job: Job) -> None:
         load_data(job, str(job.values["data"]), "test" if job.phase == "test" and not job.smoke else "train")
 
 
-def engine_source(job: Job, own: Code) -> str:
-    """The digest of this code together with the plan's plugins."""
+def engine_source(job: EngineJob, own: Code) -> str:
+    """Give the digest of this code together with the plan's plugins."""
     pinned = job.pins.source
     try:
         found = with_plugins(own, plugins_of(pinned)).digest
@@ -63,8 +63,8 @@ def engine_source(job: Job, own: Code) -> str:
     return found
 
 
-def check_weights(job: Job) -> None:
-    """Those that an engine cell reads: its own to test, or another run's to start from."""
+def check_weights(job: EngineJob) -> None:
+    """Check the weights that an engine cell reads: its own to test, or another run's to start from."""
     if job.phase == "test":
         if not Path(job.folder, WEIGHTS).is_file():
             raise SetupError("the run's folder holds no weights to test")
@@ -78,8 +78,8 @@ def check_weights(job: Job) -> None:
             )
 
 
-def load_data(job: Job, name: str, split_name: "SplitName") -> "tuple[Header, Split, str]":
-    """One split of an engine cell's data, and the data's digest as it was found."""
+def load_data(job: EngineJob, name: str, split_name: "SplitName") -> "tuple[Header, Split, str]":
+    """Give one split of an engine cell's data, and the data's digest as it was found."""
     if name not in job.data:
         raise SetupError(f"data {name!r} is not on this machine", "add it with `seat data add`")
     with needing(f"data {name!r} is missing or damaged"):
@@ -88,8 +88,8 @@ def load_data(job: Job, name: str, split_name: "SplitName") -> "tuple[Header, Sp
     return prepared.header, split, _as_pinned(job, name, found)
 
 
-def raw_data(job: Job) -> dict[str, str]:
-    """The digest of each data set of a command."""
+def raw_data(job: CommandJob) -> dict[str, str]:
+    """Give the digest of each data set of a command."""
     found = {}
     for name, path in job.data.items():
         with needing(f"data {name!r} is missing or cannot be read"):
@@ -97,12 +97,12 @@ def raw_data(job: Job) -> dict[str, str]:
     return found
 
 
-def _data_digest(job: Job, path: str) -> str:
+def _data_digest(job: CommandJob, path: str) -> str:
     files = partial(spares.files_under, Path(path))
     return spares.remembered(job.spares, f"data {path}", files, lambda: fingerprint(Path(path)).digest)
 
 
-def _inputs_digest(job: Job, pattern: str) -> str:
+def _inputs_digest(job: CommandJob, pattern: str) -> str:
     from ..command.code.working_tree import input_digest
 
     root, paths = job.inputs_root, job.inputs.get(pattern, [])
@@ -114,8 +114,8 @@ def _inputs_digest(job: Job, pattern: str) -> str:
     )
 
 
-def pinned_inputs(job: Job) -> str:
-    """One digest of the files that a command plan's `inputs` name, or "" if it has none."""
+def pinned_inputs(job: CommandJob) -> str:
+    """Give one digest of the files that a command plan's `inputs` name, or "" if it has none."""
     for pattern, pinned in job.pins.inputs.items():
         with needing(f"the inputs {pattern!r} cannot be read"):
             found = _inputs_digest(job, pattern)

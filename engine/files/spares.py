@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import tree
+from .atomic import replacing
 
 # A file's mode, size, inode, and times of last write and last change.
 Mark = tuple[int, int, int, int, int]
@@ -201,5 +202,5 @@ def _save(file: Path, value: Any) -> None:
     """With marshal, since a file's name need not be valid text. A failure only costs time."""
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
-        (draft := file.with_suffix(f".{os.getpid()}")).write_bytes(marshal.dumps(value))
-        draft.replace(file)
+        with replacing(file, shared=True) as draft:
+            draft.write(marshal.dumps(value))

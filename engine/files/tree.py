@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
 from ...charter import InputError
+from .atomic import replacing
 
 Kind = Literal["file", "executable", "link"]
 # Each path's kind and SHA-256.
@@ -109,14 +110,12 @@ def member(entry: Entry) -> tarfile.TarInfo:
 
 def write_archive(entries: Iterable[Entry], file: Path) -> None:
     """The same entries always give the same bytes. The file appears whole or not at all."""
-    partial = file.with_name(f".{file.name}.partial")
-    try:
-        with tarfile.open(partial, "w", format=tarfile.PAX_FORMAT) as archive:
-            for entry in entries:
-                archive.addfile(member(entry), entry.content)
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    with (
+        replacing(file) as draft,
+        tarfile.open(fileobj=draft, mode="w", format=tarfile.PAX_FORMAT) as archive,
+    ):
+        for entry in entries:
+            archive.addfile(member(entry), entry.content)
 
 
 def write_folder(entries: Iterable[Entry], root: Path) -> list[str]:

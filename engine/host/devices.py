@@ -7,8 +7,8 @@ import re
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -224,6 +224,14 @@ class GpuLock:
     def release(self) -> None:
         os.ftruncate(self._file, 0)
         os.close(self._file)
+
+
+def lock_gpus(devices: Iterable[Device]) -> ExitStack:
+    """Lock all the GPUs among these devices, or raise and hold none. Closing the result releases them."""
+    with ExitStack() as locks:
+        for gpu in (device for device in devices if device.kind != "cpu"):
+            locks.callback(GpuLock(gpu).release)
+        return locks.pop_all()
 
 
 def _holder(gpu: Device) -> psutil.Process | None:

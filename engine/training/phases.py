@@ -7,7 +7,7 @@ import msgspec
 
 from ..errors import writing
 from ..host.clock import own_clock
-from ..job import CHECKPOINT, WEIGHTS, Job, OnStep, Result
+from ..job import CHECKPOINT, WEIGHTS, EngineJob, OnStep, Result
 from . import summary, tensors, weights
 from .evaluate import chance, evaluate
 from .setup import Setup
@@ -16,7 +16,7 @@ from .train import Training
 CURVE = "curve.json"
 
 
-def train(job: Job, source: str, progress: OnStep) -> Result:
+def train(job: EngineJob, source: str, progress: OnStep) -> Result:
     with own_clock(job.threads) as now:
         setup = Setup(job, "train", source)
         stepper, journal = setup.start()
@@ -55,7 +55,7 @@ def train(job: Job, source: str, progress: OnStep) -> Result:
     )
 
 
-def test(job: Job, source: str) -> Result:
+def test(job: EngineJob, source: str) -> Result:
     # A smoke run has unsealed nothing, so it rehearses on validation data.
     setup = Setup(job, "train" if job.smoke else "test", source)
     weights.restore(setup.rule, setup.folder / WEIGHTS, setup.about)

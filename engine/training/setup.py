@@ -14,7 +14,7 @@ from ...charter.entries.payloads import Evidence
 from ...charter.entries.values import digest
 from ..data.store import SplitName
 from ..files.inputs import load_data
-from ..job import CHECKPOINT, Job
+from ..job import CHECKPOINT, EngineJob
 from . import tensors, weights
 from .course import fit
 from .endpoint import Endpoint
@@ -29,7 +29,7 @@ from .transfer import LinearProbe, inherit
 class Setup:
     """`source` is the digest of the code that is running."""
 
-    def __init__(self, job: Job, split_name: SplitName, source: str) -> None:
+    def __init__(self, job: EngineJob, split_name: SplitName, source: str) -> None:
         self.job, self.folder = job, Path(job.folder).absolute()
         self.settings = settings = parse(job.values)
         header, split, found = load_data(job, settings.data, split_name)

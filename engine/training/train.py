@@ -10,7 +10,7 @@ import msgspec
 from ...charter.entries.payloads import Status
 from ..host.clock import Waiting
 from ..host.signals import noting_stops
-from ..job import Job, OnStep
+from ..job import EngineJob, OnStep
 from . import tensors
 from .endpoint import Endpoint
 from .evaluate import Evaluation, evaluate
@@ -44,7 +44,7 @@ class Training:
 
     def __init__(
         self,
-        job: Job,
+        job: EngineJob,
         stepper: Stepper,
         endpoint: Endpoint,
         journal: Journal,

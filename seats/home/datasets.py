@@ -93,7 +93,7 @@ class Datasets:
     def pinned(self, plan: Plan, name: str, digest: str) -> Path:
         """Where pinned data is, whatever its name has come to mean. Other data is refused."""
         meanings = self._names.ever_meant(name) if re.match(NAME, name) else []
-        places = [each.prepared if plan.engine else each.path for each in meanings]
+        places = [each.prepared if plan.reads_prepared_data else each.path for each in meanings]
         # Those that had this digest when they were added come first, since reading the wrong data takes time.
         likely = [place for place, each in zip(places, meanings, strict=True) if each.digest == digest]
         found: dict[str, str | InputError] = {}
@@ -131,7 +131,7 @@ class Datasets:
             folder.rename(place)
         (path,) = place.iterdir()
         if re.match(NAME, name) and not self._names.meaning(name):
-            if plan.engine:
+            if plan.reads_prepared_data:
                 self._keep_prepared(name, str(path), data.prepared(path))
             else:
                 self._keep(Dataset(name, _RAW, str(path), "", digest))
@@ -139,18 +139,18 @@ class Datasets:
 
 
 def _place(plan: Plan, dataset: Dataset) -> Path:
-    if plan.engine and not dataset.prepared:
+    if plan.reads_prepared_data and not dataset.prepared:
         raise InputError(f"data: {dataset.name!r} is not images or text that the engine can read")
-    return Path(dataset.prepared if plan.engine else dataset.path)
+    return Path(dataset.prepared if plan.reads_prepared_data else dataset.path)
 
 
 def pin_of(plan: Plan, path: Path) -> DataPin:
-    return data.prepared(path).pin if plan.engine else data.fingerprint(path)
+    return data.prepared(path).pin if plan.reads_prepared_data else data.fingerprint(path)
 
 
 def is_whole(plan: Plan, path: Path, digest: str) -> bool:
     """Unlike `pin_of`, it does not take the header of the engine's data at its word."""
-    if not plan.engine:
+    if not plan.reads_prepared_data:
         return pin_of(plan, path).digest == digest
     prepared = data.prepared(path)
     return prepared.load("train")[1] == prepared.load("test")[1] == digest

@@ -75,7 +75,7 @@ class DeviceChecker:
 
     def start_if_due(self, slot: Slot) -> bool:
         matrix, seat = self._jobs.matrix, self._writer.name
-        if not matrix.plan.engine or slot.device.kind == "cpu":
+        if not matrix.plan.needs_checks or slot.device.kind == "cpu":
             return False
         made = self._writer.study.read(
             lambda state: device_checks(state, matrix.plan.name, seat, slot.device, matrix.revision)

@@ -390,7 +390,7 @@ class Loop:
         )
 
     def _release(self, held: _Held, reason: str, cause: Cause, is_unstarted: bool = False) -> None:
-        has_begun = held.follower.has_stepped if self._matrix.plan.engine else held.workspace.log.exists()
+        has_begun = self._jobs.maker.has_begun(held.follower, held.workspace)
         release = Release(
             run=held.run,
             attempt=held.attempt,

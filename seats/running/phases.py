@@ -3,50 +3,51 @@
 A replay does the same.
 """
 
-from typing import Literal
-
 from msgspec.structs import replace
 
 from ...charter.entries.payloads import Run
 from ...charter.entries.values import Number, nearest
 from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Plan
 from ...charter.search.matrix import SearchMatrix
 from ...engine.events import Crashed, Ended, Finished, Interrupted
-from ...engine.job import Job, Result, joined
+from ...engine.job import Job, Phase, Result, joined
 
 Step = Job | Result | Crashed | Interrupted
+
+
+def phase_order(plan: Plan, *, tests: bool) -> list[Phase]:
+    """List the phases of a run, a replay or a smoke. `tests` says whether it meets the test split."""
+    is_due: dict[Phase, bool] = {"train": True, "score": bool(plan.score_command), "test": tests}
+    return [phase for phase in is_due if is_due[phase]]
 
 
 class Phases:
     """Start `job`, and tell `after` how it ended, until that gives no further job."""
 
     def __init__(self, matrix: Matrix, run: Run, job: Job) -> None:
-        self.matrix, self._run, self._stage = matrix, run, matrix.stage(run.stage)
-        self.job = job
-        # The run's result so far, once training has ended.
+        self.matrix, self._run, self.job = matrix, run, job
+        self.phase, *self._due = phase_order(matrix.plan, tests=matrix.stage(run.stage).test)
+        # This is the run's result so far, once training has ended.
         self.trained: Result | None = None
         self.test_metrics: dict[str, Number] = {}
-        self.phase = job.phase
 
     @property
     def is_training(self) -> bool:
         return self.trained is None
 
     def after(self, ended: Ended) -> Step:
-        """The next phase, if one is due; or the whole run's result; or why it has none."""
-        plan = self.matrix.plan
+        """Give the next phase's job if one is due, or the whole run's result, or why it has none."""
         if not isinstance(ended, Finished):
             return ended
         result = ended.result
         if self.trained is None:
             self.trained = result
-            if plan.score_command:
+            if "score" in self._due:
                 # Only the scorer's numbers count.
-                status: Literal["timeout", "completed"] = (
-                    "timeout" if result.status == "timeout" else "completed"
-                )
+                status = "timeout" if result.status == "timeout" else "completed"
                 self.trained = replace(result, status=status, metrics={}, taken=None)
-                return self.trained if status == "timeout" else self._later("score", plan.score_command)
+                return self.trained if status == "timeout" else self._next_job()
         elif result.status == "timeout":
             return Crashed(f"the {self.phase} step ran out of time")
         elif self.phase == "test":
@@ -65,19 +66,19 @@ class Phases:
         plan = self.matrix.plan
         if plan.search and trained.status == "completed":
             given = trained.metrics | trained.costs
-            if lacking := [it for it in (*plan.search.at_most, *plan.search.at_least) if it not in given]:
-                return Crashed(
-                    f"it gave no {lacking[0]!r}, which the search limits", nearest(lacking[0], given)
-                )
-        # The engine's timed-out weights are whole; a killed script's may not be.
-        if self._stage.test and trained.status in ("completed", "timeout" if plan.engine else ""):
-            return self._later("test", plan.test_command)
+            for name in (*plan.search.at_most, *plan.search.at_least):
+                if name not in given:
+                    return Crashed(f"it gave no {name!r}, which the search limits", nearest(name, given))
+        if not self._due:
+            return trained
+        if trained.status in plan.whole_statuses:
+            return self._next_job()
         # A test stage is judged on the test step's rows, never on those of training.
-        return replace(trained, items=None, taken=None) if self._stage.test else trained
+        return replace(trained, items=None, taken=None)
 
-    def _later(self, phase: Literal["score", "test"], command: list[str]) -> Job:
-        matrix, self.phase = self.matrix, phase
-        job = replace(self.job, phase=phase, command=command, time_limit=matrix.plan.timeout, stop_after=None)
+    def _next_job(self) -> Job:
+        matrix, self.phase = self.matrix, self._due.pop(0)
+        job = replace(self.job.in_phase(self.phase, matrix.plan), time_limit=matrix.plan.timeout)
         if isinstance(matrix, SearchMatrix) and matrix.plan.score_command:
             return replace(job, values=matrix.scoring_values(self._run), changes=b"", files={})
         return job

@@ -13,7 +13,7 @@ from ...charter.results import results
 from ...charter.results.replays import Replays
 from ...charter.search.matrix import SearchMatrix
 from ...engine.command.arguments import shown
-from ...engine.job import Job, Result
+from ...engine.job import COMMAND_FIELDS, Job, Result
 from ...ledger.errors import InputError, Refused, SeatError
 from ..study.artifacts import file_digest
 from ..study.snapshot import Snapshot
@@ -21,7 +21,7 @@ from ..study.study import Study
 from ..writing.writer import Writer
 from .jobs import Jobs, run_to_end, wait_for_slot
 from .listener import Listener
-from .phases import Phases, Step
+from .phases import Phases, Step, phase_order
 
 # Shown the commands of another seat's plan, and says whether to run them.
 Confirm = Callable[[str], bool]
@@ -60,7 +60,7 @@ def prepare(
     """Refuses all that can be known before the cell starts."""
     signed, matrix = study.read(lambda state: _find(state, reference))
     receipt = signed.payload
-    if receipt.status == "failed" or (receipt.status == "timeout" and not matrix.plan.engine):
+    if receipt.status not in matrix.plan.replayable_statuses:
         raise InputError(f"receipt #{signed.index} says {receipt.status}, which running it again cannot test")
     jobs = Jobs(study, matrix, any_engine=True, listener=listener)
     if matrix.plan.command and not confirm(_commands(matrix, receipt)):
@@ -86,8 +86,9 @@ def replay(
             jobs.job(receipt.run, slot, Path(folder), None),
             threads=min(first.threads or slot.threads, 256),
             library_threads=jobs.library_threads_of(signed),
-            stop_after=first.steps if receipt.status == "timeout" else None,
         )
+        if receipt.status == "timeout":
+            job = replace(job, stop_after=first.steps)
         listener.started(slot.number, label)
         phases = Phases(matrix, receipt.run, job)
         step: Step = job
@@ -132,10 +133,13 @@ def _find(state: Snapshot, reference: str | int) -> tuple[Signed[Receipt], Matri
 def _commands(matrix: Matrix, receipt: Receipt) -> str:
     run, plan = receipt.run, matrix.plan
     values = matrix.placeholders(run)
-    commands = filter(
-        None, [plan.command, plan.score_command, plan.test_command * matrix.stage(run.stage).test]
+    commands = (
+        getattr(plan, COMMAND_FIELDS[phase])
+        for phase in phase_order(plan, tests=matrix.stage(run.stage).test)
     )
     commit = matrix.pins.source.commit if matrix.pins.source else ""
     if isinstance(matrix, SearchMatrix) and matrix.files(run):
         commit += f", with the changes that `seat show '#{run.cell[0]}'` prints"
-    return "\n".join([f"at commit {commit}:", *(shlex.join(shown(plan, it, values)) for it in commands)])
+    return "\n".join(
+        [f"at commit {commit}:", *(shlex.join(shown(plan, command, values)) for command in commands)]
+    )

@@ -14,7 +14,7 @@ from ...charter.plans.diff import Diff
 from ...charter.plans.matrix import Matrix
 from ...charter.state.records import RunRecord
 from ...charter.state.state import State
-from ...engine.job import Job
+from ...engine.job import CommandJob, Job
 from ...ledger.errors import Unavailable
 from ..home.workspace import Workspace
 from ..store.contents import of_receipt
@@ -27,7 +27,7 @@ def take_up(
     study: Study, seat: str, matrix: Matrix, run: Run, job: Job, notice: Callable[[str], None]
 ) -> None:
     """Fill a run's empty folder from the latest earlier revision whose output of that run is here."""
-    if matrix.revision == 1 or not matrix.plan.command or any(Path(job.folder).iterdir()):
+    if matrix.revision == 1 or not isinstance(job, CommandJob) or any(Path(job.folder).iterdir()):
         return
     from ...engine.command.output.kept import FILES, Kept, fill_folder
 

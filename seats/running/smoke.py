@@ -10,35 +10,50 @@ from ...charter.entries.payloads import Check, Run
 from ...charter.plans.plan import Plan
 from ...engine.events import Advanced, Ended, Finished
 from ...engine.executors import Executor
-from ...engine.job import Job, Phase
+from ...engine.job import COMMAND_FIELDS, CommandJob, Job, Phase
 from .checks import FAILURES_LISTED
 from .jobs import Jobs
 from .listener import Listener
+from .phases import phase_order
 
 # A script cannot be told to hurry, so its smoke is cut off after this long.
 SMOKE_SECONDS = 60.0
 _MOST_NAMES = 20
-_FIELDS: dict[Phase, str] = {"train": "command", "score": "score_command", "test": "test_command"}
 
 
 class _Trial:
-    """One cell's smoke: it trains, and then tries the plan's scorer and test command if it has them."""
+    """The smoke of one cell. The engine shortens its own, so one job that finishes is all that it takes."""
 
-    def __init__(self, plan: Plan, label: str, job: Job) -> None:
-        self.label, self.job, self._plan = label, job, plan
+    def __init__(self, label: str, job: Job) -> None:
+        self.label, self.job = label, job
         self.failure = ""
-        # What it has not tried, in the words of the plan.
+        # This lists what it has not tried, in the words of the plan.
         self.untried: list[str] = []
-        self._trained, self._was_cut_off = job, False
-        # Whether a phase has given the metric, and one that owed it has not.
-        self._has_metric = self._lacks_metric = False
-        self._later: list[Phase] = [it for it in ("score", "test") if getattr(plan, _FIELDS[it])]
 
     def after(self, ended: Ended) -> tuple[Job | None, list[str]]:
-        """The next job, if there is one, and what to tell the user."""
+        """Give the next job, if there is one, and what to tell the user."""
+        if isinstance(ended, Finished):
+            return None, []
+        self.failure = ended.cause
+        return None, [ended.local_detail]
+
+
+class _CommandTrial(_Trial):
+    """A command trains for a limited time, and then the plan's scorer and test command are tried."""
+
+    job: CommandJob
+
+    def __init__(self, label: str, job: CommandJob, plan: Plan) -> None:
+        super().__init__(label, replace(job, time_limit=SMOKE_SECONDS))
+        self._plan, self._trained, self._was_cut_off = plan, self.job, False
+        # These say whether a phase has given the metric, and whether one that owed it has not.
+        self._has_metric = self._lacks_metric = False
+        _, *self._later = phase_order(plan, tests=bool(plan.test_command))
+
+    def after(self, ended: Ended) -> tuple[Job | None, list[str]]:
         following, said = self._after(ended)
-        if following is None and not (self.failure or self._plan.engine):
-            if f"`{_FIELDS['score']}`" in self.untried:
+        if following is None and not self.failure:
+            if f"`{COMMAND_FIELDS['score']}`" in self.untried:
                 self.failure = "the scorer was not tried"
             elif self._lacks_metric or not self._has_metric:
                 within = f" within {SMOKE_SECONDS:g} s" if self._was_cut_off else ""
@@ -46,18 +61,16 @@ class _Trial:
         return following, said
 
     def _after(self, ended: Ended) -> tuple[Job | None, list[str]]:
-        is_later, name = self.job.phase != "train", _FIELDS[self.job.phase]
+        is_later, name = self.job.phase != "train", COMMAND_FIELDS[self.job.phase]
         if not isinstance(ended, Finished):
             if is_later and self._was_cut_off:
                 why = "training was cut off, and may have left no weights"
-                self.untried += (f"`{_FIELDS[phase]}`" for phase in (self.job.phase, *self._later))
+                self.untried += (f"`{COMMAND_FIELDS[phase]}`" for phase in (self.job.phase, *self._later))
                 return None, [f"not tried: all of `{name}`, since {why} ({ended.cause})", ended.local_detail]
             self.failure = f"{f'`{name}`: ' if is_later else ''}{ended.cause}"
             return None, [ended.local_detail]
-        if self._plan.engine:
-            return None, []
         result = ended.result
-        names = sorted(result.metrics, key=lambda it: it != self.job.metric.name)[:_MOST_NAMES]
+        names = sorted(result.metrics, key=lambda number: number != self.job.metric.name)[:_MOST_NAMES]
         said = [f"`{name}` gave {', '.join(names) or 'no number'}", result.advice]
         # Only a scorer's numbers count in a search that has one.
         if is_later or not self._plan.score_command:
@@ -74,23 +87,22 @@ class _Trial:
             if job:
                 self.job = job
                 return job, said
-            self.untried.append(f"`{_FIELDS[phase]}`")
+            self.untried.append(f"`{COMMAND_FIELDS[phase]}`")
         return None, said
 
 
-def _later_job(plan: Plan, trained: Job, phase: Phase) -> tuple[Job | None, list[str]]:
-    """In place of sealed data, it gets other data of the plan's that is of the same kind."""
+def _later_job(plan: Plan, trained: CommandJob, phase: Phase) -> tuple[CommandJob | None, list[str]]:
+    """In place of sealed data, a later phase gets other data of the plan's that is of the same kind."""
 
     def kind(name: str) -> object:
         return (path := Path(trained.data[name])).is_dir() or path.suffix.lower()
 
-    field, data, said = _FIELDS[phase], dict(trained.data), []
-    command = getattr(plan, field)
-    named = sorted(plan.sealed_for(command))
+    field, data, said = COMMAND_FIELDS[phase], dict(trained.data), []
+    job = trained.in_phase(phase, plan)
+    named = sorted(plan.sealed_for(job.command))
     for name in named:
-        if (
-            other := next((it for it in data if it not in plan.sealed and kind(it) == kind(name)), None)
-        ) is None:
+        alike = (other for other in data if other not in plan.sealed and kind(other) == kind(name))
+        if (other := next(alike, None)) is None:
             like = "folder" if kind(name) is True else f"{kind(name)} file".strip()
             return None, [
                 f"not tried: `{field}`, since no data of the same kind can stand in for {name!r}. To try it, "
@@ -99,13 +111,11 @@ def _later_job(plan: Plan, trained: Job, phase: Phase) -> tuple[Job | None, list
         data[name] = data[other]
         said.append(f"`{field}` gets the data {other!r} in place of the sealed {name!r}")
     pinned = {name: pin for name, pin in trained.pins.data.items() if name not in named}
-    return replace(
-        trained, phase=phase, command=command, data=data, pins=replace(trained.pins, data=pinned)
-    ), said
+    return replace(job, data=data, pins=replace(trained.pins, data=pinned)), said
 
 
 def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -> Check:
-    """Runs each cell briefly, on a seed that the plan does not use."""
+    """Run each cell briefly, on a seed that the plan does not use."""
     matrix = jobs.matrix
     used = {seed for stage in matrix.plan.stages for seed in stage.seeds}
     seed = next(seed for seed in itertools.count() if seed not in used)
@@ -118,8 +128,13 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
         while todo or trials:
             while todo and (slot := executor.acquire()):
                 run, folder = todo.pop(), Path(tempfile.mkdtemp(dir=scratch))
-                job = jobs.job(run, slot, folder, None if matrix.plan.engine else SMOKE_SECONDS)
-                trials[slot.number] = trial = _Trial(matrix.plan, matrix.label(run), replace(job, smoke=True))
+                label, job = matrix.label(run), replace(jobs.job(run, slot, folder, None), smoke=True)
+                trial = (
+                    _CommandTrial(label, job, matrix.plan)
+                    if isinstance(job, CommandJob)
+                    else _Trial(label, job)
+                )
+                trials[slot.number] = trial
                 listener.started(slot.number, trial.label)
                 executor.start(slot, trial.job)
             if not trials:
@@ -129,7 +144,7 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
                     listener.advanced(slot.number, int(event.done), event.total)
                     continue
                 following, said = trials[slot.number].after(event)
-                for text in (it for it in said if it not in told):
+                for text in (text for text in said if text not in told):
                     told.add(text)
                     listener.notice(text)
                 if following:

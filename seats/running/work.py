@@ -168,9 +168,9 @@ class Work:
                 return Ran(self.matrix.plan.name, left_because=study.read(self.scheduler.what_next))
         left -= blocked
         maker = Jobs(study, self.matrix, listener=listener)
-        maker.warn_of_no_sandbox(executor, listener)
+        maker.warn(executor)
         with maker.executor(executor, charter, device, jobs) as opened:
-            if self.matrix.plan.engine and not study.read(lambda state: x0_passed(state, self.matrix)):
+            if self.matrix.plan.needs_checks and not study.read(lambda state: x0_passed(state, self.matrix)):
                 listener.notice("checking the learning rules (X0), once for this source")
                 x0, (payload,) = run_x0([self.matrix.plan])
                 self._writer.send(payload)
@@ -204,7 +204,7 @@ class Work:
 
             return slurm_loop.smoke(self._workers(device, sbatch, listener, "--smoke"), listener)
         charter, maker = self._study.read(self._begin), Jobs(self._study, self.matrix, listener=listener)
-        maker.warn_of_no_sandbox(executor, listener)
+        maker.warn(executor)
         with maker.executor(executor, charter, device, jobs) as opened:
             check = smoke(maker, self.scheduler.one_per_cell(), opened, listener)
         self._writer.send(without_later_fields(check, self._study.read(lambda state: state.rules)))

@@ -202,6 +202,31 @@ def test_work_waits_for_a_gpu_and_says_why(gpus, monkeypatch, stranger):
         assert {second.acquire().device.uuid, second.acquire().device.uuid} == {"GPU-aa10", "GPU-aa20"}
 
 
+def test_several_gpus_are_locked_all_or_not_at_all(gpus, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    first, second = devices.visible_gpus()
+    with devices.lock_gpus([second]), pytest.raises(devices.Busy, match=r"GPU-aa20.* is held"):
+        devices.lock_gpus([first, second])
+    with devices.lock_gpus([first, second]), pytest.raises(devices.Busy, match=r"GPU-aa10.* is held"):
+        devices.lock_gpus([first])
+
+
+def test_a_job_sees_every_gpu_of_its_slot_and_is_measured_on_all(gpus, monkeypatch, tmp_path):
+    script = """
+        for uuid in os.environ["CUDA_VISIBLE_DEVICES"].split(","):
+            Path(sys.argv[1], uuid).mkdir(exist_ok=True)
+            Path(sys.argv[1], uuid, str(os.getpid())).touch()
+        time.sleep(1.3)
+        report(accuracy=1)
+    """
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
+    with open_executor("local", allowed=lambda _: True, engine=False) as executor:
+        slot = replace(executor.acquire(), devices=tuple(devices.visible_gpus()))
+        executor.start(slot, script_job(tmp_path, script, gpus.folder))
+        result = ending(executor).result
+    assert (result.evidence.device.uuid, result.costs["peak_allocated_bytes"]) == ("GPU-aa10", 2 * 2**30)
+
+
 def test_a_run_sees_one_gpu_and_notices_company(gpus, tmp_path, stranger):
     script = """
         mark = Path(sys.argv[1], os.environ["CUDA_VISIBLE_DEVICES"], str(os.getpid()))

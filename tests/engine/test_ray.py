@@ -18,11 +18,11 @@ from searches import edit, search
 from seatledger.charter import InputError, Unavailable
 from seatledger.charter.plans.plan import DataPin, Pins
 from seatledger.engine.command import input_digest
-from seatledger.engine.command.sandbox import obstacle
 from seatledger.engine.data.store import Split, save
 from seatledger.engine.events import Advanced, Interrupted
 from seatledger.engine.executors import open_executor
 from seatledger.engine.executors.local.messages import Timeouts
+from seatledger.engine.sandbox import obstacle
 from support import problems
 
 ray = pytest.importorskip("ray")

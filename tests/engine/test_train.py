@@ -368,7 +368,9 @@ def test_a_crash_loses_only_the_steps_since_the_last_checkpoint(make, monkeypatc
     assert interrupt(given, 5) == 4
 
 
-@pytest.mark.parametrize("change", [{"seed": 2}, {"device": Device(kind="cpu", model="other", host="h")}, {}])
+@pytest.mark.parametrize(
+    "change", [{"seed": 2}, {"devices": (Device(kind="cpu", model="other", host="h"),)}, {}]
+)
 def test_a_checkpoint_of_another_run_or_a_damaged_one_is_not_resumed(make, change):
     given = make()
     interrupt(given, 2)
@@ -447,13 +449,13 @@ def test_weights_that_are_not_the_pinned_ones_are_refused(make):
 WARMED = """
 import sys, msgspec, psutil, torch
 from seatledger.engine.builtin import trainer
-from seatledger.engine.job import Job
+from seatledger.engine.job import EngineJob
 
 threads = psutil.Process().num_threads()
 trainer.warm_up()
 assert psutil.Process().num_threads() == threads and not torch.cuda.is_initialized()
 modules = set(sys.modules)
-for job in msgspec.json.decode(sys.stdin.read(), type=list[Job]):
+for job in msgspec.json.decode(sys.stdin.read(), type=list[EngineJob]):
     trainer.run(job, lambda *_: None)
 assert set(sys.modules) == modules, set(sys.modules) - modules
 """

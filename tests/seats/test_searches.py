@@ -142,7 +142,7 @@ if found:
 
 
 def test_a_candidate_gains_nothing_by_anything_but_its_output(ada, hunt, tmp_path):
-    from seatledger.engine.command.sandbox import obstacle
+    from seatledger.engine.sandbox import obstacle
 
     if why := obstacle():
         pytest.skip(why)

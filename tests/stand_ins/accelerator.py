@@ -18,4 +18,4 @@ def run(job, progress):
         agreement.compare_with_cpu = lambda *given, **how: [
             replace(it, error=0.5, passed=False) if it.rule == "fa" else it for it in compare(*given, **how)
         ]
-    return trainer.run(replace(job, device=replace(job.device, kind="cpu")), progress)
+    return trainer.run(replace(job, devices=(replace(job.device, kind="cpu"),)), progress)

@@ -18,9 +18,9 @@ from pathlib import Path
 from ....charter.entries.values import digest
 from ....charter.results.dependencies import BESIDE_SCRIPT, LIBRARY_THREADS, STALE, Dependencies, keyed
 from ...host.environment import Software, find_program
-from ...job import Job
+from ...job import CommandJob
 from ..code.working_tree import is_environment
-from ..view import View
+from ..view import CommandView
 from .folder_digest import MOST_IN_FOLDER
 from .named import Named
 
@@ -48,7 +48,9 @@ GUESSABLE_BYTES = 1024
 _CODE = (".py", ".so")
 
 
-def observe(job: Job, variables: Mapping[str, str], view: View, software: Software) -> Dependencies:
+def observe(
+    job: CommandJob, variables: Mapping[str, str], view: CommandView, software: Software
+) -> Dependencies:
     found = {
         f"variable {name}": keyed_digest(job, os.fsencode(f"{name}={value}"))
         for name, value in variables.items()
@@ -66,7 +68,7 @@ def observe(job: Job, variables: Mapping[str, str], view: View, software: Softwa
     return {os.fsencode(name).decode(errors="replace")[:200]: mark for name, mark in sorted(found.items())}
 
 
-def _packages(view: View, software: Software) -> Dependencies:
+def _packages(view: CommandView, software: Software) -> Dependencies:
     found = {}
     if python := software.python:
         found["python"] = python.name
@@ -102,7 +104,7 @@ def _installed_code(metadata: Path | None) -> dict[str, str]:
     return found
 
 
-def _is_stale(view: View, code: Mapping[str, str]) -> bool:
+def _is_stale(view: CommandView, code: Mapping[str, str]) -> bool:
     """Whether a file differs from every pinned one that it could be a copy of. Generated files have none."""
     pinned: dict[str, set[str]] = defaultdict(set)
     for path, (_, content) in view.files.items():
@@ -112,7 +114,9 @@ def _is_stale(view: View, code: Mapping[str, str]) -> bool:
     return any(path in pinned and content not in pinned[path] for path, content in code.items())
 
 
-def _paths(named: Named, variables: Mapping[str, str], view: View) -> Iterator[tuple[str, Path | None]]:
+def _paths(
+    named: Named, variables: Mapping[str, str], view: CommandView
+) -> Iterator[tuple[str, Path | None]]:
     """What the command names, and what the pinned tree links to; each with its place outside the sandbox."""
     if named.program:
         yield f"program {named.program}", find_program(named.program, view.cwd, variables, view.outside)
@@ -121,14 +125,14 @@ def _paths(named: Named, variables: Mapping[str, str], view: View) -> Iterator[t
     yield from ((f"file {path}", target) for path, target in links(view))
 
 
-def links(view: View) -> Iterator[tuple[str, Path | None]]:
+def links(view: CommandView) -> Iterator[tuple[str, Path | None]]:
     """Each link of the pinned tree, and the place outside the sandbox that it leads to."""
     for path in (path for path, (kind, _) in view.files.items() if kind == "link"):
         with suppress(OSError):
             yield path, view.outside((view.root / path).parent / (view.copy / path).readlink())
 
 
-def _mark(job: Job, view: View, path: Path | None) -> str:
+def _mark(job: CommandJob, view: CommandView, path: Path | None) -> str:
     if path is None or path.parts[1:2] in (("dev",), ("proc",), ("sys",)) or is_pinned(job, view, path):
         return ""
     # An interpreter or an environment's own script differs with where it is, and shows in the packages.
@@ -141,7 +145,7 @@ def _mark(job: Job, view: View, path: Path | None) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def is_pinned(job: Job, view: View, path: Path) -> bool:
+def is_pinned(job: CommandJob, view: CommandView, path: Path) -> bool:
     """Whether a place outside the sandbox is part of the plan's source, data or inputs."""
     real, inputs = path.resolve(), (inner for paths in job.inputs.values() for inner in paths)
     return (
@@ -151,7 +155,7 @@ def is_pinned(job: Job, view: View, path: Path) -> bool:
     )
 
 
-def _is_source(view: View, path: Path) -> bool:
+def _is_source(view: CommandView, path: Path) -> bool:
     return path.is_relative_to(view.copy) and path.resolve().is_relative_to(view.copy)
 
 
@@ -171,6 +175,6 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in sorted(names))
 
 
-def keyed_digest(job: Job, content: bytes) -> str:
+def keyed_digest(job: CommandJob, content: bytes) -> str:
     name = hashlib.sha256(job.secret).hexdigest()[:6]
     return keyed(name, hmac.new(job.secret, content, "sha256").hexdigest()[:12])

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....charter.results.dependencies import FOLDER, REWRITTEN, WEIGHTS, WRITTEN, Dependencies
-from ...job import Job
+from ...job import CommandJob
 from ..code.working_tree import is_environment
-from ..view import View
+from ..view import CommandView
 from .dependencies import GUESSABLE_BYTES, is_by_nature, is_pinned, keyed_digest, links
 from .folder_digest import Listing, content_digest, list_files
 from .named import Word
@@ -61,7 +61,9 @@ class _Start(NamedTuple):
 class Folders:
     """Make one just before the command starts, and ask for its `marks` when the command has ended."""
 
-    def __init__(self, job: Job, words: list[Word], variables: Mapping[str, str], view: View) -> None:
+    def __init__(
+        self, job: CommandJob, words: list[Word], variables: Mapping[str, str], view: CommandView
+    ) -> None:
         self._job, self._view = job, view
         self._words = [
             word for word in words if not (is_by_nature(word.label) or _IS_SEARCH_PATH.fullmatch(word.label))

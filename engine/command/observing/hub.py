@@ -11,7 +11,7 @@ from pathlib import Path
 from string import Template
 
 from ....charter.results.dependencies import HUB, Dependencies
-from ..view import View
+from ..view import CommandView
 from .named import Word
 
 _REPOSITORY = re.compile(r"(?:[\w.-]{1,96}/)?[\w.-]{1,96}", re.ASCII)
@@ -20,7 +20,7 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 _OTHER_CACHES = ("TRANSFORMERS_CACHE", "SENTENCE_TRANSFORMERS_HOME")
 
 
-def hub_commits(words: list[Word], variables: Mapping[str, str], view: View) -> Dependencies:
+def hub_commits(words: list[Word], variables: Mapping[str, str], view: CommandView) -> Dependencies:
     texts = list(dict.fromkeys(part for word in words for part in word.text.split("@") if part))
     # A folder that the command names, as in `cache_dir=DIR`, comes before those that it finds by itself.
     places = (view.outside(Path(place)) for place in (*texts, *_caches(variables)))

@@ -6,7 +6,7 @@ Each is part of the plan, so it may be public. Paths that `seat run` itself fill
 import re
 from typing import NamedTuple
 
-from ...job import Job
+from ...job import CommandJob
 from ..arguments import fill, fill_variables, places
 
 # Where a path may begin and end within an argument, as in --config=/a/b or in a line for a shell.
@@ -27,7 +27,7 @@ class Named(NamedTuple):
     words: list[Word]
 
 
-def named_by(job: Job) -> Named:
+def named_by(job: CommandJob) -> Named:
     values = places(_OURS, _OURS, dict.fromkeys(job.data, _OURS)) | job.values
     values |= {"seed": job.seed, "stage": job.stage}
     program, *arguments = fill(job.command, values) or [""]

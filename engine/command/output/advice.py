@@ -17,14 +17,14 @@ import tomli_w
 from ....charter.entries.values import spell
 from ....charter.plans.plan import Read
 from ...files import tree
-from ...job import Job
+from ...job import CommandJob
 from ...reading.errors import Conflict, Unreadable
 from ...reading.formats import STDOUT, needs_no_pattern
 from ...reading.formats.trackers import TRACKERS
 from ...reading.gathering import Gathering, Rule
 from ...reading.numbers import Numbers
 from ...reading.spool import Spool
-from ..view import View
+from ..view import CommandView
 from .lines import printed_kinds
 from .metrics import METRICS, sources_of
 from .written import RunFiles
@@ -44,7 +44,7 @@ class _Place(NamedTuple):
     line: str = ""
 
 
-def wanted_files(job: Job, view: View, arguments: list[str], output: str) -> str:
+def wanted_files(job: CommandJob, view: CommandView, arguments: list[str], output: str) -> str:
     """Files that a crashed command names, which are in the working tree and were not there for it."""
     if not view.working_trees:
         return ""
@@ -78,7 +78,7 @@ def wanted_files(job: Job, view: View, arguments: list[str], output: str) -> str
     )
 
 
-def wanted_account(job: Job, output: str) -> str:
+def wanted_account(job: CommandJob, output: str) -> str:
     """After a crash: W&B stops a script that has no account, unless the plan reads it."""
     if "wandb" not in (read.source for read in job.read) and re.search(
         r"wandb.*(login|api.key)", output, re.I
@@ -87,7 +87,7 @@ def wanted_account(job: Job, output: str) -> str:
     return ""
 
 
-def numbers_seen(job: Job, files: RunFiles) -> str:
+def numbers_seen(job: CommandJob, files: RunFiles) -> str:
     """A `read` for each place in which a command left numbers, those most like the plan's metric first."""
     metric = job.metric.name
     words = set(re.findall(r"[a-z]{3,}", metric.lower()))
@@ -117,7 +117,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name).strip("_").lower()
 
 
-def _suggestion(job: Job, files: RunFiles, place: _Place) -> str:
+def _suggestion(job: CommandJob, files: RunFiles, place: _Place) -> str:
     read, names, line = place
     shown = names if line else names[:_MOST_NAMES]
     more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
@@ -140,13 +140,13 @@ def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def rows_seen(job: Job, files: RunFiles) -> str:
+def rows_seen(job: CommandJob, files: RunFiles) -> str:
     """Where an evaluation's rows may be, if not at `items.from`."""
     places = list(_general_paths(job, files))[:_MOST_SHOWN]
     return f"Files that the command wrote, and that may hold rows: {', '.join(places) or 'none'}."
 
 
-def _tried(job: Job, files: RunFiles, read: Read) -> Numbers:
+def _tried(job: CommandJob, files: RunFiles, read: Read) -> Numbers:
     with suppress(Unreadable, OSError), Spool() as spool:
         sources = sources_of(read, files)
         if sum(source.file.stat().st_size for source, _ in sources) <= _LARGEST_TRIED:
@@ -156,7 +156,7 @@ def _tried(job: Job, files: RunFiles, read: Read) -> Numbers:
     return Numbers()
 
 
-def _in_files(job: Job, files: RunFiles) -> Iterator[_Place]:
+def _in_files(job: CommandJob, files: RunFiles) -> Iterator[_Place]:
     for source in (METRICS, STDOUT, *TRACKERS, *islice(_general_paths(job, files), _MOST_TRIED)):
         numbers = _tried(job, files, read := Read(source=source))
         several = [name for name, error in numbers.unsettled.items() if isinstance(error, Conflict)]
@@ -172,7 +172,7 @@ def _has_printed(files: RunFiles, sign: str) -> bool:
     return False
 
 
-def _general_paths(job: Job, files: RunFiles) -> dict[str, None]:
+def _general_paths(job: CommandJob, files: RunFiles) -> dict[str, None]:
     """A glob for each file that needs no pattern, which leaves open whatever may differ from run to run."""
     values = [spell(value) for value in job.values.values() if isinstance(value, str) and len(value) > 1]
     varying = "|".join(

@@ -25,7 +25,7 @@ from ....charter.entries.payloads import Evidence
 from ....charter.entries.values import digest
 from ...errors import SetupError, needing, writing
 from ...files import beside, tree
-from ...job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, Job, Result, joined
+from ...job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, CommandJob, Result, joined
 from ...reading.formats.trackers import TRACKERS
 from .origins import Origins
 from .packing import Packing
@@ -56,7 +56,7 @@ class _Ending(msgspec.Struct):
 
 
 class Kept:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: CommandJob) -> None:
         self._job, self._folder = job, Path(job.folder).resolve()
         self._note = self._folder / ENDED[job.phase]
         self._weights, self._step = (self._folder / FILES[it] for it in ("weights", f"{job.phase}-step"))
@@ -277,7 +277,7 @@ class Kept:
         return [f"links that lead out of its output, kept only as links: {outward}"] if outward else []
 
 
-def fill_folder(job: Job, files: Mapping[str, Path], claim: int) -> bool:
+def fill_folder(job: CommandJob, files: Mapping[str, Path], claim: int) -> bool:
     """Give a run the files, by role, of the same command's earlier run. False if they are of no use to it."""
     if not files.keys() >= FILES.keys() - {"score-step", "test-step"}:
         return False

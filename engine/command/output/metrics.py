@@ -13,7 +13,7 @@ from ....charter import InputError
 from ....charter.entries.values import Values, nearest
 from ....charter.plans.plan import Items, Plan, Read, Where
 from ...errors import OutputError
-from ...job import Job
+from ...job import CommandJob
 from ...reading.errors import Conflict, Unreadable
 from ...reading.formats import STDOUT, Format, format_of
 from ...reading.formats.trackers import TRACKERS
@@ -38,7 +38,7 @@ class Unsettled(OutputError):
     """The number is there, and the message says what would settle it, so no other advice is needed."""
 
 
-def _reads_of(job: Job) -> dict[str, Read]:
+def _reads_of(job: CommandJob) -> dict[str, Read]:
     """Those of the job's phase, by what messages call them."""
     reads = {f"read[{at}]": read for at, read in enumerate(job.read) if read.phase in (None, job.phase)}
     if all(read.source != METRICS for read in reads.values()):
@@ -46,7 +46,9 @@ def _reads_of(job: Job) -> dict[str, Read]:
     return reads
 
 
-def read_numbers(job: Job, files: RunFiles, *, cut_off: bool, earlier: Written | None = None) -> Numbers:
+def read_numbers(
+    job: CommandJob, files: RunFiles, *, cut_off: bool, earlier: Written | None = None
+) -> Numbers:
     """Unless it was `cut_off`, the phase must give the metric. `earlier` has earlier attempts' streams."""
     name, owes = job.metric.name, "rows" if job.phase != "train" else job.owes
     means = _item_means(job, job.items, files, cut_off=cut_off, is_due=owes == "rows") if job.items else None
@@ -108,7 +110,9 @@ def filled(where: Where, values: Values) -> Where:
     return {name: fill_text(it, values) if isinstance(it, str) else it for name, it in where.items()}
 
 
-def _item_means(job: Job, plan: Items, files: RunFiles, *, cut_off: bool, is_due: bool) -> Numbers | None:
+def _item_means(
+    job: CommandJob, plan: Items, files: RunFiles, *, cut_off: bool, is_due: bool
+) -> Numbers | None:
     from ...reading.item_rows import item_blocks
     from ...reading.items import answered
 
@@ -125,7 +129,7 @@ def _item_means(job: Job, plan: Items, files: RunFiles, *, cut_off: bool, is_due
     return found and found.numbers
 
 
-def tracker_variables(job: Job, start: Path) -> Mapping[str, str | None]:
+def tracker_variables(job: CommandJob, start: Path) -> Mapping[str, str | None]:
     """What keeps the trackers that the plan reads local, in every phase. None removes a variable."""
     trackers = (TRACKERS[read.source] for read in job.read if read.source in TRACKERS and not read.pattern)
     return {

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import msgspec
 
+from ...files.atomic import replacing
 from ...reading.sources import NOT_OURS
 
 # A file's beginning is known again by this many bytes at each of its ends.
@@ -54,8 +55,8 @@ class Origins(msgspec.Struct):
         return cls()
 
     def save(self, file: Path) -> None:
-        (partial := file.with_suffix(".partial")).write_bytes(msgspec.msgpack.encode(self))
-        partial.replace(file)
+        with replacing(file) as draft:
+            draft.write(msgspec.msgpack.encode(self))
 
     def resumed(self, folder: Path, paths: list[str]) -> "Origins":
         """For the next attempt, to which all that these files hold is an earlier one's."""

@@ -16,6 +16,7 @@ from typing import IO
 import msgspec
 
 from ...files import tree
+from ...files.atomic import replacing
 
 # The most that is on the disk twice. Less than this in all is simply copied.
 SPARE_BYTES = 64 << 20
@@ -64,10 +65,8 @@ class Packing:
                     archive.seek(_rounded_up(member.size, tarfile.BLOCKSIZE), os.SEEK_CUR)
             archive.truncate(_rounded_up(archive.tell() + 2 * tarfile.BLOCKSIZE, tarfile.RECORDSIZE))
             _flush(archive)
-        with (draft := self._journal.with_suffix(".draft")).open("wb") as journal:
+        with replacing(self._journal, durable=True) as journal:
             journal.write(msgspec.msgpack.encode(holes))
-            _flush(journal)
-        draft.replace(self._journal)
 
     def finish(self) -> None:
         """It does nothing if nothing is left to move."""

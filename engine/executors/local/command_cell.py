@@ -8,12 +8,13 @@ from queue import SimpleQueue
 from msgspec.structs import replace
 
 from ...command.output.following import following
-from ...command.phase import CommandPhase, read_again
+from ...command.phase import CommandPhase
+from ...command.result import read_again
 from ...errors import OutputError, SetupError, writing
 from ...events import Advanced, Crashed, Ended, Finished
 from ...files import beside
 from ...files.inputs import check_inputs
-from ...job import ENDED, Job
+from ...job import ENDED, CommandJob
 from . import crashes
 from .watch import Stopped, Watch
 
@@ -24,7 +25,7 @@ _RECORD_SECONDS = 0.5
 _WAIT_SHARE, _SHORTEST_WAIT, _LONGEST_WAIT = 0.05, 0.05, 0.5
 
 
-def run_command(job: Job, watch: Watch) -> Ended:
+def run_command(job: CommandJob, watch: Watch) -> Ended:
     folder = Path(job.folder).resolve()
     try:
         with writing():
@@ -45,7 +46,7 @@ def run_command(job: Job, watch: Watch) -> Ended:
             beside.move_out(folder)
 
 
-def _run(job: Job, phase: CommandPhase, watch: Watch) -> Ended:
+def _run(job: CommandJob, phase: CommandPhase, watch: Watch) -> Ended:
     watch.heed()
     watch.processes.leader = phase.start()
     watch.begin()

@@ -16,7 +16,7 @@ from typing import IO, NoReturn
 from ....charter.entries.values import Number
 from ...errors import SetupError, reason, writing
 from ...events import Advanced, Crashed, Ended, Finished
-from ...job import LOG, Job
+from ...job import LOG, EngineJob
 from . import crashes
 from .messages import receive, send
 from .watch import Watch
@@ -25,7 +25,7 @@ _PROGRESS_SECONDS = 0.1
 _DETAIL_LENGTH = 4000
 
 
-def run_engine(job: Job, watch: Watch, trainer: str) -> Ended:
+def run_engine(job: EngineJob, watch: Watch, trainer: str) -> Ended:
     watch.heed()
     processes, log = watch.processes, Path(job.folder, LOG)
     with writing():
@@ -60,7 +60,7 @@ def run_engine(job: Job, watch: Watch, trainer: str) -> Ended:
     return ended or Crashed(crashes.explain(processes.code or 0), said)
 
 
-def _wait(job: Job, watch: Watch, reports: Connection) -> tuple[Ended | None, bool]:
+def _wait(job: EngineJob, watch: Watch, reports: Connection) -> tuple[Ended | None, bool]:
     """Until the cell ends or says how it ended. Also gives whether it was silent for too long instead."""
     deadline = math.inf if job.time_limit is None else job.time_limit + watch.timeouts.hung
     sources = [reports]
@@ -80,7 +80,7 @@ def _wait(job: Job, watch: Watch, reports: Connection) -> tuple[Ended | None, bo
     return None, False
 
 
-def _live(job: Job, trainer: str, reports: Connection, log: IO[bytes]) -> NoReturn:
+def _live(job: EngineJob, trainer: str, reports: Connection, log: IO[bytes]) -> NoReturn:
     """The whole life of the forked cell."""
     due, code = 0.0, 1
 

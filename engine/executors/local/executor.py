@@ -1,7 +1,9 @@
 """Runs jobs on this host."""
 
+from contextlib import ExitStack
+
 from ...events import Event
-from ...host.devices import Busy, GpuLock
+from ...host.devices import Busy, lock_gpus
 from ...job import Job
 from ..base import Executor, Slot
 from ..choice import DeviceRequest, survey
@@ -17,8 +19,8 @@ class LocalExecutor(Executor):
             devices *= request.jobs or 1
         self._capacity = min(len(devices), request.jobs or len(devices))
         threads = max(1, host.cores // self._capacity)
-        self._slots = [Slot(number, device, threads) for number, device in enumerate(devices)]
-        self._held: dict[Slot, GpuLock | None] = {}
+        self._slots = [Slot(number, (device,), threads) for number, device in enumerate(devices)]
+        self._held: dict[Slot, ExitStack] = {}
         self._launcher = Launcher(trainer, devices[0], timeouts)
 
     @property
@@ -30,7 +32,7 @@ class LocalExecutor(Executor):
         if len(self._held) < self._capacity:
             for slot in (slot for slot in self._slots if slot not in self._held):
                 try:
-                    self._held[slot] = None if slot.device.kind == "cpu" else GpuLock(slot.device)
+                    self._held[slot] = lock_gpus(slot.devices)
                     return slot
                 except Busy as busy:
                     reasons.append(str(busy))
@@ -39,8 +41,8 @@ class LocalExecutor(Executor):
 
     def release(self, slot: Slot) -> None:
         self.stop(slot)
-        if lock := self._held.pop(slot, None):
-            lock.release()
+        if locks := self._held.pop(slot, None):
+            locks.close()
 
     def start(self, slot: Slot, job: Job) -> None:
         self._launcher.start(slot.number, slot.assign(job))

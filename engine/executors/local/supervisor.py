@@ -16,7 +16,7 @@ from ...events import Crashed, Ended, Finished, Interrupted
 from ...files.inputs import check_inputs
 from ...host.environment import Software
 from ...host.threads import as_variables
-from ...job import ENVIRONMENT, Job, Result
+from ...job import ENVIRONMENT, CommandJob, Job, Result
 from .engine_cell import run_engine
 from .messages import Spawned, Start
 from .watch import Stopped, Watch
@@ -26,7 +26,7 @@ def supervise(channel: Connection, start: Start, trainer: str, software: Softwar
     """`trainer` and `software` are the module that runs engine cells, and what it runs on."""
     job, watch = start.job, Watch(channel, start)
     watch.tell(Spawned(os.getpid()))
-    os.environ["CUDA_VISIBLE_DEVICES"] = job.device.uuid
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(device.uuid for device in job.devices)
     os.environ.update(as_variables(job.threads, job.library_threads))
     try:
         ended = _run(job, watch, trainer, software)
@@ -41,7 +41,7 @@ def _run(job: Job, watch: Watch, trainer: str, software: Software | None) -> End
     try:
         with writing():
             Path(job.folder).mkdir(parents=True, exist_ok=True)
-        if job.command:
+        if isinstance(job, CommandJob):
             # GitPython needs git, which an engine plan does not.
             from .command_cell import run_command
 

@@ -91,12 +91,13 @@ class Watch:
         self.heed()
 
     def sample(self) -> None:
-        device = self._job.device
-        if device.kind == "cuda":
+        held = 0
+        for device in (device for device in self._job.devices if device.kind == "cuda"):
             own, others = gpu_processes(device, psutil.Process())
             # The driver may list the leader for a moment after it has ended.
             self.shared |= any(each.pid not in (self.processes.leader, _seat()) for each in others)
-            self.peak_gpu_bytes = max(self.peak_gpu_bytes, sum(each.memory for each in own))
+            held += sum(each.memory for each in own)
+        self.peak_gpu_bytes = max(self.peak_gpu_bytes, held)
 
     def tell(self, message: Message) -> None:
         # A seat that is busy misses some progress, and does not hold up training.

@@ -20,7 +20,7 @@ from ...errors import SetupError, needing, reason
 from ...events import Advanced, Ended, Event, Finished, Interrupted
 from ...files import beside, tree
 from ...files.inputs import SOURCE_IS_GONE, check_inputs
-from ...job import Job
+from ...job import CommandJob, EngineJob, Job
 from ..base import Executor, Slot
 from ..choice import DeviceRequest
 from ..local.messages import Timeouts
@@ -45,7 +45,7 @@ class _Inputs:
         self._lock = threading.Lock()
         self._manifests: dict[tuple[Path, tuple[str, ...]], tree.Manifest] = {}
 
-    def export(self, job: Job) -> str:
+    def export(self, job: CommandJob) -> str:
         if (source := job.pins.source) is None:
             raise SetupError("the plan pins no source for its command")
         file = self._scratch / f"{source.digest}.tar"
@@ -113,26 +113,30 @@ class _JobThread(threading.Thread):
         is_lasting = isinstance(error, OSError) and error.errno in _UNWRITABLE
         return Interrupted(f"files could not be moved ({reason(error)})", traceback.format_exc(), is_lasting)
 
-    def _run_job(self, endpoint: LocalEndpoint) -> Ended | None:
+    def _send_inputs(self, endpoint: LocalEndpoint) -> Job:
+        """Send all that the job reads to the worker's node, and give the job with its paths there."""
         job, worker = self._job, self._worker
-        proxy, here = worker.proxy, str(Path(job.folder).absolute())
 
         def send(name: str, only: tuple[str, ...] = ()) -> str:
             return name and self._inputs.send(name, endpoint, worker, only)
 
+        job = replace(job, folder=worker.folder, data={name: send(path) for name, path in job.data.items()})
+        if isinstance(job, EngineJob):
+            return replace(job, origin_file=send(job.origin_file))
         inputs = tuple(sorted({path for paths in job.inputs.values() for path in paths}))
-        moved = replace(
+        return replace(
             job,
-            folder=worker.folder,
             spares="",
             folder_notes=job.folder_notes and f"{worker.cache}/folders-{digest(job.folder_notes)[:24]}",
-            data={name: send(path) for name, path in job.data.items()},
-            origin_file=send(job.origin_file),
-            repository=send(self._inputs.export(job)) if job.command else "",
+            repository=send(self._inputs.export(job)),
             inputs_root=send(job.inputs_root, inputs) if inputs else "",
-            # It holds other runs' folders, and sealed data.
+            # The cache holds other runs' folders, and sealed data.
             hidden=[*job.hidden, worker.cache],
         )
+
+    def _run_job(self, endpoint: LocalEndpoint) -> Ended | None:
+        worker, moved = self._worker, self._send_inputs(endpoint)
+        proxy, here = worker.proxy, str(Path(self._job.folder).absolute())
         # A copy of the code that a killed attempt left is known by its files' times, which do not travel.
         beside.move_out(Path(here))
         copy(endpoint, here, cast(Endpoint, proxy), worker.folder, endpoint.survey(here))
@@ -197,7 +201,7 @@ class RayExecutor(Executor):
                 obstacle = f"a worker on {worker.device.host} was lost"
             if not obstacle:
                 threads = max(1, worker.node.cores // worker.node.shares)
-                slot = Slot(next(self._numbers), worker.device, threads)
+                slot = Slot(next(self._numbers), (worker.device,), threads)
                 self._held[slot] = worker
                 return slot
             reasons.append(obstacle)

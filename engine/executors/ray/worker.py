@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import platformdirs
@@ -12,7 +13,7 @@ from ....charter.entries.payloads import Device
 from ...builtin.source import install_digest
 from ...events import Event
 from ...files import beside, tree
-from ...host.devices import Busy, GpuLock, cpu, visible_gpus
+from ...host.devices import Busy, cpu, lock_gpus, visible_gpus
 from ...job import Job
 from ..choice import HostDevices, survey
 from ..local.launcher import Launcher
@@ -39,7 +40,7 @@ class Worker(LocalEndpoint):
         if not devices:
             raise Unavailable("Ray assigned a GPU that the driver does not list")
         self._device = devices[0]
-        self._lock: GpuLock | None = None
+        self._locks = ExitStack()
         self._launcher = Launcher(trainer, self._device, timeouts)
         self._folder = self._scratch / "run"
 
@@ -50,16 +51,14 @@ class Worker(LocalEndpoint):
     def hold(self) -> str:
         """Take the device for one run, or else say why not."""
         try:
-            self._lock = None if self._device.kind == "cpu" else GpuLock(self._device)
+            self._locks = lock_gpus([self._device])
         except (Busy, Unavailable) as reason:
             return str(reason)
         return ""
 
     def free(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
-        if self._lock:
-            self._lock.release()
-            self._lock = None
+        self._locks.close()
 
     def survey(self, root: str) -> tree.Manifest:
         if Path(root) == self._folder:

@@ -1,4 +1,4 @@
-"""The machine as a command sees it: under bubblewrap the same but for some mounts, and else just the same.
+"""Isolation by bubblewrap: the process sees the same machine, but for some mounts.
 
 There is no new namespace for processes or the network, so GPUs, signals and ports work as they do outside.
 Plain mounts are enough, which every version of bubblewrap has. Overlays only spare a command some errors.
@@ -10,23 +10,25 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
 import psutil
 
 from ..errors import SetupError
+from .isolation import Isolation
 
 # Root would otherwise keep these, and could unmount, or look in through another process's /proc/PID/root.
 _DROPPED = ("CAP_SYS_ADMIN", "CAP_SYS_PTRACE", "CAP_DAC_READ_SEARCH")
 _CAPABILITIES = tuple(part for name in _DROPPED for part in ("--cap-drop", name))
 _BASE = ("--dev-bind", "/", "/", *_CAPABILITIES)
 # In a machine that is read-only, this starts empty and ends with the command.
-PRIVATE_FOLDER = "/dev/shm"
+_PRIVATE_FOLDER = "/dev/shm"
 # CUDA writes to /proc/self. System V's shared memory would outlast the command.
 _READ_ONLY = (
     *("--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--bind", "/proc", "/proc"),
-    *("--tmpfs", PRIVATE_FOLDER, "--unshare-ipc", *_CAPABILITIES),
+    *("--tmpfs", _PRIVATE_FOLDER, "--unshare-ipc", *_CAPABILITIES),
 )
 
 # bubblewrap would stay as the command's parent, die of a signal that was meant for the command, and report
@@ -48,7 +50,7 @@ except OSError as error:
 
 
 def obstacle() -> str:
-    """Why commands cannot be run under bubblewrap here, or "" if they can."""
+    """Say why bubblewrap cannot be used here, or give "" if it can."""
     if os.environ.get("SEAT_SANDBOX") == "off":
         return "SEAT_SANDBOX is off"
     if sys.platform != "linux":
@@ -59,64 +61,43 @@ def obstacle() -> str:
     return f"bubblewrap cannot run here ({tried.stderr.strip()})" if tried.returncode else ""
 
 
-class Sandbox:
-    """A list of mounts. Every path is absolute and holds no link; a later mount at a path replaces one."""
+class Bubblewrap(Isolation):
+    name, can_mount = "sandbox", True
 
-    def __init__(self, *, read_only: bool = False) -> None:
-        """If `read_only`, so is all of the machine that no mount makes writable."""
-        self._base = _READ_ONLY if read_only else _BASE
-        self._overlaid: list[Path] = []
-        # What appears at each path, and whether it can be written. Nothing does where a path is hidden.
-        self._mounts: dict[Path, tuple[Path | None, bool]] = {}
-
-    def mount(self, source: Path, at: Path, *, writable: bool = False) -> None:
-        self._mounts[at] = source, writable
-
-    def hide(self, path: Path, like: Path | None = None) -> None:
-        """An empty folder or an unreadable file takes its place, by what it (or `like`) now is."""
-        if (like or path).exists():
-            self._mounts[path] = None if (like or path).is_dir() else Path(os.devnull), False
-
-    def discard_writes(self, folders: list[Path], mounted: list[Path]) -> None:
-        """Lay an overlay on each that can take one. Those that are `mounted` lie under another mount."""
+    @cached_property
+    def _overlaid(self) -> list[Path]:
+        """Writes are discarded by an overlay, so this lists the folders that need one and can take one."""
+        shown = self.access.discarded_shown
+        if not (folders := [folder for folder in (*self.access.discarded, *shown) if folder.is_dir()]):
+            return []
         # An overlay would hide what is mounted inside it, such as a GPU's libraries.
-        points = [Path(it.mountpoint) for it in psutil.disk_partitions(all=True)]
-        whole = {
-            it for it in (*folders, *mounted) if it.is_dir() and not any(it in at.parents for at in points)
-        }
-        wanted = sorted(it for it in whole if it in mounted or whole.isdisjoint(it.parents))
-        self._overlaid = wanted if can_overlay(wanted) else [it for it in wanted if can_overlay([it])]
+        points = [Path(partition.mountpoint) for partition in psutil.disk_partitions(all=True)]
+        whole = {folder for folder in folders if not any(folder in point.parents for point in points)}
+        wanted = sorted(folder for folder in whole if folder in shown or whole.isdisjoint(folder.parents))
+        return wanted if can_overlay(wanted) else [folder for folder in wanted if can_overlay([folder])]
 
-    def can_write(self, folder: Path) -> bool:
-        return any(folder.is_relative_to(it) for it in self._overlaid) and self.outside(folder) == folder
-
-    def paths(self) -> list[Path]:
-        return list(self._mounts)
-
-    def outside(self, path: Path) -> Path | None:
-        """Where the file is that a command finds at this path. None if it is hidden."""
-        at = next((it for it in (path, *path.parents) if it in self._mounts), None)
-        if at is None:
-            return path
-        source, _ = self._mounts[at]
-        return source / path.relative_to(at) if source and source != Path(os.devnull) else None
+    def adapt(self, variables: Mapping[str, str]) -> dict[str, str]:
+        if not self.access.is_read_only:
+            return {}
+        folder = Path(variables.get("TMPDIR") or "/tmp").resolve()
+        can_write = any(map(folder.is_relative_to, self._overlaid)) and self.access.outside(folder) == folder
+        return {} if can_write else {"TMPDIR": _PRIVATE_FOLDER}
 
     def prefix(self, cwd: Path) -> list[str]:
-        """The arguments that run what follows them in the sandbox."""
-        options: list[str | Path] = [shutil.which("bwrap") or "bwrap", *self._base]
+        base = _READ_ONLY if self.access.is_read_only else _BASE
+        options: list[str | Path] = [shutil.which("bwrap") or "bwrap", *base]
         overlays = dict.fromkeys(self._overlaid, (Path(), False))
-        mounts = sorted((self._mounts | overlays).items(), key=lambda it: len(it[0].parts))
+        mounts = sorted((self.access.shown | overlays).items(), key=lambda mount: len(mount[0].parts))
         for at, (source, writable) in mounts:
             if at in overlays:
                 options += _overlay(at)
             else:
                 options += ["--bind" if writable else "--ro-bind", source, at] if source else ["--tmpfs", at]
-        # Last, when what belongs inside them has been mounted.
+        # Empty folders become read-only last, when what belongs inside them has been mounted.
         options += [part for at, (source, _) in mounts if not source for part in ("--remount-ro", at)]
         return [*map(str, options), "--chdir", str(cwd), "--"]
 
     def start(self, arguments: list[str], cwd: Path, variables: Mapping[str, str], log: IO[bytes]) -> int:
-        """Start a command in a process group of its own, and give its id. The caller must be a subreaper."""
         started = subprocess.run(
             [*self.prefix(cwd), os.path.realpath(sys.executable), "-I", "-S", "-c", _STARTER],
             input=marshal.dumps((arguments, dict(variables), log.fileno())),
@@ -136,8 +117,11 @@ def _overlay(folder: Path) -> list[str]:
 
 
 def can_overlay(folders: list[Path]) -> bool:
-    """It takes bubblewrap 0.11, and a kernel and a file system that allow it."""
-    program, options = shutil.which("bwrap") or "bwrap", (part for it in folders for part in _overlay(it))
+    """An overlay takes bubblewrap 0.11, and a kernel and a file system that allow it."""
+    program, options = (
+        shutil.which("bwrap") or "bwrap",
+        (part for folder in folders for part in _overlay(folder)),
+    )
     return not subprocess.run(
         [program, *_READ_ONLY, *options, program, "--version"], capture_output=True
     ).returncode

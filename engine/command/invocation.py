@@ -1,0 +1,27 @@
+"""The arguments and the variables with which a command is started."""
+
+import os
+
+from ..errors import SetupError
+from ..job import CommandJob
+from .arguments import data_variable, fill, fill_variables, places
+from .output.metrics import tracker_variables
+from .output.written import Written
+from .view import CommandView
+
+
+def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[list[str], dict[str, str]]:
+    data = {name: str(path) for name, path in view.data.items()}
+    values = places(str(written.output), str(written.metrics), data)
+    values |= job.values | {"seed": job.seed, "stage": job.stage}
+    if not (arguments := fill(job.command, values)):
+        raise SetupError("the command is empty, once its lists have been spread")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("SEAT_")}
+    for name, value in tracker_variables(job, view.cwd).items():
+        variables.pop(name, None)
+        variables |= {name: value} if value else {}
+    variables |= {data_variable(name): path for name, path in data.items()}
+    variables |= {"SEAT_METRICS": str(written.metrics), "SEAT_OUTPUT": str(written.output)}
+    # Output is unbuffered, so that a script which is killed has still said what it printed.
+    variables |= {"PWD": str(view.cwd), "PYTHONUNBUFFERED": "1"}
+    return arguments, variables | fill_variables(job.env, values)
