@@ -21,7 +21,7 @@ from seatledger.engine.events import Crashed, Finished, Interrupted
 from seatledger.engine.executors.local.executor import LocalExecutor
 from seatledger.engine.executors.local.launcher import TRAINER
 from seatledger.engine.executors.local.messages import Timeouts
-from seatledger.engine.job import checkpoint_files
+from seatledger.engine.job import CommandJob, checkpoint_files
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
 
@@ -70,7 +70,7 @@ def running(executor, work):
     slot = executor.acquire()
     try:
         executor.start(slot, work)
-        if work.command:
+        if isinstance(work, CommandJob):
             [mark] = until(lambda: list(Path(work.folder).glob("output/pid-*")))
             yield psutil.Process(int(mark.name.removeprefix("pid-")))
         else:
