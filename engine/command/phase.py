@@ -31,7 +31,7 @@ from .watched import watch_files
 
 
 class CommandPhase:
-    """Make one, `start` it, and `put_away` when its processes have ended, however they did."""
+    """Make one, `start` it, and call `put_away` when its processes have ended, however they did."""
 
     def __init__(self, job: CommandJob) -> None:
         if job.pins.source is None:

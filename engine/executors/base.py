@@ -37,14 +37,14 @@ class Executor(ABC):
     @property
     @abstractmethod
     def capacity(self) -> int:
-        """The most slots that can be held at once."""
+        """At most this many slots can be held at once."""
 
     @abstractmethod
     def acquire(self) -> Slot | None:
-        """A free slot, held until `release`, or None if there is none just now."""
+        """Hold a free slot until `release`, or give None if there is none just now."""
 
     def waiting_reason(self) -> str:
-        """Why the last `acquire` gave None."""
+        """Say why the last `acquire` gave None."""
         return "; ".join(self._obstacles) or "every slot is busy with a cell of this run"
 
     @abstractmethod
@@ -57,7 +57,7 @@ class Executor(ABC):
 
     @abstractmethod
     def poll(self, timeout: float) -> list[tuple[Slot, Event]]:
-        """What has happened, as soon as anything has; an empty list after `timeout` seconds."""
+        """Give what has happened, as soon as anything has, or an empty list after `timeout` seconds."""
 
     @abstractmethod
     def stop(self, slot: Slot) -> None:

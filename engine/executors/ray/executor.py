@@ -38,7 +38,7 @@ _UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EPER
 
 
 class _Inputs:
-    """The driver's data, weights and sources, each listed once however many workers need it."""
+    """Sends the driver's data, weights and sources. Each is listed once, however many workers need it."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
@@ -56,7 +56,7 @@ class _Inputs:
         return str(file)
 
     def send(self, name: str, endpoint: LocalEndpoint, worker: WorkerHandle, only: tuple[str, ...]) -> str:
-        """Where this file or folder (or `only` these files of it) is on the worker's node, once it is."""
+        """Send a file or folder (or `only` these files of it), and give its path on the worker's node."""
         path = Path(name).absolute()
         with self._lock:
             if (path, only) not in self._manifests:
