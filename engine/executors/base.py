@@ -12,15 +12,20 @@ from ..job import Job
 
 
 class Slot(msgspec.Struct, frozen=True):
-    """A device, or a share of a CPU, that is held for one run."""
+    """A slot is held for one run. It is one or more GPUs of a host, or a share of its CPU."""
 
     number: int
-    device: Device
+    devices: tuple[Device, ...]
     threads: int
 
+    @property
+    def device(self) -> Device:
+        """The first device is the one that a claim names."""
+        return self.devices[0]
+
     def assign(self, job: Job) -> Job:
-        """The job on this slot's device. Its thread count stays, since a replay repeats the receipt's."""
-        return msgspec.structs.replace(job, device=self.device)
+        """Put the job on these devices. Its thread count stays, since a replay repeats the receipt's."""
+        return msgspec.structs.replace(job, devices=self.devices)
 
 
 class Executor(ABC):
@@ -32,14 +37,14 @@ class Executor(ABC):
     @property
     @abstractmethod
     def capacity(self) -> int:
-        """The most slots that can be held at once."""
+        """At most this many slots can be held at once."""
 
     @abstractmethod
     def acquire(self) -> Slot | None:
-        """A free slot, held until `release`, or None if there is none just now."""
+        """Hold a free slot until `release`, or give None if there is none just now."""
 
     def waiting_reason(self) -> str:
-        """Why the last `acquire` gave None."""
+        """Say why the last `acquire` gave None."""
         return "; ".join(self._obstacles) or "every slot is busy with a cell of this run"
 
     @abstractmethod
@@ -52,7 +57,7 @@ class Executor(ABC):
 
     @abstractmethod
     def poll(self, timeout: float) -> list[tuple[Slot, Event]]:
-        """What has happened, as soon as anything has; an empty list after `timeout` seconds."""
+        """Give what has happened, as soon as anything has, or an empty list after `timeout` seconds."""
 
     @abstractmethod
     def stop(self, slot: Slot) -> None:
