@@ -18,7 +18,6 @@ from ...charter.plans.goals import wanted_numbers
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import Plan
 from ...charter.results.items import rows_are_due
-from ...charter.search.matrix import SearchMatrix
 from ...engine import sandbox
 from ...engine.builtin.extra import require_engine
 from ...engine.files import spares
@@ -128,7 +127,7 @@ class CommandJobMaker(JobMaker):
         )
 
     def job(self, common: BaseJob, matrix: Matrix, run: Run) -> CommandJob:
-        study, files = self._study, matrix.files(run) if isinstance(matrix, SearchMatrix) else {}
+        study, files = self._study, matrix.files(run)
         return self._job(
             **asdict(replace(common, data=self._data)),
             owes=_owed(matrix.plan, run.stage),

@@ -9,7 +9,6 @@ from ...charter.entries.payloads import Run
 from ...charter.entries.values import Number, nearest
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import Plan
-from ...charter.search.matrix import SearchMatrix
 from ...engine.events import Crashed, Ended, Finished, Interrupted
 from ...engine.job import Job, Phase, Result, joined
 
@@ -79,7 +78,7 @@ class Phases:
     def _next_job(self) -> Job:
         matrix, self.phase = self.matrix, self._due.pop(0)
         job = replace(self.job.in_phase(self.phase, matrix.plan), time_limit=matrix.plan.timeout)
-        if isinstance(matrix, SearchMatrix) and matrix.plan.score_command:
+        if matrix.plan.score_command:
             return replace(job, values=matrix.scoring_values(self._run), changes=b"", files={})
         return job
 

@@ -11,7 +11,6 @@ from ...charter.entries.payloads import Charter, Receipt, Replay, Signed
 from ...charter.plans.matrix import Matrix
 from ...charter.results import results
 from ...charter.results.replays import Replays
-from ...charter.search.matrix import SearchMatrix
 from ...engine.command.arguments import shown
 from ...engine.job import COMMAND_FIELDS, Job, Result
 from ...ledger.errors import InputError, Refused, SeatError
@@ -138,7 +137,7 @@ def _commands(matrix: Matrix, receipt: Receipt) -> str:
         for phase in phase_order(plan, tests=matrix.stage(run.stage).test)
     )
     commit = matrix.pins.source.commit if matrix.pins.source else ""
-    if isinstance(matrix, SearchMatrix) and matrix.files(run):
+    if matrix.files(run):
         commit += f", with the changes that `seat show '#{run.cell[0]}'` prints"
     return "\n".join(
         [f"at commit {commit}:", *(shlex.join(shown(plan, command, values)) for command in commands)]
