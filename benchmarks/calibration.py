@@ -1,9 +1,9 @@
 """How often verdicts and intervals are wrong, in simulated studies whose truth is known.
 
-    python benchmarks/calibration.py [--studies 2000] [false] [cases] [power] [intervals] [items]
+    python benchmarks/calibration.py [--studies 2000] [manual] [false] [cases] [power] [intervals] [items]
 
 Every study is registered, signed and admitted for real, in memory, and is judged by `templates.analysis`.
-It prints the tables of docs/statistics.md. Each figure has its own random stream, so runs repeat exactly.
+`manual` is the table of docs/statistics.md. Each figure has its own random stream, so runs repeat exactly.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from seatledger.charter.entries.rules import LATEST
 from seatledger.templates.analysis import against_baseline, summaries, verdicts
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -28,6 +29,7 @@ MEAN, SD = 0.8, 0.01
 CHANCE, MARGIN = 0.1, 0.02
 METRIC = {"name": "accuracy", "goal": "max", "chance": CHANCE}
 SIZES = {"axes": {"model": ["b"], "size": [1, 2, 3]}, "families": {"f": [1, 2, 3]}}
+TASKS = {"axes": {"model": ["a", "b"], "task": list(range(8))}}
 BETTER = {"stage": "s", "better": {"model": "b"}, "than": {"model": "a"}}
 FRONTIER = {"stage": "s", "frontier": {"model": "b"}}
 SCALES = {"stage": "s", "scales": {"model": "b"}, "margin": MARGIN}
@@ -40,12 +42,16 @@ class Noise(NamedTuple):
     tail: float = 0.0
     diverges: float = 0.0
     fails: float = 0.0
+    # The run ends with a finite score at chance.
+    collapses: float = 0.0
 
     def run(self, draw, mean=MEAN, seconds=10.0):
         costs = {"wall_seconds": seconds * draw.lognormvariate(0, 0.1)}
         luck, z = draw.random(), draw.gauss(0, 1)
         if luck < self.diverges + self.fails:
             return {"status": "nonfinite" if luck < self.diverges else "failed", "costs": costs}
+        if luck > 1 - self.collapses:
+            mean = CHANCE
         if self.tail:
             z = (1 - math.exp(self.tail * z - self.tail**2 / 2)) / math.sqrt(math.expm1(self.tail**2))
         return {"metrics": {"accuracy": mean + SD * z}, "costs": costs}
@@ -64,8 +70,8 @@ NOISES = {
 }
 
 
-def study(seeds, outcome, **plan):
-    bench = Bench()
+def study(seeds, outcome, rules=LATEST.version, **plan):
+    bench = Bench(rules)
     bench.register(seeds=range(seeds), **{"metric": METRIC} | plan)
     return bench.fill(outcome)
 
@@ -91,7 +97,53 @@ def scales(draw, seeds, own=NORMAL, rival=NORMAL, lead=0.0):
     return supported(study(seeds, outcome, predictions=[SCALES], **SIZES))
 
 
-FORMS = {"better": better, "frontier": frontier, "scales": scales}
+def no_worse(draw, seeds, own=NORMAL, rival=NORMAL, lead=0.0):
+    return two_methods(BETTER | {"margin": -MARGIN}, draw, seeds, own, rival, lead - MARGIN)
+
+
+def equivalent(draw, seeds, own=NORMAL, rival=NORMAL, lead=0.0):
+    """With a lead, the margin is that large and the methods are identical."""
+    claim = {"stage": "s", "equivalent": {"model": "b"}, "to": {"model": "a"}, "margin": lead or 5 * SD}
+    return two_methods(claim, draw, seeds, own, rival, 0.0 if lead else -5 * SD)
+
+
+def above_number(draw, seeds, own=NORMAL, rival=NORMAL, lead=0.0):
+    return two_methods(BETTER | {"than": MEAN}, draw, seeds, own, rival, lead)
+
+
+def exact_rival(draw, seeds, own=NORMAL, rival=NORMAL, lead=0.0):
+    def outcome(it):
+        return own.run(draw, MEAN + lead) if it["model"] == "b" else MEAN
+
+    overrides = [{"when": {"model": "a"}, "metric": METRIC | {"exact": True}}]
+    return supported(study(seeds, outcome, predictions=[BETTER], overrides=overrides))
+
+
+def across(draw, seeds, own=NORMAL, rival=NORMAL, lead=0.0, generalise=False):
+    """The lead differs from task to task, and a seed moves all of one method's tasks together."""
+    tilts = [draw.gauss(0, 2 * SD) * (not lead) for _ in TASKS["axes"]["task"]]
+    centre = 0.0 if generalise else sum(tilts) / len(tilts)
+    luck = [draw.gauss(0, SD / 2) * (not lead) for _ in range(seeds)]
+
+    def outcome(it):
+        ahead = lead + tilts[it["task"]] - centre + luck[it["seed"]]
+        return own.run(draw, MEAN + ahead) if it["model"] == "b" else rival.run(draw)
+
+    claim = BETTER | {"across": ["task"], "generalise": generalise}
+    return supported(study(seeds, outcome, predictions=[claim], **TASKS))
+
+
+FORMS = {
+    "better": better,
+    "frontier": frontier,
+    "scales": scales,
+    "margin = -0.02": no_worse,
+    "equivalent": equivalent,
+    "than = 0.8": above_number,
+    "exact": exact_rival,
+    "across": across,
+    "generalise": partial(across, generalise=True),
+}
 
 
 def ignored_seeds(draw, seeds):
@@ -158,7 +210,70 @@ def one_rival_seed_diverges(draw, seeds):
     return supported(study(seeds, outcome, predictions=[BETTER]))
 
 
+def selecting_stage(draw, seeds):
+    """Only a plan of rules 2 can predict it. The method tries five rates and its rival one, all as good."""
+    plan = {
+        "stages": [{"name": "s", "seeds": list(range(seeds)), "selects": True}],
+        "overrides": [{"when": {"model": "b"}, "grid": {"lr": list(range(5))}}],
+    }
+    return supported(study(seeds, lambda it: NORMAL.run(draw), rules=2, predictions=[BETTER], **plan))
+
+
+def rival_times_out(draw, seeds):
+    def outcome(it):
+        return (
+            NORMAL.run(draw) if it["model"] == "b" else NORMAL.run(draw, MEAN - 0.1) | {"status": "timeout"}
+        )
+
+    return supported(study(seeds, outcome, predictions=[BETTER], timeout=10))
+
+
+def cheap_and_at_chance(draw, seeds):
+    def outcome(it):
+        score, macs = (CHANCE, 99) if it["model"] == "b" else (0.9, 100)
+        return NORMAL.run(draw, score) | {"costs": {"macs": macs}}
+
+    return supported(study(seeds, outcome, predictions=[FRONTIER | {"cost": "macs"}]))
+
+
+def dip(draw, seeds):
+    results = study(
+        seeds, lambda it: NORMAL.run(draw, 0.15 if it["size"] == 2 else MEAN), predictions=[SCALES], **SIZES
+    )
+    return supported(results)
+
+
+def with_rows(draw, seeds, questions, samples, tasks=1, is_shared=False):
+    """Each method suits some questions, whatever its seed. On all questions of their kind, they are equal."""
+    numbers = np.random.default_rng(draw.getrandbits(64))
+    chances = numbers.beta(0.5, 0.5, (2, 1 if is_shared else tasks, questions))
+
+    def outcome(it):
+        task = 0 if is_shared else it["task"]
+        right = numbers.binomial(samples, chances["ab".index(it["model"]), task])
+        # A receipt holds at most 256 groups.
+        groups = right.reshape(-1, 2 if questions > 256 else 1)
+        return item_sums(
+            [samples * groups.shape[1]] * len(groups), str(task), accuracy=groups.sum(1).tolist()
+        )
+
+    plan = {"axes": {"model": ["a", "b"], "task": list(range(tasks))}, "items": {"id": "q", "cluster": "q"}}
+    return supported(study(seeds, outcome, predictions=[BETTER | {"across": ["task"]}], **plan))
+
+
 CASES = {
+    "`better`, 500 test examples with rows": partial(with_rows, questions=500, samples=1),
+    "`better`, 30 questions of 16 samples, in clusters": partial(with_rows, questions=30, samples=16),
+    "`across`, three tasks with rows of their own": partial(with_rows, questions=30, samples=16, tasks=3),
+    "`across`, three variants on the same rows": partial(
+        with_rows, questions=30, samples=16, tasks=3, is_shared=True
+    ),
+    "`better`, on the selecting stage": selecting_stage,
+    "`better`, only the rival times out": rival_times_out,
+    "`better`, one run in ten of the method collapses": partial(better, own=Noise(collapses=0.1)),
+    "`better`, one run in ten of the rival collapses": partial(better, rival=Noise(collapses=0.1)),
+    "`frontier`, at chance and 1% cheaper": cheap_and_at_chance,
+    "`scales`, for 0.80, 0.15 and 0.80": dip,
     "`better`, seeds that the script ignores": ignored_seeds,
     "Any of five predictions in a plan": five_predictions,
     "`frontier`, for any of three among four identical methods": three_matches,
@@ -172,6 +287,7 @@ CASES = {
 }
 POWER = {
     **{f"`{name}`": partial(form, lead=3 * SD) for name, form in FORMS.items()},
+    "`across`, one standard deviation on each of eight tasks": partial(across, lead=SD),
     "`better`, one rival seed diverges": one_rival_seed_diverges,
     "`better`, 10% of the method's own runs diverge": partial(better, own=Noise(diverges=0.1), lead=3 * SD),
     "`better`, beside four false predictions": partial(five_predictions, lead=3 * SD),
@@ -212,6 +328,21 @@ TABLES = {
     "power": ("Lead of three standard deviations found", POWER),
     "intervals": ("95% interval holds the truth", dict(intervals())),
 }
+_EVERY = {name: trial for _, rows in TABLES.values() for name, trial in rows.items()}
+_IN_MANUAL = [
+    *(f"`{name}`, normal" for name in FORMS),
+    *CASES,
+    "`better`, strong skew",
+    "`better`, strong skew on one side",
+    "`exact`, mild skew",
+    "`exact`, strong skew",
+    "`better`",
+    "`equivalent`",
+    "`across`, one standard deviation on each of eight tasks",
+    "Mean, normal",
+    "Mean, strong skew",
+]
+TABLES["manual"] = ("Supported, or holds the truth", {name: _EVERY[name] for name in _IN_MANUAL})
 
 
 def share(name, trial, seeds, studies):
@@ -329,13 +460,15 @@ def main():
     known = [*TABLES, "items"]
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(known)}; all if none is named")
     parser.add_argument("--studies", type=int, default=2000, help="for each figure")
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="a column for each")
     options = parser.parse_args()
     if unknown := set(options.tables) - set(known):
         parser.error(f"no table is named {min(unknown)}")
     for title, rows in (TABLES[it] for it in options.tables or TABLES if it != "items"):
-        print(f"| {title} | 1 seed | {' | '.join(map(str, SEEDS[1:]))} |\n|---|{'--:|' * len(SEEDS)}")
+        columns = " | ".join(map(str, options.seeds))
+        print(f"| {title}, by seeds | {columns} |\n|---|{'--:|' * len(options.seeds)}")
         for name, trial in rows.items():
-            print_row(name, [share(name, trial, seeds, options.studies) for seeds in SEEDS])
+            print_row(name, [share(name, trial, seeds, options.studies) for seeds in options.seeds])
         print()
     if "items" in (options.tables or known):
         print_item_tables(options.studies)

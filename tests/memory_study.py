@@ -60,13 +60,13 @@ class MemoryView:
 class Bench:
     """A study founded by ada, with bo as its auditor."""
 
-    def __init__(self):
+    def __init__(self, rules=LATEST.version):
         self.state, self.tree, self.artifacts = State(MemoryView()), Tree(), {}
         self.signers = {
             name: Signer(name, Ed25519PrivateKey.from_private_bytes(hashlib.sha256(name.encode()).digest()))
             for name in ("ada", "bo", "spare")
         }
-        self.say(payloads.Charter(rules=LATEST.version))
+        self.say(payloads.Charter(rules=rules))
         self.say(
             payloads.SeatChange(action="admit", name="bo", roles=["auditor"], key=self.signers["bo"].key)
         )

@@ -70,4 +70,4 @@ def _limits(judged: Sequence[Judgement]) -> Iterator[str]:
     if any(
         not cell.needs_no_seeds for judgement in supported for part in judgement.parts for cell in part.cells
     ):
-        yield "Skewed scores make false support likelier than that, above all where the spreads are unequal."
+        yield "Skewed scores make false support likelier than that, above all where the spreads differ."

@@ -31,7 +31,7 @@ def test_both_front_pages_open_with_the_verdict_its_effect_and_the_disclosures(b
         top = first_screen(files[path])
         for words in (
             "b beats a.",
-            "“The new one wins”, is **supported**.",
+            "“The new one wins”, is **supported** on this test set (validation data), for typical runs",
             "b leads a by 0.1000 in accuracy (95% interval 0.0824 to 0.1176, 5 seeds).",
             "**Can it be believed?** Audit verdict: **qualified**",
             "came from the registered code**: 10 results reported by hand",

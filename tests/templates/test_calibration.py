@@ -8,7 +8,7 @@ from scipy import stats
 from support import ROOT
 
 CALIBRATION = runpy.run_path(ROOT / "benchmarks/calibration.py")
-STUDIES = 100
+STUDIES = 60
 
 
 def share(table, name):

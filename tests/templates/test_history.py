@@ -39,12 +39,12 @@ def test_a_changed_margin_stands_apart_and_the_first_verdict_stays(bench, restar
     assert told(results) == [(0.5, "not supported", False), (0, "supported", True)]
     assert verdicts(results)[1].reason.startswith("made after the results")
     before, after = bench.pages().split("### Made after the results")
-    assert "model=a by more than 0.5, is **not supported**: the evidence is against it." in before
+    assert "model=a by more than 0.5, is **not supported** on this test set" in before
     assert "altered or removed it, but it was fixed in #3" in before
     assert (
         "Prediction 2, that model=b beats model=a, was made after the results and is **supported**" in before
     )
-    assert "This prediction, made after the results, is **supported**." in after
+    assert "This prediction, made after the results, is **supported** on" in after
 
 
 def test_removed_predictions_stay_even_late_ones(bench):
@@ -94,12 +94,12 @@ def test_a_size_added_later_does_not_become_the_largest(bench):
         }
 
     def outcome(it):
-        return ahead(it) + {1: 0, 2: -0.3, 3: 0.2}[it["size"]]
+        return ahead(it) + {1: 0, 2: 0.1, 3: -0.3}[it["size"]]
 
     bench.register(seeds=range(5), **plan([1, 2]))
     bench.fill(outcome)
     bench.register(seeds=range(5), **plan([1, 2, 3]), reason="Larger.")
-    assert told(bench.fill(outcome)) == [(0.05, "not supported", False), (0.05, "supported", True)]
+    assert told(bench.fill(outcome)) == [(0.05, "supported", False), (0.05, "not supported", True)]
 
 
 def test_a_restart_cannot_turn_the_metric_round(bench):
@@ -133,7 +133,7 @@ def test_a_restart_with_other_seeds_is_late(bench):
 def test_seeds_added_to_the_selection_move_no_point_unseen(bench):
     def register(seeds, **more):
         stages = [{"name": "pick", "seeds": seeds, "selects": True}, {"name": "s", "seeds": list(range(5))}]
-        predictions = [BETTER | {"stage": "pick"}, BETTER]
+        predictions = [BETTER]
         bench.register(stages=stages, grid={"lr": [1, 2]}, predictions=predictions, **more)
 
     def outcome(it):
@@ -143,10 +143,9 @@ def test_seeds_added_to_the_selection_move_no_point_unseen(bench):
     register([5, 6])
     before = verdicts(bench.fill(outcome))
     register([5, 6, 9], reason="One more.")
-    picking, confirming, late = verdicts(bench.fill(outcome))
-    assert (picking.deciding.reason, late.late) == (before[0].deciding.reason, True)
+    (confirming,) = verdicts(bench.fill(outcome))
     assert "The selection changed after results" in confirming.reason
-    assert confirming.level < before[1].level
+    assert confirming.level < before[0].level
 
 
 def test_dropping_a_later_stages_prediction_does_not_ease_the_level(bench):

@@ -38,7 +38,7 @@ def problems(bench):
 @pytest.mark.parametrize("size", [1, 7])
 def test_equal_clusters_give_the_paired_t_test(size):
     first, second = np.random.default_rng(0).normal(size=(2, 30))
-    found = over_items([size] * 30, 30, [list(first * size)], [list(second * size)], fixed=True)
+    found = over_items([size] * 30, 30, [[list(first * size)], [list(second * size)]], fixed=True)
     expected = stats.ttest_rel(first, second)
     assert found.p_nonzero() == pytest.approx(expected.pvalue)
     assert found.mean + found.half_width == pytest.approx(expected.confidence_interval().high)
@@ -46,7 +46,7 @@ def test_equal_clusters_give_the_paired_t_test(size):
 
 def test_unequal_clusters_give_the_jackknife_and_its_degrees_of_freedom():
     sizes, sums = np.array([50, 9, 4, 20, 2]), np.array([20.5, -3.0, 1.5, 7.0, 2.25])
-    (source,) = over_items(sizes.tolist(), 5, [sums.tolist()], None, fixed=True).sources
+    (source,) = over_items(sizes.tolist(), 5, [[sums.tolist()]], fixed=True).sources
     # Row g turns the sums into what leaving out cluster g does to the mean.
     moves = (1 - np.eye(5)) / (sizes.sum() - sizes)[:, None] - 1 / sizes.sum()
     assert source.error == pytest.approx(np.sqrt(4 / 5 * np.sum((moves @ sums) ** 2)))
@@ -57,7 +57,7 @@ def test_unequal_clusters_give_the_jackknife_and_its_degrees_of_freedom():
 def test_with_seeds_and_items_the_p_value_agrees_with_the_interval():
     draw = np.random.default_rng(0)
     sums = draw.normal(size=(3, 8)) + 3 * draw.normal(size=(3, 1)) + 3 * draw.normal(size=8)
-    found = over_items([1] * 8, 8, sums.tolist(), None, fixed=False)
+    found = over_items([1] * 8, 8, [sums.tolist()], fixed=False)
     assert len(found.sources) == 2
     assert found.p_above(found.mean - found.half_width) == pytest.approx(0.025)
     assert found.p_above(found.mean + found.half_width) == pytest.approx(0.975)
@@ -66,9 +66,9 @@ def test_with_seeds_and_items_the_p_value_agrees_with_the_interval():
 
 def test_one_seed_supports_a_claim_only_about_fixed_models():
     found = judged()
-    assert (found.verdict, found.claim) == (
+    assert (found.verdict, found.scope) == (
         "supported",
-        "model=b beats model=a, for these models on such items",
+        "for these models on such items",
     )
     assert "0.3037, 120 items in 6 clusters)" in found.reason
     assert "one seed cannot tell" in judged(items=TRAINED).reason
@@ -114,7 +114,7 @@ def test_a_saving_that_is_the_same_on_every_item_is_supported(tokens):
 def test_a_small_error_from_many_items_is_not_taken_for_rounding():
     first = 3 + np.random.default_rng(0).normal(0, 3e-4, size=256)
     first += 4e-5 - (first.mean() - 3)
-    found = over_items([400] * 256, 102_400, [list(first * 400)], [[1200.0] * 256], fixed=True)
+    found = over_items([400] * 256, 102_400, [[list(first * 400)], [[1200.0] * 256]], fixed=True)
     assert found.p_nonzero() == pytest.approx(stats.ttest_1samp(first, 3).pvalue)
 
 
@@ -124,7 +124,7 @@ def test_what_items_cannot_test_says_why():
         lambda it: item_sums(SIZES, accuracy=RIGHT["a"]) | {"metrics": {"bleu": ord(it["model"])}},
         predictions=[BETTER | {"metric": "bleu"}],
     )
-    assert (found.verdict, "such items" in found.claim) == ("not supported", False)
+    assert (found.verdict, "such items" in found.scope) == ("not supported", False)
     assert "no rows of bleu, so it is tested across seeds alone" in found.reason
 
 
@@ -221,7 +221,7 @@ def test_rules_1_know_nothing_of_items():
 
 def test_a_selection_on_the_same_items_is_disclosed():
     stages = [{"name": "pick", "seeds": [1], "selects": True}, {"name": "s", "seeds": [2]}]
-    assert "selection was made on these same items" in judged(grid={"shots": [0, 5]}, stages=stages).reason
+    assert "selection was made on these same items" in judged(grid={"shots": [0, 5]}, stages=stages).scope
 
 
 def test_the_report_speaks_of_items():
@@ -232,5 +232,5 @@ def test_the_report_speaks_of_items():
     shift = power.leads[0].size / stats.sem(np.subtract(RIGHT["b"], RIGHT["a"]) / 20)
     assert 0.9 < stats.nct.sf(stats.t.ppf(0.95, 5), 5, shift) < 0.99
     assert power.sentence in page and "its items decide" in detectable(results.matrix)[0].sentence
-    assert "baseline a, paired by item" in page and "**better**" in page
+    assert "baseline a, paired by item" in page and "see prediction 1" in page
     assert "too few" not in page and "never diverged" not in page

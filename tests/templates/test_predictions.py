@@ -3,10 +3,11 @@
 import math
 
 import pytest
+from memory_study import Bench
 from scipy import stats
 
 from seatledger.charter import Refused
-from seatledger.charter.entries.payloads import Finding, Ruling
+from seatledger.charter.entries.payloads import Charter, Finding, Ruling
 from seatledger.templates.analysis import verdicts
 
 BETTER = {"stage": "s", "better": {"model": "b"}, "than": {"model": "a"}}
@@ -132,15 +133,16 @@ def test_a_prediction_whose_stage_has_not_run_is_corrected_for(bench):
     assert list(map(standing, found)) == [THIN, INCOMPLETE]
 
 
-def test_a_selecting_stage_is_judged_at_its_selected_points(bench):
-    stages = [{"name": "s", "seeds": list(range(5)), "selects": True}]
-    bench.register(grid={"lr": [1, 2]}, stages=stages, predictions=[BETTER])
-    assert judge(bench, lambda it: None).verdict == "incomplete"
-    found = judge(
-        bench, lambda it: planted(a=LOW, b=HIGH)(it) - ((it["model"], it["lr"]) in {("a", 1), ("b", 2)})
-    )
-    assert found.verdict == "supported"
-    assert "flatters" in found.reason
+def test_a_selecting_stage_supports_nothing_and_only_a_stored_plan_may_predict_it(bench):
+    plan = {"stages": [{"name": "s", "seeds": list(range(5)), "selects": True}], "grid": {"lr": [1, 2]}}
+    with pytest.raises(Refused, match="Add a later stage"):
+        bench.register(**plan, predictions=[BETTER])
+    (stored := Bench(rules=2)).register(**plan, predictions=[BETTER])
+    assert judge(stored, lambda it: None).verdict == "incomplete"
+    stored.say(Charter(rules=3))
+    stored.register(**plan, predictions=[BETTER], limits=["Small."], reason="A limit.")
+    found = judge(stored, planted(a=LOW, b=HIGH))
+    assert (found.verdict, "flatters" in found.reason) == ("not supported", True)
 
 
 @pytest.mark.parametrize("form", [BETTER, {"stage": "s", "frontier": {"model": "b"}}])
@@ -207,7 +209,9 @@ def runs(scores, seconds, jitter=0.0, **more):
         (runs(HIGH, 2), [*runs(LOW, 1)[:4], DIVERGED], 0, SUPPORTED, "diverged"),
         (runs(HIGH, 2), [DIVERGED] * 5, 0, SUPPORTED, "diverged"),
         (runs(HIGH, 0.01, status="nonfinite"), runs(LOW, 3), 0, AGAINST, "diverged or failed"),
-        (runs(HIGH, 2), runs(LOW, 3, status="timeout"), 0, SUPPORTED, "only within the time limit"),
+        (runs(HIGH, 2), runs(LOW, 3, status="timeout"), 0, SUPPORTED, "costs more"),
+        (runs(HIGH, 2), runs(LOW, 2, status="timeout"), 0, THIN, "might have won"),
+        (runs([it - 0.4 for it in LOW], 1.98), runs(HIGH, 2), 0, THIN, "where chance is 0.1000"),
         (runs(HIGH, 2), [None] * 5, 0, INCOMPLETE, "no result"),
         (runs(HIGH, 2), LOW, 0, INCOMPLETE, "reports no wall_seconds"),
         (runs(HIGH, 2), runs(LOW, 1, device="cpu-b"), 0, INCOMPLETE, "no one device model"),
@@ -257,7 +261,8 @@ def shifted(scores, by):
         ({4: [*LOW[:4], DIVERGED]}, AGAINST, "size=4 diverged"),
         ({3: [*LOW[:4], FAILED]}, AGAINST, "size=3 failed"),
         ({4: [None] * 5}, INCOMPLETE, "no result"),
-        ({4: shifted(LOW, -0.4)}, THIN, "size=4 scores 0.1000, where chance is 0.1000"),
+        ({4: shifted(LOW, -0.4)}, AGAINST, "size=4 trails size=3"),
+        ({4: shifted(HIGH, -0.45)}, AGAINST, "size=4 trails size=3"),
         (dict.fromkeys((3, 4, 5), shifted(LOW, -0.4)), THIN, "where chance is"),
         ({4: [1.0] * 5}, SUPPORTED, "2 of 2 parts hold"),
         (dict.fromkeys((3, 4, 5), [0.8] * 5), THIN, "no spread"),
@@ -273,7 +278,7 @@ def test_scales(bench, sizes, expected, words):
 
 def test_scales_says_when_it_cannot_check_chance(bench):
     bench.register(**FAMILIES, predictions=[{"stage": "s", "scales": {"model": "b"}, "margin": 0.05}])
-    assert "no `chance`" in judge(bench, lambda it: LOW[it["seed"]]).reason
+    assert "no `chance`" in judge(bench, lambda it: LOW[it["seed"]]).scope
 
 
 def with_extras(it):

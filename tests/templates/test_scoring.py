@@ -94,10 +94,10 @@ def test_the_verdict_s_own_sentence_says_that_the_best_was_of_unequal_numbers():
     observe(bench.say, bench.results(), lambda values: 50 if values["model"] == "b" else values["seed"])
     clause = "though the compared runs had unequal numbers of values to take the best of"
     (judged,) = verdicts(bench.results())
-    assert judged.reason.endswith(f"{clause} (50 for model=b, 1 to 3 for model=a)")
+    assert judged.scope.endswith(f"{clause} (50 for model=b, 1 to 3 for model=a)")
     files = bench.documents()
-    assert all(f"**supported**, {clause}" in files[page] for page in ("README.md", "plans/p/details.md"))
-    assert "In 1 of them, the compared runs had unequal" in files["plans/p/README.md"]
+    assert all(f"far worse), {clause}" in files[page] for page in ("README.md", "plans/p/details.md"))
+    assert clause in files["plans/p/README.md"].partition("## Methods")[2]
 
 
 @pytest.mark.parametrize(("take", "steps_of_b"), [("best", 10), ("mean", 50)])
@@ -119,7 +119,7 @@ def test_it_is_silent_in_a_test_stage():
         }
 
     (judged,) = verdicts(bench.fill(outcome))
-    assert (judged.verdict, judged.proviso) == ("supported", "")
+    assert (judged.verdict, "though" in judged.scope) == ("supported", False)
 
 
 def test_a_metric_that_ends_before_its_fellows_is_noted_by_method():

@@ -33,6 +33,8 @@ from .parts import (
     on_two_devices,
 )
 
+_WITH_EASE = 1e-3
+
 
 class _Entrant:
     """A cell, with the cost of each run that has a score. A run that breaks at once is not thereby cheap."""
@@ -108,7 +110,9 @@ def _family(prediction: Prediction, members: list[Summary]) -> ClaimPart:
         hardest = _clear_of(own, leaders[max(0, bisect_right(costs, own.cost) - 1)], prediction)
         beaten = _or_one(hardest.p_against)
         if above := learnt.get(id(own.cell)):
-            hardest = max(hardest, above, key=lambda part: _or_one(part.p))
+            if _or_one(above.p) > _or_one(hardest.p):
+                # A floor that is cleared with ease says less than the nearest rival does.
+                hardest = replace(hardest, p=above.p) if _or_one(above.p) < _WITH_EASE else above
             beaten = min(beaten, _or_one(above.p_against))
         for rival in rivals:
             if best and _or_one(hardest.p) >= min(_or_one(best.p), 1 / len(matches)):
