@@ -1,9 +1,8 @@
 """The watcher's round: fetch, verify, audit, file what is new, sign, render and push."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -22,10 +21,7 @@ from .study.snapshot import Snapshot
 from .study.study import Study
 from .views.audit import audit_study
 from .views.status import claim_status
-from .writing.writer import Compose, Draft
-
-if TYPE_CHECKING:
-    from .seat import Seat
+from .writing.writer import Compose, Draft, Writer
 
 # A round that could not finish is tried again this soon, or at the cadence if that is sooner.
 _RETRY_SECONDS = 300.0
@@ -62,18 +58,26 @@ class RoundReport(msgspec.Struct):
 class Watcher:
     """With no auditor's key, or in a read-only copy, it verifies and audits but writes nothing."""
 
-    def __init__(self, seat: "Seat", on_finding: list[str] | None = None) -> None:
-        self._seat, self._study, self._hook = seat, seat.study, on_finding
+    def __init__(
+        self,
+        writer: Writer,
+        pull: Callable[[], None],
+        mirror: Callable[[], object],
+        notice: Callable[[str], None],
+        on_finding: list[str] | None = None,
+    ) -> None:
+        self._writer, self._study, self._hook = writer, writer.study, on_finding
+        self._pull, self._mirror, self._notice = pull, mirror, notice
         self._cadence, self._pause = 1800.0, 0.0
         self._wall, self._steady = time.time(), time.monotonic()
 
     def seconds_to_next(self) -> float:
-        """By whichever clock has run further: the steady one stops in a suspend, the other can step back."""
+        """It trusts the clock that has run further, as one stops in a suspend and the other can go back."""
         elapsed = max(time.time() - self._wall, time.monotonic() - self._steady)
         return max(0.0, self._pause - elapsed)
 
     def rounds(self) -> Iterator[RoundReport]:
-        """One now, then one at each cadence, until the study is closed."""
+        """Make one round now, then one at each cadence, until the study is closed."""
         while True:
             while wait := self.seconds_to_next():
                 time.sleep(min(wait, 1.0))
@@ -95,11 +99,11 @@ class Watcher:
         return outcome
 
     def _look(self, outcome: RoundReport) -> None:
-        seat, study, offline = self._seat, self._study, None
+        writer, study, offline = self._writer, self._study, None
         charter = study.peek(lambda state: state.charter)
         self._cadence = charter.cadence_minutes * 60
         try:
-            seat.pull()
+            self._pull()
         except Unavailable as error:
             offline = error
         audit = audit_study(study, None)
@@ -109,24 +113,28 @@ class Watcher:
             charter.closed,
             audit.verdict,
         )
-        outcome.unanswered = [it.entries[0] for it in audit.problems if it.check == "unanswered-request"]
+        outcome.unanswered = [
+            problem.entries[0] for problem in audit.problems if problem.check == "unanswered-request"
+        ]
         outcome.exit_code = int(audit.verdict in ("rejected", "incomplete"))
         if offline:
             raise offline
-        if charter.closed or not seat.may_write("auditor"):
+        if charter.closed or not study.peek(lambda state: writer.may_write(state, "auditor")):
             self._notify()
             return
         troubles = study.read(
             lambda state: [
-                it for it in _troubles(study, state, audit) if not is_filed(state, it.check, it.about)
+                trouble
+                for trouble in _troubles(study, state, audit)
+                if not is_filed(state, trouble.check, trouble.about)
             ]
         )
-        seat.writer.flush()
+        writer.flush()
         drafts = [*(Draft(_filing(trouble)) for trouble in troubles), Draft(self._signing(audit.verdict))]
-        *filed, signed = (entry.body.index for entry in seat.writer.append(drafts) if entry)
+        *filed, signed = (entry.body.index for entry in writer.append(drafts) if entry)
         outcome.filed, outcome.signed, outcome.size = filed, signed, signed + 1
         self._notify()
-        seat.mirror()
+        self._mirror()
 
     def _signing(self, verdict: Verdict) -> Compose:
         def compose(state: Snapshot) -> Round:
@@ -143,14 +151,14 @@ class Watcher:
 
         home = self._study.home
         study_id = self._study.read(lambda state: state.founding.id)
-        marker = f"studies/{study_id}/notified-{self._seat.writer.name}.json"
+        marker = f"studies/{study_id}/notified-{self._writer.name}.json"
         told = home.load(marker, int)
 
         def fresh(state: State) -> list[Entry]:
             cases = state.view.scan(Case)
             return list(
                 state.view.entries(
-                    it.index for it in cases if (not it.decision if told is None else it.index > told)
+                    case.index for case in cases if (not case.decision if told is None else case.index > told)
                 )
             )
 
@@ -160,9 +168,7 @@ class Watcher:
                 # Standard output is kept for the watcher's own report.
                 subprocess.run(self._hook, input=finding, stdout=2, timeout=_HOOK_SECONDS, check=True)
             except (OSError, subprocess.SubprocessError) as error:
-                self._seat.listener.notice(
-                    f"the command for new findings failed, and will be tried again: {error}"
-                )
+                self._notice(f"the command for new findings failed, and will be tried again: {error}")
                 return
             with suppress(OSError):
                 home.save(marker, entry.body.index)
@@ -227,6 +233,7 @@ def _has_stalled(state: State, lease: Lease) -> bool:
         return overdue > 2 * limit
     done = [run.counted.receipt for run in state.stage_runs(plan, lease.run.stage) if run.counted]
     times = (
-        finite(it.payload.costs.get("wall_seconds")) or 0 for it in state.all_signed(done, Receipt).values()
+        finite(receipt.payload.costs.get("wall_seconds")) or 0
+        for receipt in state.all_signed(done, Receipt).values()
     )
     return 0 < _STALL_FACTOR * max(times, default=0) < overdue
