@@ -1,57 +1,55 @@
-"""The `seat` command. Each command's module is imported only when that command is asked for."""
+"""The `seat` command. Its commands are made from `seats.operations`, each only when it is asked for."""
 
 import os
 import sys
-from importlib import import_module
 
 import click
 
 from ...ledger.errors import Refused, SeatError
-from .common import emit, global_options, warn
+from ..operations import SECTIONS, command_named
+from ..views.text import printable
+from .commands import command_for, shared_options
+from .own import OWN_COMMANDS
+from .terminal import emit, warn
 
-_SECTIONS = {
-    "studies": ("Studies and seats", "init clone use keygen admit revoke rotate spare charter upgrade close"),
-    "entries": ("Entries", "new submit revise withdraw status log show get"),
-    "team": ("Working together", "inbox wait take approve tail stop"),
-    "work": ("Running", "data run retry fail claim renew release select x0"),
-    "storage": ("Large files", "store clean"),
-    "search": ("Searches", "propose checkout conclude"),
-    "checks": ("Checking", "verify audit replay prove stamp watch doctor repair recover"),
-    "publishing": ("Publishing and more", "report export mirror mcp demo completion"),
-}
-_MODULES = {name: module for module, (_, names) in _SECTIONS.items() for name in names.split()}
+_LISTED = {title: names.split() for title, names in SECTIONS.values()}
+_LISTED[SECTIONS["publishing"][0]] += OWN_COMMANDS
+_NAMES = [name for names in _LISTED.values() for name in names]
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return _NAMES
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
+        if cmd_name not in _NAMES:
             if ctx.resilient_parsing:
                 return None
             from ...charter.entries.values import nearest
 
-            raise click.UsageError(f"no such command {cmd_name!r}; {nearest(cmd_name, _MODULES)}", ctx)
-        command: click.Command = getattr(import_module(f".{_MODULES[cmd_name]}", __name__), cmd_name)
-        return command
+            raise click.UsageError(f"no such command {cmd_name!r}; {nearest(cmd_name, _NAMES)}", ctx)
+        return command_for(cmd_name, OWN_COMMANDS.get(cmd_name) or command_named(cmd_name))
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in _SECTIONS.values():
-            commands = filter(None, (self.get_command(ctx, name) for name in names.split()))
+        for title, names in _LISTED.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
             with formatter.section(title):
-                formatter.write_dl([(it.name or "", it.get_short_help_str(70)) for it in commands])
+                formatter.write_dl(
+                    [(command.name or "", command.get_short_help_str(70)) for command in commands]
+                )
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="seatledger", message="seatledger %(version)s")
-@global_options
 def seat() -> None:
     """Preregistered experiments in a signed ledger that an outsider can audit.
 
     Try `seat demo`. Exit codes: 0 done, 1 a check found something wrong, 2 bad input, 3 refused by the
     charter, 4 disk, lock, remote or device unavailable.
     """
+
+
+seat.params += reversed(shared_options())
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -83,8 +81,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(message: str, code: int, arguments: list[str], rule: str | None = None) -> int:
-    from ..views.text import printable
-
     warn(f"seat: {message}")
     if "--json" in arguments:
         emit({"ok": False, "error": printable(message), "exit_code": code} | ({"rule": rule} if rule else {}))

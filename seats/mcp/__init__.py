@@ -1,41 +1,66 @@
-"""One seat as an MCP server. Each tool calls a method of `Seat`, and the agent reads its docstring."""
+"""One seat as an MCP server. Its tools are made from `seats.operations`."""
 
-import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
-import anyio.to_thread
 from mcp.server.mcpserver import MCPServer
-from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
+from pydantic import Field
 
-from ...charter.entries.values import encode
-from ...ledger.errors import SeatError
-from ..seat import Seat
-from .reading import reading_tools
-from .writing import writing_tools
+from ..operations import Operation, Parameter, all_operations
+from ..seat import Seat, SeatAddress
+from .calls import ToolCall, answer_call
 
 
 def serve(seat: Seat) -> None:
+    server_for(seat).run()
+
+
+def server_for(seat: Seat) -> MCPServer[Any]:
     guide = (Path(__file__).parents[1] / "guides" / "AGENTS.md").read_text("utf-8")
-    server = MCPServer("seatledger", instructions=guide, log_level="WARNING")
-    for tools, read_only in ((reading_tools(seat), True), (writing_tools(seat), False)):
-        for tool in tools:
-            hints = ToolAnnotations(read_only_hint=read_only, destructive_hint=False)
-            server.add_tool(_as_json(tool), annotations=hints, structured_output=False)
-    server.run()
+    server: MCPServer[Any] = MCPServer("seatledger", instructions=guide, log_level="WARNING")
+    for name, operation in all_operations().items():
+        if not operation.why_no_tool:
+            server.add_tool(
+                _tool(operation, seat.address),
+                name,
+                description=f"{operation.help}\n\n{operation.for_agents}".strip(),
+                annotations=ToolAnnotations(
+                    read_only_hint=operation.effect == "reads", destructive_hint=operation.effect == "removes"
+                ),
+                structured_output=False,
+            )
+    return server
 
 
-def _as_json(tool: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(tool)
-    async def call(**arguments: object) -> str:
-        try:
-            if inspect.iscoroutinefunction(tool):
-                return encode(await tool(**arguments)).decode()
-            return encode(await anyio.to_thread.run_sync(functools.partial(tool, **arguments))).decode()
-        except SeatError as error:
-            raise ToolError(f"{error} (exit code {error.exit_code})") from None
+def _tool(operation: Operation, address: SeatAddress) -> Callable[..., Any]:
+    """Make a function with the operation's signature, because the SDK reads a tool's schema from that."""
 
-    return call
+    async def tool(call: ToolCall, **arguments: object) -> list[str]:
+        return await answer_call(call, operation, address, arguments)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    declared = [
+        inspect.Parameter(
+            parameter.name, keyword, default=parameter.tool_default, annotation=_type(parameter)
+        )
+        for parameter in operation.parameters
+        if parameter.in_tool
+    ]
+    tool.__name__ = operation.name
+    tool.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [inspect.Parameter("call", keyword, annotation=ToolCall), *declared]
+    )
+    return tool
+
+
+def _type(parameter: Parameter) -> Any:
+    kind, marks = parameter.type, parameter.marks
+    if get_origin(parameter.value_type) is list:
+        # One item may stand for a list of one.
+        kind = get_args(parameter.value_type)[0] | kind
+    # A table is given whole, where the command line repeats an option.
+    description = marks.help.replace("; may repeat", "") or None
+    return Annotated[kind, Field(description=description, ge=marks.least, le=marks.most)]

@@ -6,13 +6,14 @@ A method imports what it alone needs, so that a quick command stays quick.
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from ...charter.entries.payloads import Charter
 from ...charter.entries.rules import LATEST
 from ...ledger.disk import disk_errors
 from ..home.paths import Home
 from ..inputs.parse import PathLike, convert
+from ..running.listener import Listener
 from .checking import CheckingMethods
 from .reading import ReadingMethods
 from .searching import SearchingMethods
@@ -68,3 +69,18 @@ class Seat(ReadingMethods, SearchingMethods, CheckingMethods, StewardingMethods)
         seat.use(default=not seat.home.default().study)
         seat.pull()
         return seat
+
+    @property
+    def address(self) -> SeatAddress:
+        return SeatAddress(str(self.folder), self.writer.name, self.home.folder)
+
+
+class SeatAddress(NamedTuple):
+    """What it takes to open the same seat again, in another thread or process."""
+
+    study: str
+    name: str
+    home: Path
+
+    def open(self, listener: Listener) -> Seat:
+        return Seat(self.study, self.name, home=self.home, listener=listener)

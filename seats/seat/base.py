@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Self, TypeVar
 
 from ...charter.entries.payloads import Charter, Role
@@ -59,6 +60,10 @@ class SeatBase:
             self.home.set_place(self.study.folder, study_id, name)
             if default:
                 self.home.set_default(self.study.folder, name)
+
+    @property
+    def folder(self) -> Path:
+        return self.study.folder
 
     @cached_property
     def writer(self) -> Writer:

@@ -31,10 +31,11 @@ class CheckingMethods(PublishingMethods):
         verify(self.study)
         return self._current().read(lambda state: summarize(self.study, state, saved, roots))
 
-    def audit(self, plan: str | None = None) -> Audit:
+    def audit(self, plan: str | None = None, *, pull: bool = True) -> Audit:
+        """Without `pull`, a clone is audited as it was last fetched."""
         from ..views.audit import audit_study
 
-        return audit_study(self._current(), plan)
+        return audit_study(self._current() if pull else self.study, plan)
 
     def prove(self, reference: Reference, *, since: PathLike | None = None) -> Proof:
         """Prove that an entry is in the ledger, and that the ledger extends the checkpoint file `since`."""

@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     from ..views.files import Unpacked
     from ..views.inbox import Inbox
     from ..views.live import Tail
+    from ..views.overview import StudyOverview
     from ..views.status import Status
     from ..views.waiting import Waited
+    from .screen_views import ScreenViews
 
 
 class ReadingMethods(SeatBase):
@@ -28,6 +30,18 @@ class ReadingMethods(SeatBase):
         from ..views.status import status
 
         return self._current().read(lambda state: status(self.study, state, plan))
+
+    def overview(self) -> StudyOverview:
+        """Sum the study up as it stands here, without fetching. Damage is reported, and not raised."""
+        from ..views.overview import overview
+
+        return overview(self.writer)
+
+    @property
+    def views(self) -> ScreenViews:
+        from .screen_views import ScreenViews
+
+        return ScreenViews(self.study)
 
     def inbox(self) -> Inbox:
         from ..views.inbox import inbox

@@ -15,7 +15,7 @@ from ...charter.entries.payloads import Role
 from ...charter.results.replays import RESUMED
 from ...charter.state.records import Case
 from ...ledger.errors import SeatError
-from ..views.overview import save_last_look
+from ..seat.screen_views import ScreenViews
 from ..views.status import ClaimStatus
 from .panes.base import Open, Pane
 from .panes.live import LivePane
@@ -215,7 +215,9 @@ class Watch(App[None]):
         assert self.state
         # At worst, some entries are marked as new a second time.
         with suppress(SeatError):
-            await self.background.reads.call(save_last_look, self.state.overview, self.state.last_look)
+            await self.background.reads.call(
+                ScreenViews.remember_look, self.state.overview, self.state.last_look
+            )
 
     def action_keys(self) -> None:
         self.push_screen(Keys(it.binding for it in self.screen.active_bindings.values()))

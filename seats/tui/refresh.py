@@ -10,7 +10,9 @@ from textual.dom import DOMNode
 
 from ...charter.audit import Audit
 from ...ledger.errors import IntegrityError, SeatError
-from ..views.overview import StudyOverview, load_last_look, look_at
+from ..seat import Seat
+from ..seat.screen_views import ScreenViews
+from ..views.overview import StudyOverview, look_at
 from .state import Activity, ScreenState
 from .workers import Background, calls
 
@@ -96,7 +98,7 @@ class Refresher:
         self._watching.start()
 
     async def _read(self) -> None:
-        seen = await self._background.overviews.call(calls.read_overview)
+        seen = await self._background.overviews.call(Seat.overview)
         self.activity.faults.pop("reading", None)
         if self.state is None:
             await self._begin(seen)
@@ -117,7 +119,7 @@ class Refresher:
         self._display.show_activity()
 
     async def _begin(self, seen: StudyOverview) -> None:
-        last_look = await self._background.reads.call(load_last_look, seen)
+        last_look = await self._background.reads.call(ScreenViews.last_look, seen)
         self.state = ScreenState(seen, last_look or look_at(seen, None), last_look is None)
         self.state.update(seen, None)
         self._drawn = time.monotonic()
@@ -128,7 +130,9 @@ class Refresher:
 
     async def _audit(self) -> None:
         assert self.state
-        audit = None if self.state.overview.damage else await self._background.audits.call(calls.audit)
+        audit = (
+            None if self.state.overview.damage else await self._background.audits.call(Seat.audit, pull=False)
+        )
         self.activity.faults.pop("auditing", None)
         self._show(self.state.overview, audit)
 

@@ -42,7 +42,9 @@ def test_writers_under_random_kills():
 # The interpreter's own files may be closed to other users, so it loads all that it needs and then drops root.
 AS_USER = """
 import os, sys, tempfile
-from seatledger.seats.cli import main, checks, entries, publishing, studies
+from seatledger.seats.cli import main
+from seatledger.seats.operations import all_operations, status_lines
+all_operations()
 from seatledger.seats import Seat
 with tempfile.TemporaryDirectory() as warm, Seat.init(warm + "/s", "w", home=warm + "/h") as seat:
     seat.mirror(), seat.verify(), seat.status()

@@ -245,7 +245,7 @@ def test_every_command_has_an_example_and_the_shared_options():
         command = group.get_command(context, name)
         for each in [command, *getattr(command, "commands", {}).values()]:
             assert f"seat {name}" in each.epilog
-            assert {"study", "name", "json"} <= {option.name for option in each.params}
+            assert {"study", "as", "json"} <= {option.name for option in each.params}
 
 
 def test_completion_in_bash(ada):

@@ -7,7 +7,7 @@ from mcp import Client, StdioServerParameters
 from searches import edit, search
 
 from scripts import kinds, script, started, until
-from support import SEAT, plan, receipt
+from support import SEAT, commit_code, plan, receipt
 
 
 async def test_an_agent_does_the_whole_loop_with_the_real_client(ada, bob, study):
@@ -53,6 +53,39 @@ async def test_an_agent_searches(bob, hunt):
         assert (await call("checkout"))["candidate"] == better["index"]
         await call("conclude")
     assert bob.results("hunt").search.race.seeds
+
+
+async def test_a_smoke_gives_an_agent_the_advice_that_the_command_prints(bob, code):
+    commit_code(code, {"train.py": "print('accuracy: 0.75')"})
+    bob.submit("prereg", script("a"))
+    async with Client(as_bob()) as client:
+        check, advice = (await client.call_tool("run", {"plan": "own", "smoke": True})).content
+    assert not json.loads(check.text)["passed"]
+    assert "[[read]]" in advice.text
+    assert "receipt" not in kinds(bob)
+
+
+async def test_tools_look_after_data_documents_and_the_machine(ada, bob, study, tmp_path):
+    (tmp_path / "notes.txt").write_text("Some words.")
+    ada.submit("prereg", plan())
+    async with Client(as_bob()) as client:
+
+        async def call(tool, **arguments):
+            result = await client.call_tool(tool, arguments)
+            assert not result.is_error, result.content[0].text
+            return json.loads(result.content[0].text)
+
+        await call("data_add", name="notes", path=str(tmp_path / "notes.txt"), raw=True)
+        assert [dataset["name"] for dataset in await call("data_list")] == ["notes"]
+        assert (await call("submit", kind="request", to="auditor", title="Look", about="#2"))["index"] == 3
+        assert (await call("log", words="look"))["entries"] == ["#3 bob request: to auditor: Look"]
+        assert "documents/report.html" in (await call("report"))["documents"]
+        assert (await call("report", check=True))["differing"] == []
+        assert (await call("charter"))["order"] == "local"
+        assert (await call("clean", dry_run=True))["files"]["count"] == 0
+        assert (await call("repair"))["restored"] == 0
+        assert (await call("watch"))["size"] == 4
+        assert "git" in [part["name"] for part in (await call("doctor"))["parts"]]
 
 
 def as_bob():

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from seatledger.ledger.errors import IntegrityError, SeatError, Unavailable
-from seatledger.seats.tui.workers import Background, calls
+from seatledger.seats import Seat
+from seatledger.seats.tui.workers import Background
 
 
 class Code:
@@ -40,7 +41,7 @@ async def test_a_process_passes_faults_on(background, study):
         await background.audits.call(methodcaller("results", "nothing"))
     (study / "checkpoint").write_text("torn")
     with pytest.raises(IntegrityError, match="checkpoint"):
-        await background.writes.call(calls.audit)
+        await background.writes.call(Seat.audit)
 
 
 async def test_a_process_that_dies_is_replaced(background):
@@ -50,7 +51,7 @@ async def test_a_process_that_dies_is_replaced(background):
     idle = await worker.call(Code("import os; answer = os.getpid()"))
     os.kill(idle, signal.SIGKILL)
     await until(lambda: not psutil.pid_exists(idle))
-    assert (await worker.call(calls.audit)).verdict == "clean"
+    assert (await worker.call(Seat.audit)).verdict == "clean"
 
 
 async def test_a_call_is_heard_while_it_runs_and_cleans_up_when_the_screen_closes(background, tmp_path):

@@ -11,7 +11,7 @@ from textual.widgets import Static
 
 from ....charter.results.overview import CaseFile
 from ....charter.state.records import Case
-from ...views.entry import finding_view
+from ...seat.screen_views import ScreenViews
 from ..refresh import CoalescedTask
 from ..widgets.marks import FAINT, IS_NEW, STRONG, WARN, Mark, age, prose, rewrite, signed, stacked, text
 from ..widgets.table import Column, Table
@@ -58,7 +58,7 @@ class FindingsPane(Pane):
 
     async def _read(self) -> None:
         case = self._table.current
-        file = await self.background.reads.call(finding_view, case) if case else None
+        file = await self.background.reads.call(ScreenViews.finding, case) if case else None
         self.query_one("#finding").border_title = text(f"Finding #{case.index}" if case else "")
         rewrite(self._detail, stacked(*_finding_lines(file) if file else ()))
 

@@ -10,7 +10,8 @@ from textual.containers import HorizontalGroup
 from textual.widgets import Input
 
 from ....charter.entries.payloads import KINDS
-from ...views.log import Line, LogFilter, lines, search
+from ...seat.screen_views import ScreenViews
+from ...views.log import Line, LogFilter
 from ..refresh import CoalescedTask
 from ..widgets.marks import FAINT, Mark, Span, moment
 from ..widgets.picker import Picker
@@ -129,7 +130,7 @@ class LedgerPane(Pane):
                 part = range(done.stop, min(span.stop, done.stop + stride))
             else:
                 part = range(max(span.start, done.start - stride), done.start)
-            found = await self.background.queries.call(search, wanted, part.start, part.stop)
+            found = await self.background.queries.call(ScreenViews.search, wanted, part.start, part.stop)
             # `set_filter` makes a new list, and so disowns an answer that was on its way.
             if self._found is before:
                 self._found = found + before if newer else before + found
@@ -155,7 +156,7 @@ class LedgerPane(Pane):
         near = table.rows[max(0, top - _LINES_AHEAD) : top + table.size.height + _LINES_AHEAD]
         self._missing = set()
         wanted = [index for index in near if index not in self._lines]
-        if found := await self.background.reads.call(lines, wanted):
+        if found := await self.background.reads.call(ScreenViews.lines, wanted):
             self._lines |= {it.index: it for it in found}
             table.refresh()
 

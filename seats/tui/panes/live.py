@@ -14,8 +14,9 @@ from textual.widgets import Static
 from ....charter.state.state import seconds_between
 from ....ledger.entry import now
 from ....templates.analysis.curves import curve
+from ...seat.screen_views import ScreenViews
 from ...views.live import Tail
-from ...views.running import BlockedRun, attempt_view, blocked_runs, finished_curves
+from ...views.running import BlockedRun
 from ...views.status import ClaimStatus
 from ...views.text import progress_in_words
 from ..refresh import CoalescedTask
@@ -97,11 +98,11 @@ class LivePane(Pane):
         """Whatever takes longer on a larger plan."""
         overview, queries = self.state.overview, self.background.queries
         if self._blocked_at != overview.stamps:
-            self._blocked = await queries.call(blocked_runs) if self._any_blocked else ()
+            self._blocked = await queries.call(ScreenViews.blocked_runs) if self._any_blocked else ()
             self._blocked_at = overview.stamps
             self._list()
         if (row := self._runs.current) and (wanted := (row.index, overview.settled)) != self._finished_for:
-            curves = await queries.call(finished_curves, row.index)
+            curves = await queries.call(ScreenViews.finished_curves, row.index)
             if self._is_current(row):
                 self._finished, self._finished_for = curves, wanted
         self._reading.start()
@@ -112,7 +113,7 @@ class LivePane(Pane):
     async def _read(self) -> None:
         if (row := self._runs.current) is None:
             return
-        it = await self.background.reads.call(attempt_view, row.index, _LINES)
+        it = await self.background.reads.call(ScreenViews.attempt, row.index, _LINES)
         if not self._is_current(row):
             return
         rewrite(self._about, self._describe(row, it))

@@ -9,7 +9,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup
 
 from ....templates.numbers import number
-from ...views.matrix import CellView, MatrixView, RunView, matrix_view
+from ...seat.screen_views import ScreenViews
+from ...views.matrix import CellView, MatrixView, RunView
 from ..widgets.marks import IS_SELECTED, STRONG, Mark, Span, aim, signed, text
 from ..widgets.picker import Picker
 from ..widgets.table import Column, Table, widest
@@ -46,7 +47,7 @@ class MatrixPane(StagePane):
         return self._across
 
     async def fetch(self, plan: str, stage: str) -> MatrixView:
-        return await self.background.queries.call(matrix_view, plan, stage, self._across)
+        return await self.background.queries.call(ScreenViews.matrix, plan, stage, self._across)
 
     def clear(self, why: str) -> None:
         super().clear(why)

@@ -8,7 +8,8 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, HorizontalGroup
 
 from ....templates.numbers import amount, number
-from ...views.pareto import PanelView, ParetoView, PointView, pareto_view
+from ...seat.screen_views import ScreenViews
+from ...views.pareto import PanelView, ParetoView, PointView
 from ...views.predictions import PredictionView
 from ..widgets.marks import FAINT, GOOD, NEW, SIGNS, Mark, Span, prose, signed, text
 from ..widgets.picker import Picker
@@ -50,7 +51,7 @@ class ParetoPane(StagePane):
         return self._cost, self._panel
 
     async def fetch(self, plan: str, stage: str) -> ParetoView:
-        return await self.background.queries.call(pareto_view, plan, stage, self._cost)
+        return await self.background.queries.call(ScreenViews.pareto, plan, stage, self._cost)
 
     def clear(self, why: str) -> None:
         super().clear(why)

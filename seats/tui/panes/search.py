@@ -12,7 +12,8 @@ from textual.widgets import Static
 from ....charter.audit.problem import count
 from ....charter.search.records import candidate_name
 from ....templates.numbers import number
-from ...views.race import CandidateRow, RaceView, candidate_diff, race_view
+from ...seat.screen_views import ScreenViews
+from ...views.race import CandidateRow, RaceView
 from ..refresh import CoalescedTask
 from ..widgets.marks import BAD, FAINT, GOOD, NEW, SIGNS, STRONG, Mark, Span, signed, stacked, text
 from ..widgets.picker import Picker
@@ -77,7 +78,7 @@ class SearchPane(Pane):
 
     async def _load(self) -> None:
         if plan := self._plan:
-            view = await self.background.queries.call(race_view, plan)
+            view = await self.background.queries.call(ScreenViews.race, plan)
             if plan == self._plan:
                 self._view = view
                 self._fill(view)
@@ -130,7 +131,7 @@ class SearchPane(Pane):
             self._diff_of, self._step.border_title = None, None
             self._diff.update("")
         elif (wanted := (row.index, row.why)) != self._diff_of:
-            lines = (await self.background.queries.call(candidate_diff, row.index)).split("\n")
+            lines = (await self.background.queries.call(ScreenViews.candidate_diff, row.index)).split("\n")
             self._diff_of = wanted
             said = [text(Mark(it, STRONG)) for it in (row.why, row.settings) if it]
             self._diff.update(stacked(*said, *map(_diff_line, lines[:_MOST_DIFF_LINES])))

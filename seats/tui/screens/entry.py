@@ -13,7 +13,9 @@ from ....charter.entries.payloads import Receipt
 from ....charter.state.records import Case, RunRecord
 from ....ledger.errors import SeatError
 from ....templates.numbers import amount, number
-from ...views.entry import EntryView, entry_view
+from ...seat import Seat
+from ...seat.screen_views import ScreenViews
+from ...views.entry import EntryView
 from ..refresh import CoalescedTask
 from ..state import ScreenState
 from ..widgets.footer import Footer
@@ -35,7 +37,6 @@ from ..widgets.marks import (
 )
 from ..widgets.plot import Plot
 from ..workers import Background
-from ..workers.calls import proof
 from .base import BaseScreen
 
 _SECTIONS = ("concerns", "result", "curve", "costs", "attempts", "proof", "payload")
@@ -103,7 +104,7 @@ class EntryScreen(BaseScreen[None]):
 
     async def _read(self) -> None:
         at = self._at
-        self._entry = it = await self._background.reads.call(entry_view, self._entries[at])
+        self._entry = it = await self._background.reads.call(ScreenViews.entry, self._entries[at])
         line, receipt = it.line, it.receipt
         place = f"{at + 1:,} of {len(self._entries):,}" if len(self._entries) > 1 else ""
         title = listed(
@@ -158,7 +159,7 @@ class EntryScreen(BaseScreen[None]):
     async def _prove(self) -> None:
         if self._proved is None:
             return
-        it = await self._background.audits.call(proof, self._proved)
+        it = await self._background.audits.call(Seat.prove, self._proved)
         if it.index == self._proved:
             signer = it.verifier_key.partition("+")[0]
             self._set(

@@ -1,15 +1,16 @@
 """The threads and processes that do the screen's work, so that no key waits for it."""
 
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self
 
 from ...running.listener import Listener
 from ...seat import Seat
-from ...study.study import Study
 from . import calls
 from .pools import ProcessWorker, ThreadWorker, Worker
 
 if TYPE_CHECKING:
+    from ...seat.screen_views import ScreenViews
     from ...watcher import Watcher
 
 
@@ -34,11 +35,11 @@ class Background:
     """The workers of one screen. Each kind of slow work has its own, so that none waits for another."""
 
     def __init__(self, seat: Seat, on_finding: list[str], slow: type[Worker[Any]] = ProcessWorker) -> None:
-        self.folder, self.listener = seat.study.folder, ScreenListener()
+        self.folder, self.listener = seat.folder, ScreenListener()
         # These two are only for what costs the same at any size of ledger.
         self.overviews: Worker[Seat] = ThreadWorker(seat, calls.itself, self.listener)
-        self.reads: Worker[Study] = ThreadWorker(seat, calls.study_of, self.listener)
-        self.queries: Worker[Study] = slow(seat, calls.study_of, self.listener, nice=True)
+        self.reads: Worker[ScreenViews] = ThreadWorker(seat, attrgetter("views"), self.listener)
+        self.queries: Worker[ScreenViews] = slow(seat, attrgetter("views"), self.listener, nice=True)
         self.audits: Worker[Seat] = slow(seat, calls.itself, self.listener, nice=True)
         self.writes: Worker[Seat] = slow(seat, calls.itself, self.listener)
         self.replays: Worker[Seat] = slow(seat, calls.itself, self.listener)
@@ -52,7 +53,7 @@ class Background:
         self.close()
 
     def close(self) -> None:
-        workers = [it for it in vars(self).values() if isinstance(it, Worker)]
+        workers = [value for value in vars(self).values() if isinstance(value, Worker)]
         for worker in workers:
             worker.stop()
         for worker in workers:

@@ -9,36 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from ....ledger.errors import InputError
 from ...seat import Seat
-from ...study.study import Study
-from ...views.overview import StudyOverview, overview
 
 if TYPE_CHECKING:
-    from ....charter.audit import Audit
     from ...running.replay import Replayed
-    from ...study.verify import Proof
     from ...watcher import RoundReport, Watcher
 
 
 def itself(seat: Seat) -> Seat:
     return seat
-
-
-def study_of(seat: Seat) -> Study:
-    return seat.study
-
-
-def read_overview(seat: Seat) -> StudyOverview:
-    return overview(seat.writer)
-
-
-def proof(seat: Seat, index: int) -> Proof:
-    return seat.prove(index)
-
-
-def audit(seat: Seat) -> Audit:
-    from ...views.audit import audit_study
-
-    return audit_study(seat.study, None)
 
 
 def seconds_to_round(watcher: Watcher) -> float:

@@ -15,7 +15,6 @@ from ....ledger.errors import Unavailable
 from ...running.listener import Listener
 from ...seat import Seat
 from . import process
-from .process import SeatAddress
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -28,7 +27,7 @@ _LISTEN_SECONDS = 0.1
 
 
 class Worker(Generic[S]):
-    """Each call's first argument is what `subject` made of the worker's seat, such as its study or a watcher.
+    """Each call's first argument is what `subject` made of the worker's seat, such as its views or a watcher.
 
     If it is `nice` and a process, it runs at a low priority.
     """
@@ -59,7 +58,7 @@ class ThreadWorker(Worker[S]):
 
     @cached_property
     def _own(self) -> S:
-        return self._subject(self._opened.enter_context(SeatAddress.of(self._seat).open(self._listener)))
+        return self._subject(self._opened.enter_context(self._seat.address.open(self._listener)))
 
     async def call(self, function: Callable[Concatenate[S, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         return await asyncio.wrap_future(self._pool.submit(lambda: function(self._own, *args, **kwargs)))
@@ -104,7 +103,7 @@ class ProcessWorker(Worker[S]):
         self.close()
         self._channel, theirs = multiprocessing.Pipe()
         niceness = _NICENESS if self._nice else 0
-        settings = (SeatAddress.of(self._seat), self._subject, theirs, niceness, dict(os.environ))
+        settings = (self._seat.address, self._subject, theirs, niceness, dict(os.environ))
         with theirs, _spawning():
             pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), process.start, settings)
             answer, self._pool = pool.submit(job), pool

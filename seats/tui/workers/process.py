@@ -12,29 +12,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....ledger.errors import IntegrityError, SeatError, Unavailable
 from ...running.listener import Listener
-from ...seat import Seat
+from ...seat import Seat, SeatAddress
 
 # For a call to clean up after it has been told to stop.
 _GRACE_SECONDS = 10.0
-
-
-class SeatAddress(NamedTuple):
-    """What it takes to open the same seat again."""
-
-    study: Path
-    name: str
-    home: Path
-
-    @classmethod
-    def of(cls, seat: Seat) -> "SeatAddress":
-        return cls(seat.study.folder, seat.writer.name, seat.home.folder)
-
-    def open(self, listener: Listener) -> Seat:
-        return Seat(self.study, self.name or None, home=self.home, listener=listener)
 
 
 class _Relay(Listener):

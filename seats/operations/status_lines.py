@@ -9,21 +9,21 @@ from ..views.text import progress_in_words
 from .common import table
 
 
-def status_lines(now: Status) -> Iterator[str]:
+def status_lines(now: Status, *, with_runs: bool) -> Iterator[str]:
     yield f"study {now.study[:12]} in {now.path}{' (closed)' if now.charter.closed else ''}"
     yield f"{now.size:,} entries, {now.witnessed:,} witnessed by a second seat"
     if not VERSIONS[now.charter.rules].stops_are_free:
         yield f"it follows rules {now.charter.rules}; {HOW_TO_UPGRADE}"
     yield f"last round: {now.last_round or 'none'}"
     yield "seats: " + ", ".join(
-        f"{it.name} ({'revoked' if it.revoked else ', '.join(it.roles)})" for it in now.seats
+        f"{seat.name} ({'revoked' if seat.revoked else ', '.join(seat.roles)})" for seat in now.seats
     )
     if now.open_findings:
         yield f"open findings: {', '.join(f'#{index}' for index in now.open_findings[:50])}"
     if now.open_requests:
         yield f"open requests: {', '.join(f'#{index}' for index in now.open_requests[:50])}"
-    if capped := [it for it in now.seats if it.hours_left is not None and "researcher" in it.roles]:
-        yield "device hours left: " + ", ".join(f"{it.name} {it.hours_left:.3g}" for it in capped)
+    if capped := [seat for seat in now.seats if seat.hours_left is not None and "researcher" in seat.roles]:
+        yield "device hours left: " + ", ".join(f"{seat.name} {seat.hours_left:.3g}" for seat in capped)
     for runner in now.runners:
         doing = f"{runner.command} {runner.plan}".strip()
         yield f"runner {runner.pid}: {doing} as {runner.seat}, since {runner.since}; log {runner.log}"
@@ -37,19 +37,19 @@ def status_lines(now: Status) -> Iterator[str]:
                     plan.name,
                     plan.revision,
                     plan.mode,
-                    it.name,
-                    f"{it.done:,}/{it.total:,}",
-                    it.running or "",
-                    _stage_note(plan, it),
+                    stage.name,
+                    f"{stage.done:,}/{stage.total:,}",
+                    stage.running or "",
+                    _stage_note(plan, stage),
                 )
                 for plan in now.plans
-                for it in plan.stages
+                for stage in plan.stages
             ),
         )
-    for plan in (plan for plan in now.plans if any(it.family for it in plan.legs)):
+    for plan in (plan for plan in now.plans if any(leg.family for leg in plan.legs)):
         yield from ("", f"{plan.name}, family by family:", *_execution_lines(plan))
-    for it in (it for plan in now.plans for it in plan.predictions):
-        yield from ("", f"prediction {it.verdict}: {it.claim}", f"    {it.reason}")
+    for prediction in (prediction for plan in now.plans for prediction in plan.predictions):
+        yield from ("", f"prediction {prediction.verdict}: {prediction.claim}", f"    {prediction.reason}")
     if advice := [line for plan in now.plans for line in plan.advice]:
         yield from ("", *advice)
     if now.claims:
@@ -58,16 +58,18 @@ def status_lines(now: Status) -> Iterator[str]:
             ("claim", "seat", "run", "device", "since", ""),
             (
                 (
-                    f"#{it.index}",
-                    it.seat,
-                    it.run,
-                    it.device.uuid or it.device.host,
-                    it.since,
-                    "lapsed" if it.lapsed else progress_in_words(it.metric, it.progress),
+                    f"#{claim.index}",
+                    claim.seat,
+                    claim.run,
+                    claim.device.uuid or claim.device.host,
+                    claim.since,
+                    "lapsed" if claim.lapsed else progress_in_words(claim.metric, claim.progress),
                 )
-                for it in now.claims
+                for claim in now.claims
             ),
         )
+    if with_runs:
+        yield from ("", *_run_lines(now.plans[0]))
 
 
 def _execution_lines(plan: PlanStatus) -> list[str]:
@@ -75,13 +77,13 @@ def _execution_lines(plan: PlanStatus) -> list[str]:
         ("family", "stage", "frozen", "done", ""),
         (
             (
-                it.family + " (ladder)" * it.is_ladder,
-                it.stage,
-                f"{it.frozen[:19]}Z #{it.frozen_in}{', after results' * it.after_results}",
-                f"{it.done:,}/{it.total:,}",
-                ": ".join(filter(None, (it.standing, it.detail))),
+                leg.family + " (ladder)" * leg.is_ladder,
+                leg.stage,
+                f"{leg.frozen[:19]}Z #{leg.frozen_in}{', after results' * leg.after_results}",
+                f"{leg.done:,}/{leg.total:,}",
+                ": ".join(filter(None, (leg.standing, leg.detail))),
             )
-            for it in plan.legs
+            for leg in plan.legs
         ),
     )
 
@@ -92,21 +94,21 @@ def _stage_note(plan: PlanStatus, stage: StageStatus) -> str:
     return f"{stage.blocked:,} blocked" if stage.blocked else stage.waiting and "waits"
 
 
-def run_lines(plan: PlanStatus) -> Iterator[str]:
+def _run_lines(plan: PlanStatus) -> Iterator[str]:
     if not plan.runs:
-        yield f"`seat export {plan.name}` lists its {sum(it.total for it in plan.stages):,} runs"
+        yield f"`seat export {plan.name}` lists its {sum(stage.total for stage in plan.stages):,} runs"
         return
     yield from table(
         ("stage", "cell", "seed", "status", "score", "receipt"),
         (
             (
-                it.stage,
-                describe(it.cell),
-                it.seed,
-                it.status,
-                None if it.score is None else f"{'test ' * it.test}{it.metric} {it.score:.4g}",
-                it.receipt and f"#{it.receipt}",
+                run.stage,
+                describe(run.cell),
+                run.seed,
+                run.status,
+                None if run.score is None else f"{'test ' * run.test}{run.metric} {run.score:.4g}",
+                run.receipt and f"#{run.receipt}",
             )
-            for it in plan.runs
+            for run in plan.runs
         ),
     )
