@@ -1,7 +1,6 @@
 """Runners: `seat` commands that go on after the terminal or agent that started them has gone."""
 
 import os
-import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -62,7 +61,7 @@ class Runners:
         with log.open("wb") as output:
             pid = start_detached(seat, command, arguments, home, output)
         born = psutil.Process(pid).create_time()
-        runner = Runner(seat, command, plan, now(), socket.gethostname(), pid, born, str(log))
+        runner = Runner(seat, command, plan, now(), os.uname().nodename, pid, born, str(log))
         disk.replace(log.with_suffix(".json"), msgspec.json.encode(runner))
         return runner
 
@@ -96,7 +95,7 @@ class Runners:
         for file in sorted(self._folder.glob("*.json")):
             with suppress(FileNotFoundError):
                 found.append(msgspec.json.decode(file.read_bytes(), type=Runner))
-        return [it for it in found if it.host == socket.gethostname() and plan in (None, it.plan)]
+        return [it for it in found if it.host == os.uname().nodename and plan in (None, it.plan)]
 
 
 def _process(runner: Runner) -> "psutil.Process | None":

@@ -8,7 +8,6 @@ from ...charter.entries.payloads import Release, Renew
 from ...charter.state.records import Lease
 from ...ledger.disk import disk_errors
 from ...ledger.entry import Entry
-from ..inputs import resolve
 from ..study.snapshot import Reference
 from .base import SeatBase
 
@@ -149,5 +148,7 @@ class RunningMethods(SeatBase):
         ]
 
     def _leases(self, claim: Reference | None) -> list[Lease]:
+        from ..inputs.resolve import find_leases
+
         name = self.name
-        return self._current().read(lambda state: resolve.find_leases(state, name, claim))
+        return self._current().read(lambda state: find_leases(state, name, claim))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from ...charter.entries.payloads import Charter, Payload, Prereg
 from ...ledger.entry import Entry
-from ..inputs import resolve
 from ..inputs.parse import Document, convert, fields_of, kind_named, naming
 from ..study.snapshot import Reference
 from ..writing.writer import Draft
@@ -20,6 +19,8 @@ if TYPE_CHECKING:
 class SigningMethods(SeatBase):
     def submit(self, kind: str, document: Document) -> Entry:
         """Sign one entry. Sending the same prereg, receipt or finding again gives the first entry back."""
+        from ..inputs import resolve
+
         kind, is_ready = kind_named(kind), isinstance(document, Payload)
         if kind == "recover" and not is_ready:
             from ..writing.recover import recover
@@ -41,6 +42,7 @@ class SigningMethods(SeatBase):
 
     def check_plan(self, document: Document) -> CheckedPlan:
         """Check a plan as registering it would, and say what its seeds can detect. It signs nothing."""
+        from ..inputs import resolve
         from ..views.advice import check_plan
 
         study, name = self._current(), self.writer.name
@@ -50,6 +52,8 @@ class SigningMethods(SeatBase):
 
     def submit_many(self, kind: str, documents: Iterable[Document]) -> list[Entry]:
         """Sign many entries with one flush to disk, or one push. All are recorded, or none."""
+        from ..inputs import resolve
+
         kind, writer = kind_named(kind), self._signing()
         drafts = [Draft(resolve.resolver(self.study, writer.name, kind, document)) for document in documents]
         return [entry for entry in writer.append(drafts) if entry]

@@ -104,8 +104,8 @@ class Watch(App[None]):
 
     @property
     def _entry_screen(self) -> EntryScreen | None:
-        """Also while a form stands over it."""
-        return next((it for it in self.screen_stack if isinstance(it, EntryScreen)), None)
+        """It is found even while a form stands over it."""
+        return next((screen for screen in self.screen_stack if isinstance(screen, EntryScreen)), None)
 
     @property
     def _in_view(self) -> Pane | EntryScreen | None:
@@ -171,7 +171,7 @@ class Watch(App[None]):
         self.show_activity()
         try:
             while isinstance(
-                it := await self.background.replays.call(
+                result := await self.background.replays.call(
                     calls.replay, receipt, self._may("auditor"), approved
                 ),
                 str,
@@ -180,18 +180,22 @@ class Watch(App[None]):
                     # A "y" that was meant for a form must not answer the question.
                     self.warn(f"The replay of #{receipt} has a question for you. Start it again.")
                     return
-                if not await self.push_screen_wait(ConfirmReplay(receipt, it)):
+                if not await self.push_screen_wait(ConfirmReplay(receipt, result)):
                     return
-                approved = it
+                approved = result
         except SeatError as error:
             self.say(str(error), "error")
         else:
             where = (
-                "Not recorded: only an auditor can" if it.recorded is None else f"Recorded as #{it.recorded}"
+                "Not recorded: only an auditor can"
+                if result.recorded is None
+                else f"Recorded as #{result.recorded}"
             )
-            outcome = f"The replay of #{receipt} {'agrees' if it.agrees else 'DISAGREES'}. {where}."
-            why = [f"Exact agreement is not asked: {RESUMED}."] if it.resumed else []
-            self.say("\n".join([outcome, *it.disagreements, *why]), "information" if it.agrees else "error")
+            outcome = f"The replay of #{receipt} {'agrees' if result.agrees else 'DISAGREES'}. {where}."
+            why = [f"Exact agreement is not asked: {RESUMED}."] if result.resumed else []
+            self.say(
+                "\n".join([outcome, *result.disagreements, *why]), "information" if result.agrees else "error"
+            )
         finally:
             self.activity.replaying = None
         self.refresher.poll()
@@ -220,7 +224,7 @@ class Watch(App[None]):
             )
 
     def action_keys(self) -> None:
-        self.push_screen(Keys(it.binding for it in self.screen.active_bindings.values()))
+        self.push_screen(Keys(active.binding for active in self.screen.active_bindings.values()))
 
     def action_command_palette(self) -> None:
         # Nothing may stand over a dialog: a form leaves by itself once its entry is recorded.

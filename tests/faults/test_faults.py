@@ -47,7 +47,7 @@ from seatledger.seats.operations import all_operations, status_lines
 all_operations()
 from seatledger.seats import Seat
 with tempfile.TemporaryDirectory() as warm, Seat.init(warm + "/s", "w", home=warm + "/h") as seat:
-    seat.mirror(), seat.verify(), seat.status()
+    seat.note("warm"), seat.mirror(), seat.verify(), seat.status()
 def run(user, *arguments):
     if child := os.fork():
         return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])

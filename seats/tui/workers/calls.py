@@ -1,4 +1,4 @@
-"""What the workers are asked to do, besides the views.
+"""The calls that workers make, besides those of a plain method of `Seat` or its views.
 
 A call passes to another process by name. What it needs is imported there, and not by the screen.
 """

@@ -72,7 +72,7 @@ class ThreadWorker(Worker[S]):
 
 
 class ProcessWorker(Worker[S]):
-    """For work that would hold the interpreter's lock, or may run git. A process that dies is replaced."""
+    """It does work that would hold the interpreter's lock or may run git. If it dies, it is replaced."""
 
     _pool: ProcessPoolExecutor | None = None
     # The process sends its notices and progress here, and stops its call when this is closed.

@@ -90,7 +90,7 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _leave_terminal() -> None:
-    """So that neither git nor a hook can write over the screen or take its keys.
+    """Give the terminal up, so that neither git nor a hook can write over the screen or take its keys.
 
     A new session would do that too, but Linux gives each session an equal share of the processor, whatever
     its niceness: sched(7).
