@@ -1,7 +1,8 @@
 """Audit: can the results be believed?
 
 Admission has let these entries in; the audit holds them against the plan and each other. A new check is
-one function, listed in `receipts.RECEIPT_CHECKS`, `plan.PLAN_CHECKS` or `plan.SEARCH_CHECKS`.
+an `AuditCheck` and a function, which is listed in `receipts.RECEIPT_CHECKS`, `plan.PLAN_CHECKS` or
+`plan.SEARCH_CHECKS`, or is called by `audit` if it concerns the whole study.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,12 +16,9 @@ from ..state.records import Stored
 from ..state.state import State
 from . import study
 from .plan import PLAN_CHECKS, SEARCH_CHECKS
-from .problem import LEVELS, Problem, verdict
+from .problem import CHECKS, LEVELS, Problem, verdict
 
-__all__ = ["Audit", "Problem", "audit", "check_plan"]
-
-# These depend on the machine or the hour, so documents leave them out.
-LOCAL_CHECKS = ("absent-weights", "missed-rounds", "unanswered-request")
+__all__ = ["CHECKS", "Audit", "Problem", "audit", "check_plan"]
 
 
 class Audit(msgspec.Struct, frozen=True):
@@ -34,7 +32,7 @@ class Audit(msgspec.Struct, frozen=True):
 
 
 def check_plan(state: State, results: Results) -> list[Problem]:
-    """The costly part. It reads entries alone, so it holds until the plan's `State.stamp` changes."""
+    """This is the costly part. It reads only entries, so it holds until the plan's `State.stamp` changes."""
     name, checks = results.record.key, SEARCH_CHECKS if results.search else PLAN_CHECKS
     return [replace(problem, plan=name) for check in checks for problem in check(state, results)]
 
@@ -53,7 +51,11 @@ def audit(
         *study.rounds(state, now),
         *study.requests(state, now),
     ]
-    problems = [it for it in study.apply_rulings(state, found) if not it.plan or it.plan in checked]
+    problems = [
+        problem
+        for problem in study.apply_rulings(state, found)
+        if not problem.plan or problem.plan in checked
+    ]
     problems.sort(key=lambda problem: LEVELS.index(problem.level))
-    plans = {name: verdict(it for it in problems if it.plan in ("", name)) for name in checked}
+    plans = {name: verdict(problem for problem in problems if problem.plan in ("", name)) for name in checked}
     return Audit(verdict(problems), plans, problems)

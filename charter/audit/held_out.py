@@ -8,25 +8,46 @@ from ..entries.payloads import Receipt, Signed
 from ..results import Results, Row
 from ..state.selection import finite
 from ..state.state import State
-from .problem import Problem, count
+from .problem import AuditCheck, Problem, count
 
 # Weights are an archive of all that training wrote, and an archive of nothing is one record of zeros.
 _NO_WEIGHTS = hashlib.sha256(bytes(tarfile.RECORDSIZE)).hexdigest()
 
 
+NO_SEALED_DATA = AuditCheck(
+    "no-sealed-data",
+    "noted",
+    "Nothing but the script itself kept the test data from training and tuning",
+    is_in_methods=True,
+)
+
+
 def unsealed_data(state: State, results: Results) -> Iterator[Problem]:
     if not results.matrix.plan.sealed and any(_tested(results)):
-        yield Problem("no-sealed-data", "noted", "the plan seals no data")
+        yield NO_SEALED_DATA.problem("the plan seals no data")
+
+
+NO_WEIGHTS = AuditCheck(
+    "no-weights",
+    "noted",
+    "The test step had no trained weights to load, so it may have trained again",
+    is_in_methods=True,
+)
 
 
 def without_weights(state: State, results: Results) -> Iterator[Problem]:
     empty = [
-        it.index
-        for _, it in _tested(results)
-        if (weights := it.payload.artifacts.get("weights")) and weights.digest == _NO_WEIGHTS
+        receipt.index
+        for _, receipt in _tested(results)
+        if (weights := receipt.payload.artifacts.get("weights")) and weights.digest == _NO_WEIGHTS
     ]
     if empty:
-        yield Problem("no-weights", "noted", f"training saved no file in {count(len(empty), 'run')}", empty)
+        yield NO_WEIGHTS.problem(f"training saved no file in {count(len(empty), 'run')}", empty)
+
+
+TEST_REPEATS_VALIDATION = AuditCheck(
+    "test-repeats-validation", "qualified", "The test scores may be validation scores"
+)
 
 
 def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
@@ -35,20 +56,20 @@ def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
     One value throughout, such as a perfect score, may well be the same on both.
     """
     pairs = {
-        it.index: (finite(it.payload.metrics.get(name)), finite(it.payload.test.get(name)))
-        for row, it in _tested(results)
-        if it.payload.status == "completed" and (name := row.cell.metric.name)
+        receipt.index: (finite(receipt.payload.metrics.get(name)), finite(receipt.payload.test.get(name)))
+        for row, receipt in _tested(results)
+        if receipt.payload.status == "completed" and (name := row.cell.metric.name)
     }
     if len(set(pairs.values())) > 1 and all(ours == tested for ours, tested in pairs.values()):
         message = (
             f"all {count(len(pairs), 'run')} scored exactly the same in the test step as in training; "
             "check what the test command evaluates, and give each read a phase"
         )
-        yield Problem("test-repeats-validation", "qualified", message, list(pairs))
+        yield TEST_REPEATS_VALIDATION.problem(message, list(pairs))
 
 
 def _tested(results: Results) -> Iterator[tuple[Row, Signed[Receipt]]]:
-    """Commands' runs that passed through a test step. Those under rules 1 do not say how they were run."""
+    """Yields the commands' runs that had a test step. Receipts of rules 1 do not say how they were run."""
     for row in results.rows:
-        if (it := row.receipt) and it.payload.test and it.payload.evidence.isolation:
-            yield row, it
+        if (receipt := row.receipt) and receipt.payload.test and receipt.payload.evidence.isolation:
+            yield row, receipt

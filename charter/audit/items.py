@@ -8,7 +8,7 @@ from ..plans.matrix import Matrix
 from ..results import Results, Row
 from ..results.items import mismatch, rows_are_due, same_items
 from ..state.state import State
-from .problem import Problem, count
+from .problem import AuditCheck, Problem, count
 
 
 def item_means(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
@@ -16,6 +16,9 @@ def item_means(state: State, results: Results, row: Row, receipt: Receipt) -> It
     if receipt.status == "completed" and name not in sums and rows_are_due(results.matrix.plan, row.stage):
         yield f"it completed but gives no rows of {name}"
     yield from filter(None, (mismatch(receipt, row.stage, column) for column in sums))
+
+
+ITEM_SETS = AuditCheck("item-sets", "qualified", "The runs did not all answer the same questions")
 
 
 def item_sets(state: State, results: Results) -> Iterator[Problem]:
@@ -29,20 +32,22 @@ def item_sets(state: State, results: Results) -> Iterator[Problem]:
             place = zip(row.cell.axes, row.run.cell, strict=True)
             groups[row.run.stage, *(at for name, at in place if name not in compared)].append(row.receipt)
     for group in groups.values():
-        usual = Counter(same_items(it.payload.items) for it in group).most_common(1)[0][0]
-        model = next(it for it in group if same_items(it.payload.items) == usual)
-        if odd := [it for it in group if same_items(it.payload.items) != usual]:
+        usual = Counter(same_items(receipt.payload.items) for receipt in group).most_common(1)[0][0]
+        model = next(receipt for receipt in group if same_items(receipt.payload.items) == usual)
+        if odd := [receipt for receipt in group if same_items(receipt.payload.items) != usual]:
             message = (
                 f"{count(len(odd), 'run')} answered other items than #{model.index} ({_size(model)}), "
                 f"starting at {results.matrix.label(odd[0].payload.run)} ({_size(odd[0])}); "
                 "runs with different items are not compared"
             )
-            yield Problem("item-sets", "qualified", message, [it.index for it in odd])
+            yield ITEM_SETS.problem(message, [receipt.index for receipt in odd])
 
 
 def _compared_axes(matrix: Matrix) -> set[str | None]:
     plan = matrix.plan
-    named: set[str | None] = {name for it in plan.predictions for name in (*it.better, *it.frontier)}
+    named: set[str | None] = {
+        name for prediction in plan.predictions for name in (*prediction.better, *prediction.frontier)
+    }
     if plan.method or plan.baseline is not None or not named:
         named.add(matrix.method_axis)
     return (named | {matrix.size_axis}) - {"data", "dataset"}

@@ -8,41 +8,51 @@ from msgspec.structs import replace
 from ..entries.values import digest
 from ..results import Results
 from ..results.attempts import incidents
-from ..search.matrix import CONFIRM
+from ..search.matrix import CONFIRM, candidate_of
 from ..search.records import START
 from ..search.validate import broken_limit
 from ..state.state import State
-from .problem import Problem, count
+from .problem import NOT_AS_REGISTERED, AuditCheck, Problem, count
+
+TREE_DRIFT = AuditCheck("tree-drift", "rejected", NOT_AS_REGISTERED)
+SCORER_DRIFT = AuditCheck("scorer-drift", "rejected", NOT_AS_REGISTERED)
 
 
 def other_code(state: State, results: Results) -> Iterator[Problem]:
     """Each run used its candidate's files, and was scored by the registered ones."""
     assert results.search
     matrix = results.search.matrix
-    for row in (it for it in results.rows if it.receipt and it.status != "failed"):
+    for row in (row for row in results.rows if row.receipt and row.status != "failed"):
         assert row.receipt and matrix.pins.source
         evidence, label, about = row.receipt.payload.evidence, matrix.label(row.run), [row.receipt.index]
         if evidence.changes != (digest(files) if (files := matrix.files(row.run)) else ""):
-            yield Problem("tree-drift", "rejected", f"{label}: it ran other code than was signed", about)
+            yield TREE_DRIFT.problem(f"{label}: it ran other code than was signed", about)
         if (
             matrix.plan.score_command
             and row.status == "completed"
             and evidence.scorer != matrix.pins.source.digest
         ):
-            yield Problem("scorer-drift", "rejected", f"{label}: the registered code did not score it", about)
+            yield SCORER_DRIFT.problem(f"{label}: the registered code did not score it", about)
+
+
+UNCONTAINED = AuditCheck("uncontained", "qualified", "One candidate could have tampered with another's runs")
 
 
 def uncontained(state: State, results: Results) -> Iterator[Problem]:
     bare = [
-        it.receipt.index
-        for it in results.rows
-        if it.receipt and it.receipt.payload.evidence.isolation == "copy"
+        row.receipt.index
+        for row in results.rows
+        if row.receipt and row.receipt.payload.evidence.isolation == "copy"
     ]
     if bare and results.matrix.plan.score_command:
         message = (
             f"{count(len(bare), 'run')} had no sandbox, so what a candidate wrote could reach later runs"
         )
-        yield Problem("uncontained", "qualified", message, bare)
+        yield UNCONTAINED.problem(message, bare)
+
+
+DISQUALIFIED_CHAMPION = AuditCheck("disqualified-champion", "rejected", "The search's winner does not count")
+BROKEN_LIMIT = AuditCheck("broken-limit", "qualified", "The champion broke one of the search's limits")
 
 
 def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
@@ -51,39 +61,47 @@ def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
     champion = found.records[found.race.champion]
     if champion.disqualified is not None:
         message = f"the champion, #{champion.index}, was disqualified after the race had ended"
-        yield Problem("disqualified-champion", "rejected", message, [champion.disqualified])
+        yield DISQUALIFIED_CHAMPION.problem(message, [champion.disqualified])
     for row in results.rows:
         if (
             row.receipt
             and row.run.stage == CONFIRM
-            and row.run.cell[0] != START
+            and candidate_of(row.run) != START
             and row.status == "completed"
         ):
             said = row.receipt.payload
             if broken := broken_limit(found.matrix.search, said.metrics | said.costs):
                 message = f"{found.matrix.label(row.run)}: {broken}"
-                yield Problem("broken-limit", "qualified", message, [row.receipt.index])
+                yield BROKEN_LIMIT.problem(message, [row.receipt.index])
+
+
+REPEATED_IDEA = AuditCheck(
+    "repeated-idea", "noted", "Some ideas were tried twice, which cannot bias the confirmation"
+)
+RACE_SETBACKS = AuditCheck(
+    "race-setbacks", "noted", "Some of the search's runs were interrupted, which cannot bias its confirmation"
+)
 
 
 def second_chances(state: State, results: Results) -> Iterator[Problem]:
-    """These can put a lucky candidate into the confirmation, but cannot help it there."""
+    """A second chance in the race can put a lucky candidate into the confirmation, but not help there."""
     assert results.search
     alike: dict[tuple[int, str], list[int]] = defaultdict(list)
-    for it in results.search.entries.values():
-        if not it.payload.sampled:
-            alike[it.payload.parent, " ".join(it.payload.idea.casefold().split())].append(it.index)
+    for entry in results.search.entries.values():
+        if not entry.payload.sampled:
+            alike[entry.payload.parent, " ".join(entry.payload.idea.casefold().split())].append(entry.index)
     if again := sorted(index for own in alike.values() for index in own[1:]):
         message = (
             f"{count(len(again), 'candidate')} repeated an idea that had been tried on the same champion"
         )
-        yield Problem("repeated-idea", "noted", message, again)
-    raced = [it for it in results.runs if it.run.stage != CONFIRM]
+        yield REPEATED_IDEA.problem(message, again)
+    raced = [record for record in results.runs if record.run.stage != CONFIRM]
     if setbacks := sorted(
-        it.index
-        for it in incidents(replace(results, runs=raced))
-        if it.kind not in ("started over", "fresh start")
+        incident.index
+        for incident in incidents(replace(results, runs=raced))
+        if incident.kind not in ("started over", "fresh start")
     ):
         message = (
             f"the race had {count(len(setbacks), 'setback')}: stops, crashes, retries or failures by hand"
         )
-        yield Problem("race-setbacks", "noted", message, setbacks)
+        yield RACE_SETBACKS.problem(message, setbacks)

@@ -20,10 +20,10 @@ from ..entries.values import (
     Positive,
     Scalar,
     Struct,
-    Table,
     Text,
     Value,
     Values,
+    ValueTable,
 )
 from .affects import (
     CELLS,
@@ -46,7 +46,7 @@ Failure = Literal["out-of-memory"] | Annotated[int, Meta(ge=1, le=255)]
 Tolerance = Annotated[float, Meta(ge=0, le=1e9)]
 Margin = Annotated[float, Meta(ge=0)]
 Grid = dict[str, list[Value]]
-Take = Literal["last", "best", "mean"]
+TakeRule = Literal["last", "best", "mean"]
 Combine = Literal["last", "mean", "sum", "min", "max"]
 # A column's name, and the value that a row must have in it.
 Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
@@ -54,7 +54,8 @@ Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
 Grades = Annotated[dict[str, Annotated[float, Meta(ge=-1e300, le=1e300)]], Meta(max_length=256)]
 # Axis (or "family") to the value, or any of the values, that a cell must have.
 Match = dict[
-    str, Annotated[Scalar | Table | list[Value], Meta(extra={"since": 2, "was": (Scalar | list[Scalar],)})]
+    str,
+    Annotated[Scalar | ValueTable | list[Value], Meta(extra={"since": 2, "was": (Scalar | list[Scalar],)})],
 ]
 
 
@@ -69,7 +70,7 @@ class Metric(Struct, frozen=True, kw_only=True):
     # Where a run with no finite value stands in tables and means.
     chance: Annotated[float | None, SCORING] = None
     # How a run's values of it become its score. With `last`, only that many of the latest values are used.
-    take: Annotated[Take, SINCE_3, READING] = "last"
+    take: Annotated[TakeRule, SINCE_3, READING] = "last"
     last: Annotated[Annotated[int, Meta(ge=1, le=10**9)] | None, SINCE_3, READING] = None
 
     @property
@@ -309,6 +310,35 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def mode(self) -> Mode:
         return "engine" if self.engine else "command" if self.command else "reported"
+
+    @property
+    def needs_checks(self) -> bool:
+        """The engine's runs wait for X0 to pass, and for an accelerator to be compared with the CPU."""
+        return self.engine
+
+    @property
+    def reads_prepared_data(self) -> bool:
+        """The engine reads data that was decoded when it was added. A command is given the original files."""
+        return self.engine
+
+    @property
+    def resumes_on_other_code(self) -> bool:
+        """A command gets whatever an earlier attempt left. The engine ignores a checkpoint of other code."""
+        return not self.engine
+
+    @property
+    def repeats_every_number(self) -> bool:
+        """An exact replay in the engine repeats all numbers. A script may round, or report its times."""
+        return self.engine
+
+    @property
+    def whole_statuses(self) -> tuple[str, ...]:
+        """These leave whole weights. The engine times out between steps, but a script is killed."""
+        return ("completed", "timeout") if self.engine else ("completed",)
+
+    @property
+    def replayable_statuses(self) -> tuple[str, ...]:
+        return (*self.whole_statuses, "nonfinite")
 
     def sealed_for(self, command: list[str]) -> set[str]:
         """The sealed data that a command names, and so may see."""
