@@ -47,7 +47,7 @@ Tolerance = Annotated[float, Meta(ge=0, le=1e9)]
 Margin = Annotated[float, Meta(ge=0)]
 Grid = dict[str, list[Value]]
 TakeRule = Literal["last", "best", "mean"]
-Combine = Literal["last", "mean", "sum", "min", "max"]
+Combine = Literal["last", "mean", "sum", "min", "max", "all"]
 # A column's name, and the value that a row must have in it.
 Where = Annotated[dict[str, Scalar], Meta(max_length=32)]
 # The number that each word stands for, such as a grade.

@@ -10,7 +10,7 @@ from typing import Any
 
 from .blocks import HIDDEN, Block
 from .cells import Measured, measured
-from .labels import NAMES, SPLIT_COLUMNS, peer_of, split_in
+from .labels import DRAWN, NAMES, SPLIT_COLUMNS, peer_of, split_in
 from .pieces import Origin, Piece, Said, Steps, cells_at, spooled_words
 from .spool import Spool, Spooled
 from .steps import counter_of, counters_among
@@ -68,7 +68,9 @@ class Cutter:
             steps, places, folds = self._shared[key]
             labels = "" if column in self._counts else self._labels(column, own, has_steps=bool(counters))
             spooled = self._spool.put(values[span])
-            yield Piece(self._origin, len(own), spooled, has_text, steps, places, labels, folds, has_rank)
+            piece = Piece(self._origin, len(own), spooled, has_text, steps, places, labels, folds, has_rank)
+            drawn = self._block.columns.get(DRAWN)
+            yield piece._replace(is_drawn=True) if drawn and any(cells_at(drawn, own)) else piece
 
     def rows_by_fold(self) -> Mapping[str, Sequence[int]]:
         """If nearly every row has a seed or a task of its own, they are no folds, and stay together."""
@@ -143,7 +145,7 @@ class Cutter:
     def _words(self) -> dict[str, _Words]:
         words = {}
         for column, cells in self._block.columns.items():
-            is_words = column != NAMES
+            is_words = column not in (NAMES, DRAWN)
             if column in self._cells:
                 _, values, has_text = self._cells[column]
                 is_words = has_text and all(type(value) is str and value[:1] != HIDDEN for value in values)

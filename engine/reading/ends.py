@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import chain, count, groupby, pairwise, starmap
+from operator import gt
 
 from .labels import SUMMARY
 from .pieces import Piece, Point, Step, points_at, values_at
@@ -24,6 +25,14 @@ def summary_among(points: Sequence[Point]) -> list[Point]:
         label, fold = piece.each_label()[at], piece.each_fold()[at]
         kinds[bool(SUMMARY.search(f"{label} {fold}")), bool(fold)] = Point(piece, at)
     return list(kinds.values())[:2] if len(kinds) > 1 else []
+
+
+def goes_back(pieces: Sequence[Piece]) -> bool:
+    """Whether a file's steps go back, or a second file begins at the same step as another."""
+    files = [list(own) for _, own in groupby(pieces, lambda piece: piece.origin.writer)]
+    steps = (chain.from_iterable(piece.steps.each() for piece in own) for own in files)
+    begin_alike = len({own[0].steps.first for own in files}) < len(files)
+    return begin_alike or any(any(starmap(gt, pairwise(own))) for own in steps)
 
 
 def fold_spans(pieces: Iterable[Piece]) -> dict[str, tuple[Step, Step]]:

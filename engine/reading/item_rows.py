@@ -17,6 +17,8 @@ from .sources import Attempts, Source
 
 # A collection of rows is looked for this deep within a document.
 _DEEPEST = 4
+# In `where`, it names one of several collections.
+_LIST = "_list"
 
 
 def id_columns(plan: Items) -> list[str]:
@@ -60,7 +62,7 @@ def _format(file: Path, plan: Items, metric: str) -> Format:
         return Format(json_lines)
 
     def blocks(file: Path, _: OnDamage) -> Iterator[Block]:
-        return list_blocks(_rows_in(document(file), id_columns(plan), metric))
+        return list_blocks(_rows_in(document(file), id_columns(plan), metric, plan.where.get(_LIST)))
 
     return Format(blocks, "row")
 
@@ -77,7 +79,7 @@ def _check_not_carried(source: Source, form: Format, plan: Items) -> None:
         )
 
 
-def _rows_in(whole: object, ids: list[str], metric: str) -> list[Row]:
+def _rows_in(whole: object, ids: list[str], metric: str, chosen: object) -> list[Row]:
     """A list of objects, a single one, or the one list or table of rows within it that has the metric."""
     if isinstance(whole, list) and all(isinstance(row, dict) for row in whole):
         return whole
@@ -87,8 +89,14 @@ def _rows_in(whole: object, ids: list[str], metric: str) -> list[Row]:
         return [whole]
     collections = dict(_collections(whole, ids))
     judged = {name: rows for name, rows in collections.items() if metric in flat(rows[0])}
+    if chosen is not None:
+        if not isinstance(chosen, str) or chosen not in collections:
+            raise Unreadable(f"it has no such rows as `where.{_LIST}` names", nearest(chosen, collections))
+        return [row | {_LIST: chosen} for row in collections[chosen]]
     if len(judged) > 1:
-        raise Unreadable("it holds several sets of rows", f"they are {' and '.join(list(judged)[:2])}")
+        first, second = list(judged)[:2]
+        hint = f'they are {first} and {second}; pick one, as in where = {{ {_LIST} = "{second}" }}'
+        raise Unreadable("it holds several sets of rows", hint)
     # What the longest of them lacks makes the best message.
     return max((judged or collections).values(), key=len, default=[whole])
 

@@ -8,10 +8,11 @@ import hashlib
 import heapq
 import json
 import math
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, groupby, islice, repeat
+from itertools import chain, groupby, islice, repeat, takewhile
 from json.encoder import encode_basestring_ascii as quoted
 from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
@@ -37,6 +38,7 @@ MOST_GROUPS = 256
 # A receipt holds these beside its metrics, within the size limit of one entry.
 _LARGEST_KEPT = 16 << 10
 _MOST_SUMMARIES = 4
+_DIGIT = re.compile(r"\d")
 
 Floats = NDArray[numpy.float64]
 Indices = NDArray[Any]
@@ -73,8 +75,8 @@ class _Rows:
         self._unsorted: list[str] = []
         self._runs: list[list[Spooled]] = []
         self._blocks: list[Spooled] = []
-        # The rows at the end of a block that are named like a total.
-        self.summaries: list[int] = []
+        # The rows that may sum up the others, and for each whether those others are numbered.
+        self.summaries: dict[int, bool] = {}
 
     def add(self, attempt: int, block: Block) -> None:
         plan, spool = self._plan, self._spool
@@ -87,9 +89,7 @@ class _Rows:
             folded = {text: unicodedata.normalize("NFKC", text).strip().casefold() for text in set(spelt)}
             clusters = list(map(folded.__getitem__, spelt))
         self._add_numbers(block)
-        for at in range(max(0, len(names) - _MOST_SUMMARIES), len(names)):
-            if json.loads(names[at])[0].strip(" :").lower() in SUMMARIES:
-                self.summaries.append(self.size + at)
+        self._note_summaries(self._labels(block, id_columns(plan)[0]))
         hashers = map(hashlib.sha256, map(str.encode, map(ascii, clusters)))
         digests = numpy.frombuffer(b"".join(map(methodcaller("digest"), hashers)), numpy.uint64)
         self._hashes["item"].append(spool.put(numpy.fromiter(map(hash, names), numpy.int64).tobytes()))
@@ -100,6 +100,16 @@ class _Rows:
             self._end_run()
         self.attempts.append((attempt, len(names)))
         self.size += len(names)
+
+    def _note_summaries(self, ids: Sequence[str]) -> None:
+        """They end a block, and are named like a total, or by a word where all others are numbered."""
+        tail = range(max(0, len(ids) - _MOST_SUMMARIES), len(ids))
+        if not (words := list(takewhile(lambda at: not _DIGIT.search(ids[at]), reversed(tail)))):
+            return
+        is_numbered = words[-1] >= _MOST_SUMMARIES and all(map(_DIGIT.search, ids[: words[-1]]))
+        for at in words:
+            if is_numbered or ids[at].strip(" :").lower() in SUMMARIES:
+                self.summaries[self.size + at] = is_numbered
 
     def _labels(self, block: Block, column: str) -> Sequence[str]:
         """As text, so that 17 in JSON is the item that 17 is in CSV."""
@@ -235,14 +245,24 @@ class _Items:
 
     def _drop_summaries(self) -> None:
         """Rows such as `Total` and `std` are no items, if one of them holds the others' sum or mean."""
-        if not 0 < len(summaries := self._rows.summaries) < self._rows.size:
+        if not 0 < len(summaries := list(self._rows.summaries)) < self._rows.size:
             return
         scores = self._rows.column(self._wanted[0])
         mean = _mean(others := numpy.delete(scores, summaries))
         totals = numpy.array([[mean], [100 * mean], [mean * len(others)]])
-        if numpy.isclose(totals, scores[summaries], rtol=1e-3, atol=0.005).any():
+        is_total = numpy.isclose(totals, scores[summaries], rtol=1e-3, atol=0.005).any(0)
+        # Among words, one such as "mean" is an item if it scores as the others do.
+        is_odd = numpy.array(list(self._rows.summaries.values())) | ~numpy.isin(scores[summaries], others)
+        if (is_total & is_odd).any():
             self._keep(~numpy.isin(self._order, summaries), "rows that sum up the others, and are left out")
             self._left_out = set(map(self._rows.name_as_json, summaries))
+        elif len(numpy.unique(others)) == 2 and (
+            odd := [row for row in summaries if scores[row] not in others]
+        ):
+            raise Unreadable(
+                f"row {odd[0] + 1:,} is unlike the others, and may sum them up",
+                f"its id is {self._rows.name(odd[0])[:200]!r}. Pick the others with `where`",
+            )
 
     def _check_repeats(self, column: Indices) -> None:
         """Else whoever wrote the file could choose between two tries at a question."""

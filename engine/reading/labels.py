@@ -41,6 +41,8 @@ SUMMARY = re.compile(rf"(?<![a-z])(?:{_SUMMARIES})(?![a-z])", re.IGNORECASE)
 
 # Holds a line for each of a printed row's values: its column, a tab, and the name that it was printed under.
 NAMES = f"{HIDDEN}names"
+# Marks a row that is a drawing of a progress bar.
+DRAWN = f"{HIDDEN}drawn"
 _UNIT = r"(?:[nµum]?s|sec|secs|seconds?|m|mins?|minutes?|h|hrs?|hours?|days?|[KMGT]i?B|[AP]M)\b"
 # The rest of the number before a name: its unit, as in "3 ms/step". Nor is "fast" a name in "mode=fast".
 _AFTER_NUMBER = re.compile(rf"^(?: ?{_UNIT}|[A-Za-zµ]{{1,3}}\b)?(?:/[^\W\d]+)?|=\w+(?= )")

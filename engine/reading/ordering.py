@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from ...charter.plans.plan import Combine
 from .gaps import lost_before
+from .nesting import nested
 from .pieces import Piece, Point, Step, Steps
 from .spool import Spool
-
-# The counter of values that name no step, and are numbered in order.
-ORDINAL = "ordinal"
+from .steps import ORDINAL, TRACKERS_OWN
 
 
 class Ordered(NamedTuple):
@@ -36,6 +35,7 @@ def ordered(pieces: list[Piece], spool: Spool, combine: Combine | None) -> Order
     shared = [name for name in stepped[0] if all(name in own for own in set(stepped))] if stepped else []
     if any(piece.steps.counters != tuple(shared) for piece in pieces):
         attempts = [list(_on_one_scale(own, shared or stepped[0], pieces, spool)) for own in attempts]
+    attempts = nested(attempts, spool)
     pieces, latest = list(chain.from_iterable(attempts)), _attempt(attempts[-1][0])
     folds = {"": pieces} if as_one or len(attempts) == 1 else _by_fold(pieces, spool)
     kept: list[Piece] = []
@@ -46,7 +46,8 @@ def ordered(pieces: list[Piece], spool: Spool, combine: Combine | None) -> Order
         if len(folds) == 1 and not as_one:
             doubtful = _of_another_fold(tries, is_combined=combine is not None)
         own = _without_replaced(tries, spool) if stepped else list(chain.from_iterable(tries))
-        after_gap = (lost_before(own) if stepped and latest > 1 else None) or after_gap
+        if stepped and latest > 1:
+            after_gap = lost_before(own) or _numbered_anew(tries, own) or after_gap
         # A fold that an earlier attempt finished is as much the run's as the last attempt's folds are.
         kept += _credited(own, latest) if fold else own
     kept.sort(key=_attempt)
@@ -89,7 +90,7 @@ def _of_another_fold(attempts: list[list[Piece]], *, is_combined: bool) -> list[
                 piece.steps.low for piece in earlier
             )
             is_doubtful = is_combined and (
-                begins_again or len(files[0]) > len(files[1]) or _goes_back(earlier)
+                begins_again or len(files[0]) > len(files[1]) or _starts_over(earlier)
             )
         else:
             labels = [{label for piece in own for label in piece.each_label()} for own in (earlier, later)]
@@ -99,7 +100,13 @@ def _of_another_fold(attempts: list[list[Piece]], *, is_combined: bool) -> list[
     return []
 
 
-def _goes_back(pieces: list[Piece]) -> bool:
+def _numbered_anew(attempts: list[list[Piece]], kept: list[Piece]) -> Piece | None:
+    """A tracker numbers a new run's rows from 0, whether the script resumed or began again."""
+    is_own = kept[0].steps.counters == (TRACKERS_OWN,)
+    return kept[0] if is_own and _attempt(kept[0]) > _attempt(attempts[0][0]) else None
+
+
+def _starts_over(pieces: list[Piece]) -> bool:
     """Whether a file returns to its first step."""
     for _, own in groupby(pieces, lambda piece: piece.origin.writer):
         steps = (step for step, _ in groupby(chain.from_iterable(piece.steps.each() for piece in own)))

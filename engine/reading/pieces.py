@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import compress, count, groupby, islice
-from operator import lt
+from operator import gt, lt
 from typing import Any, NamedTuple
 
 from ...charter.entries.values import Number
@@ -41,6 +41,8 @@ class Steps(NamedTuple):
     low: Step = ()
     high: Step = ()
     is_rising: bool = True
+    # How often each counter goes back. It is empty if none does.
+    falls: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, columns: Mapping[str, Sequence[Number]], spool: Spool) -> "Steps":
@@ -56,7 +58,8 @@ class Steps(NamedTuple):
             )
             return cls(tuple(columns), spooled, first, last, first, last, is_rising)
         steps = list(zip(*counts, strict=True))
-        return cls(tuple(columns), spooled, first, last, min(steps), max(steps), _rises(steps))
+        falls = tuple(sum(map(gt, column, islice(column, 1, None))) for column in counts)
+        return cls(tuple(columns), spooled, first, last, min(steps), max(steps), _rises(steps), falls)
 
     def each(self) -> Iterator[Step]:
         return zip(*(column() for column in self.columns), strict=True)
@@ -83,6 +86,8 @@ class Piece(NamedTuple):
     has_rank: bool = False
     # Its rows named no step, unlike others of its name, and were given the one before them.
     is_placed: bool = False
+    # Some of its rows are drawings of a progress bar.
+    is_drawn: bool = False
 
     def each_label(self) -> Sequence[str]:
         return [self.labels] * self.size if isinstance(self.labels, str) else self.labels()

@@ -14,15 +14,16 @@ from .ends import (
     file_that_stops_short,
     fold_ends,
     fold_spans,
+    goes_back,
     series_that_stops_short,
     several_kinds,
     summary_among,
 )
 from .errors import Conflict, Unreadable
-from .ordering import ORDINAL, ordered
-from .pieces import Piece, Point, Step, points_at, values_at
+from .ordering import ordered
+from .pieces import Piece, Point, Step, Steps, points_at, values_at
 from .spool import Spool
-from .steps import AXES
+from .steps import AXES, ORDINAL
 
 MOST_POINTS = 500
 # A number that was stored in 32 bits keeps this many digits.
@@ -32,13 +33,17 @@ PRINTED_DIGITS = 3
 # Stands at a step whose values differ.
 _DISAGREED = f"{HIDDEN}disagreed"
 _COMBINE = (
-    'In {read}, add combine = "mean" (or "last", "sum", "min" or "max") to say what they mean, or pick '
-    "one of them with `where`, or with a narrower `from` or `pattern`."
+    'In {read}, add combine = "mean" (or "last", "sum", "min" or "max") to say what they mean, or "all" if '
+    "they are one series; or pick one of them with `where`, or with a narrower `from` or `pattern`."
 )
-_PICK = 'In {read}, pick one with `where`, or with a narrower `from` or `pattern`; or add combine = "last".'
+_PICK = (
+    'In {read}, pick one with `where`, or with a narrower `from` or `pattern`; or add combine = "all" if '
+    "they are one series in the order of their writing."
+)
+_AS_ONE = 'In {read}, write combine = "all" if they are one series in the order of their writing.'
 _NAME_FOLDS = (
-    "Start the run again with `seat retry --fresh`. Or, if they are of different folds or tasks, give {read} "
-    "a column or a group that is named `fold`."
+    "Start the run again with `seat retry --fresh`. Or, if each value's own row or line names its fold, have "
+    "{read} call that `fold`."
 )
 _UNEVEN = "has several series, which end at different steps"
 _MIXED = "has values with a step and values with none"
@@ -88,6 +93,8 @@ class Series:
         self, name: str, read: str, pieces: list[Piece], combine: Combine | None, spool: Spool
     ) -> None:
         """`read` is what messages call the plan's `read`."""
+        if combine == "all":
+            pieces, combine = [piece._replace(steps=Steps((), [])) for piece in pieces], "last"
         self.name, self.read, self._combine = name, read, combine
         self._order = ordered(pieces, spool, combine)
         self._pieces, self._earlier = self._order.pieces, self._order.earlier
@@ -275,14 +282,36 @@ class Series:
         if placed and self._combine != "last":
             stepped = next(piece for piece in self._pieces if not piece.is_placed)
             raise self._conflict(_MIXED, [Point(stepped, 0), Point(placed, 0)], _PICK)
+        if drawn := next((piece for piece in self._pieces if piece.is_drawn), None):
+            raise self._conflict(
+                "is read from a progress bar, which repeats some values and skips others",
+                [Point(drawn, 0)],
+                "In {read}, read a log that has each value once; or remove the metric's `take`.",
+            )
+        if self._combine == "last":
+            self._check_one_series(start)
         if (piece := self._order.after_gap) is None:
             return
         steps = chain.from_iterable(steps for steps, _ in self._combined())
         if not start or piece.steps.low > next(islice(steps, start, None)):
             raise self._conflict(
-                "lacks values from before a stop, as when a log is opened anew or was not flushed",
+                "may lack values from before a stop, as when a log or a tracker's run is opened anew",
                 [Point(piece, 0)],
-                "Start the run again with `seat retry --fresh`; or, in {read}, read what the command prints.",
+                "Start it again with `seat retry --fresh`; or, in {read}, read a log that has every step.",
+            )
+
+    def _check_one_series(self, start: int) -> None:
+        """Taking the last at each step would drop a whole series, and files have no order between them."""
+        first, last = self._latest[0], self._latest[-1]
+        ends = [Point(first, 0), Point(last, last.size - 1)]
+        if self.has_steps and not any(piece.has_rank for piece in self._latest) and goes_back(self._latest):
+            raise self._conflict("has steps that go back", ends, _AS_ONE)
+        if not self.has_steps and start and first.origin.writer != last.origin.writer:
+            raise self._conflict(
+                "is in several files, so it is not known which values are the last",
+                ends,
+                'In {read}, rename a column of times to `step`, as in rename = { t = "step" }, and write '
+                'combine = "last".',
             )
 
     def _check_something_to_combine(self) -> None:
@@ -299,7 +328,8 @@ class Series:
             raise self._conflict(
                 "has no steps, so it is not known whether a stopped attempt's values still count",
                 [Point(self._pieces[0], 0), Point(self._latest[0], 0)],
-                "In {read}, name a `step`; or start the run again with `seat retry --fresh`.",
+                "Start the run again with `seat retry --fresh`. Or, if each value's own row or line has its "
+                "step, have {read} call that `step`.",
             )
 
     def _conflict(self, what: str, points: Sequence[Point], remedy: str) -> Conflict:

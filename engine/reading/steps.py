@@ -10,10 +10,11 @@ from collections.abc import Iterable
 
 from .blocks import HIDDEN
 
-# From the coarsest to the finest, each with its spellings. "progress" is the 640 of a printed 640/60000.
+# The counters with their spellings, from what is usually the coarsest to the finest.
+# "progress" is the 640 of a printed 640/60000.
 _COUNTERS = {
     "round": "round generation",
-    "epoch": "epoch",
+    "epoch": "epoch ep",
     "episode": "episode",
     "global_step": "global_step total_timesteps timesteps timestep",
     "step": "step train_step",
@@ -23,6 +24,9 @@ _COUNTERS = {
     "_step": "_step",
 }
 ORDER = tuple(_COUNTERS)
+TRACKERS_OWN = "_step"
+# The counter of values that name no step, and are numbered in order.
+ORDINAL = "ordinal"
 PROGRESS = f"{HIDDEN}progress"
 # A curve is drawn over the first of these that rises.
 AXES = ("step", "global_step", "_step", "iteration", "epoch", "episode", "round", "batch")

@@ -192,7 +192,7 @@ def test_the_best_is_not_taken_of_a_curve_that_a_stop_has_left_a_gap_in(executor
         executor, tmp_path, {"from": "log.csv"}, metric=Metric(name="accuracy", goal="max", take="best")
     )
     command.do(("log.csv", "w", "step,accuracy\n10,9\n20,1\n"), STOP)
-    assert "lacks values from before a stop" in command.do(("log.csv", mode, after)).cause
+    assert "may lack values from before a stop" in command.do(("log.csv", mode, after)).cause
     recent = Metric(name="accuracy", goal="max", take="mean", last=2)
     assert command.do(metric=recent).metrics["accuracy"] == 2.5
 
@@ -221,6 +221,20 @@ def test_values_with_no_steps_are_not_guessed_to_continue(executor, tmp_path):
     command.do(("", "print", "acc 0.9\nacc 0.4"), STOP)
     assert command.do(("", "print", "acc 0.5\n")).taken.last_step == 2
     assert "stopped attempt" in command.do(metric=Metric(name="accuracy", goal="max", take="best")).cause
+
+
+def test_the_counter_that_goes_on_after_a_stop_is_the_step(executor, tmp_path):
+    command = Command(executor, tmp_path, PRINTED, metric=Metric(name="accuracy", goal="max", take="mean"))
+    form = "episode {} timesteps {} acc {}"
+    command.do(("", "print", lines(form, (0, 100, 1), (1, 200, 2))), STOP)
+    assert command.do(("", "print", lines(form, (0, 300, 3), (1, 400, 6)))).metrics["accuracy"] == 3
+
+
+def test_a_trackers_step_that_begins_again_does_not_show_a_fresh_start(executor, tmp_path):
+    command = Command(executor, tmp_path, {"from": "*.csv"})
+    command.do(("a.csv", "w", "_step,accuracy\n0,9\n1,2\n"), STOP)
+    assert command.do(("b.csv", "w", "_step,accuracy\n0,3\n1,4\n")).metrics["accuracy"] == 4
+    assert "before a stop" in command.do(metric=Metric(name="accuracy", goal="max", take="best")).cause
 
 
 def test_a_start_that_is_measured_again_replaces_only_itself(executor, tmp_path):

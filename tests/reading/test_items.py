@@ -188,7 +188,7 @@ def test_a_later_attempt_adds_to_a_questions_samples_or_draws_them_again():
         mean("ab", "ab")
 
 
-@pytest.mark.parametrize("summary", ["Total,2\n", "mean,0.5\nstd,0.58\n", "Average:,50\n"])
+@pytest.mark.parametrize("summary", ["Total,2\n", "mean,0.5\nstd,0.58\n", "Average:,50\n", "accuracy,50.0\n"])
 def test_a_row_that_sums_up_the_others_is_no_item(tmp_path, summary):
     (file := tmp_path / "rows.csv").write_text(rows := "q,ok\n1,1\n2,1\n3,0\n4,0\n")
     clean = read(file, Items(id="q"), ["ok"])
@@ -197,6 +197,18 @@ def test_a_row_that_sums_up_the_others_is_no_item(tmp_path, summary):
     assert (found.values, found.items, "sum up" in found.notes[0]) == (clean.values, clean.items, True)
     file.write_text(rows + "mean,1\n")
     assert read(file, Items(id="q"), ["ok"]).values == {"ok": 0.6}
+    file.write_text(rows + "seconds,35\n")
+    with pytest.raises(InputError, match="may sum them up"):
+        read(file, Items(id="q"), ["ok"])
+    file.write_text("q,ok\nkind,1\nmean,1\n")
+    assert read(file, Items(id="q"), ["ok"]).items.clusters == 2
+
+
+def test_one_of_several_lists_of_rows_can_be_picked(tmp_path):
+    (file := tmp_path / "rows.json").write_text(json.dumps({"errors": ROWS[1:2], "results": ROWS}))
+    with pytest.raises(InputError, match='_list = "results"'):
+        read(file)
+    assert read(file, Items(id="q", where={"_list": "results"})).values["correct"] == 2 / 3
 
 
 def test_stray_quotes_in_lines_that_were_joined_with_tabs_lose_no_row(tmp_path):

@@ -249,3 +249,48 @@ def test_a_row_that_sums_up_the_others_is_not_taken_for_one_of_them(output):
     with pytest.raises(InputError, match="may sum up the others"):
         csv(output, content, combine="mean")
     assert csv(output, content, where={"fold": "mean"}).values["loss"] == 0.5
+
+
+def test_the_log_says_which_counter_is_the_outer_loop(output):
+    rows = "".join(f"{outer},{inner},{10 * outer + inner}\n" for outer in range(3) for inner in range(4))
+    for header in ("iteration,episode", "episode,iteration", "batch,epoch"):
+        assert csv(output, f"{header},loss\n{rows}", taking("mean", 4)).values["loss"] == 21.5
+
+
+def test_a_trackers_own_step_does_not_hide_that_epochs_begin_again(output):
+    content = "_step,epoch,loss\n0,0,0.9\n1,1,0.5\n2,0,0.9\n3,1,0.25\n"
+    with pytest.raises(InputError, match="several values at one step"):
+        csv(output, content)
+    assert csv(output, content, combine="mean").values["loss"] == 0.375
+
+
+def test_steps_that_go_back_are_one_series_only_if_the_plan_says_so(output):
+    content = "epoch,loss\n1,0.5\n2,0.1\n1,0.75\n2,0.25\n"
+    with pytest.raises(InputError, match='combine = "all"'):
+        csv(output, content, taking("best"), combine="last")
+    scores = [
+        csv(output, content, take, combine="all").values["loss"]
+        for take in ("loss", taking("best"), taking("mean", 2))
+    ]
+    assert scores == [0.25, 0.1, 0.5]
+
+
+def test_files_with_no_steps_have_no_last_values_between_them(output):
+    output.put("output/0.csv", "loss,t\n1,0.1\n2,0.9\n").put("output/1.csv", "loss,t\n8,0.2\n9,0.3\n4,0.8\n")
+    with pytest.raises(InputError, match="rename a column of times"):
+        output.read(taking("mean", 2), at("*.csv", combine="all"))
+    assert output.score(taking("mean", 2), at("*.csv", combine="last", rename={"t": "step"})) == 3
+
+
+def test_a_mean_is_not_taken_over_the_drawings_of_a_bar(output):
+    bars = (
+        f"\r 50%|#  | {at}/2 [00:01<00:01,  1.00it/s, loss {loss}]"
+        for at, loss in ((1, 0.5), (2, 0.5), (2, 0.25))
+    )
+    with pytest.raises(InputError, match="progress bar"):
+        output.put("printed.log", "".join(bars)).read(taking("mean"), LOSS)
+    assert output.score("loss", LOSS) == 0.25
+    assert (
+        output.put("printed.log", "\repoch 1 loss 0.5\repoch 2 loss 0.25\n").score(taking("mean"), LOSS)
+        == 0.375
+    )

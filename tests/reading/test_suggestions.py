@@ -24,6 +24,8 @@ def first(output, text, metric="loss"):
         ("tok/sec: 1,205,000, loss 7.5e-05.", {"tok_sec": 1_205_000, "loss": 7.5e-05}),
         ("step    5 | val loss -0.25 | took 3ms", {"step": 5, "val_loss": -0.25, "took": 3}),
         ("2027-01-04 12:00:01,123 INFO top-1 acc@5=91.5% f1 0.5", {"INFO_top_1_acc_5": 91.5, "f1": 0.5}),
+        ("test loss, test acc: [0.2, 0.96]", {"number_1": 0.2, "number_2": 0.96}),
+        ("precision, recall, f1: 0.61 0.72 0.66", {"number_1": 0.61, "number_2": 0.72, "number_3": 0.66}),
         ("0.93", {"number_1": 0.93}),
         ("it's 3/10 done, mode=fast lr=1e-3", {"it_s": 3, "it_s_total": 10, "lr": 0.001}),
     ],

@@ -33,6 +33,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE,
 )
+_NAMES_LISTED = re.compile(r"[^\W\d]\w*\s*[,;&|]\s*[^\W\d][^,;]*$")
+_NUMBER_FOLLOWS = re.compile(r"%?(?:\s*[,;|]\s*|\s+)[-+]?\.?\d")
 
 
 class Line(NamedTuple):
@@ -132,7 +134,10 @@ def _line(kind: _Kind) -> Line:
             label_start = label_start if token["space"] else end
             continue
         label = name_before(text, token.start(), label_start)
-        names.append(_name(text[label], text[label_start : token.start()], names, is_series=kind.lines > 2))
+        before = text[label_start : token.start()]
+        # In "loss, accuracy: 0.2 0.9" the last name is not the first number's.
+        is_listed = _NAMES_LISTED.search(before[-200:]) and _NUMBER_FOLLOWS.match(text, end)
+        names.append(_name("" if is_listed else text[label], before, names, is_series=kind.lines > 2))
         is_before_mark = text.startswith((".", ",") if kind.has_commas else ".", end)
         group = _group(token, names[-1], kind) + "(?<![.,])" * is_before_mark
         if text[label]:

@@ -30,7 +30,7 @@ def format_of(file: Path, read: Read) -> Format:
     if read.pattern:
         from .patterns import matches
 
-        ends_series = read.combine == "last"
+        ends_series = read.combine in ("last", "all")
         return Format(lambda file, _: matches(file, read.pattern, ends_series=ends_series), can_tear=True)
     if read.source == STDOUT:
         from .printed import printed_objects

@@ -20,7 +20,7 @@ import regex
 from ..blocks import HIDDEN, MOST_ROWS, Block, Row, blocks_of, in_blocks
 from ..cells import flaw
 from ..errors import Unreadable, masked
-from ..labels import NAMES, SPLIT, name_before, peers_in_text, split_in, words_in
+from ..labels import DRAWN, NAMES, SPLIT, name_before, peers_in_text, split_in, words_in
 from ..steps import PROGRESS, counter_of, counters_in_text
 from .missed import Missed
 from .printed import printed_lines
@@ -106,6 +106,7 @@ def _without_commas(block: Block) -> Block:
 def _batches(file: Path, matcher: "_Matcher") -> Iterator[list[_Row]]:
     """A drawing of a progress bar is replaced by the next row, if that is of the same step."""
     frame: _Row | None = None
+    is_bar = False
     for lines in printed_lines(file):
         found = zip(count(), lines.places, lines.texts, map(matcher.layouts, lines.texts, lines.shapes))
         rows: list[_Row] = []
@@ -119,12 +120,18 @@ def _batches(file: Path, matcher: "_Matcher") -> Iterator[list[_Row]]:
         for at, place, text, layouts in found:
             for names, cut, fixed in layouts:
                 row = place, names, cut(text) + fixed
-                rows += [frame] if frame and not _is_redrawn(frame, row) else []
-                frame = row if at in lines.frames else None
+                rows += [_marked(frame, is_bar)] if frame and not _is_redrawn(frame, row) else []
+                frame, is_bar = row if at in lines.frames else None, lines.frames.get(at, False)
                 rows += [] if frame else [row]
         matcher.missed.place(lines)
         yield rows
-    yield [frame] if frame else []
+    yield [_marked(frame, is_bar)] if frame else []
+
+
+def _marked(frame: _Row, is_bar: bool) -> _Row:
+    """A line that the script itself draws over at each step is a value like any other."""
+    place, names, cells = frame
+    return (place, (*names, DRAWN), (*cells, "yes")) if is_bar or not _counters(names) else frame
 
 
 def _is_redrawn(frame: _Row, following: _Row) -> bool:

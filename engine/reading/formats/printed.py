@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +24,8 @@ class Lines(NamedTuple):
     texts: list[str]
     # The same texts with 0 for every digit.
     shapes: list[str]
-    # Which of them were drawn over, or are progress bars.
-    frames: Collection[int] = ()
+    # Which of them were drawn over or are progress bars, and of each whether it is a bar.
+    frames: Mapping[int, bool] = {}
 
 
 def printed_lines(file: Path) -> Iterator[Lines]:
@@ -56,7 +56,7 @@ def _batches(file: Path) -> Iterator[bytes]:
 
 
 def _unfolded(lines: Lines) -> Lines:
-    places, texts, shapes, frames = list[int](), list[str](), list[str](), set[int]()
+    places, texts, shapes, frames = list[int](), list[str](), list[str](), dict[int, bool]()
     bar_ends: dict[str, int] = {}
     for place, line, line_shape in zip(lines.places, lines.texts, lines.shapes, strict=True):
         drawings = list(zip(line.split("\r"), line_shape.split("\r"), strict=True))
@@ -66,7 +66,7 @@ def _unfolded(lines: Lines) -> Lines:
             end = bar_ends[shape]
             for part, is_frame in ((slice(end), True), (slice(end, None), at < len(drawings))):
                 if text[part].strip():
-                    frames |= {len(texts)} if is_frame else set()
+                    frames |= {len(texts): part.start is None} if is_frame else {}
                     places.append(place)
                     texts.append(text[part])
                     shapes.append(shape[part])
