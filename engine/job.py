@@ -34,6 +34,16 @@ class Copies(msgspec.Struct, frozen=True):
     in_data: dict[str, list[str]] = {}
 
 
+class Grants(msgspec.Struct, frozen=True):
+    """A search's candidates get these, and nothing else of the user's."""
+
+    network: bool = False
+    variables: list[str] = []
+    paths: list[str] = []
+    # In words, those that the user has allowed and the plan does not name.
+    beyond_plan: list[str] = []
+
+
 class BaseJob(msgspec.Struct, frozen=True, kw_only=True):
     """These fields are common to both kinds of job."""
 
@@ -125,9 +135,12 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     contained: bool = False
     # A search that has begun cannot correct how its numbers are read.
     in_search: bool = False
+    # None where the command is the registered code, which gets all that its user has.
+    grants: Grants | None = None
 
     def in_phase(self, phase: Phase, plan: Plan) -> Self:
-        return replace(self, phase=phase, command=getattr(plan, COMMAND_FIELDS[phase]))
+        grants = self.grants if phase == "train" else None
+        return replace(self, phase=phase, command=getattr(plan, COMMAND_FIELDS[phase]), grants=grants)
 
 
 Job: TypeAlias = EngineJob | CommandJob

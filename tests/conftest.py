@@ -51,6 +51,7 @@ def bob(ada, study):
 def hunt(ada, tmp_path, monkeypatch):
     """The repository of a search, with its data added."""
     monkeypatch.setenv("CONTROL", str(tmp_path))
+    monkeypatch.setenv("SEAT_ALLOW", "CONTROL")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     for name, scale in (("validation", "1"), ("test", "0.5")):
         (tmp_path / f"{name}.txt").write_text(scale)

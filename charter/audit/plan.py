@@ -234,6 +234,7 @@ SEARCH_CHECKS: list[PlanCheck] = [
     leases,
     searches.unfit_champion,
     searches.uncontained,
+    searches.allowed_access,
     devices.unchecked_devices,
     devices.failed_device_checks,
     searches.second_chances,

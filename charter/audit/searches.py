@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..entries.values import digest
 from ..results import Results
 from ..results.attempts import incidents
+from ..results.dependencies import ALLOWED, Recorded
 from ..search.matrix import CONFIRM, candidate_of
 from ..search.records import START
 from ..search.validate import broken_limit
@@ -49,6 +50,18 @@ def uncontained(state: State, results: Results) -> Iterator[Problem]:
             f"{count(len(bare), 'run')} had no sandbox, so what a candidate wrote could reach later runs"
         )
         yield UNCONTAINED.problem(message, bare)
+
+
+ALLOWED_ACCESS = AuditCheck("allowed-access", "noted", "Candidates were given more than the plan grants")
+
+
+def allowed_access(state: State, results: Results) -> Iterator[Problem]:
+    recorded, runs, start = Recorded(state), defaultdict(list), ALLOWED.format("")
+    for receipt in (row.receipt for row in results.rows if row.receipt):
+        for name in (name for name in recorded.of(receipt) if name.startswith(start)):
+            runs[name.removeprefix(start)].append(receipt.index)
+    for what, indices in sorted(runs.items()):
+        yield ALLOWED_ACCESS.problem(f"{count(len(indices), 'run')} had {what}, by `--allow`", indices)
 
 
 DISQUALIFIED_CHAMPION = AuditCheck("disqualified-champion", "rejected", "The search's winner does not count")

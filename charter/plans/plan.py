@@ -281,6 +281,10 @@ class Search(Struct, frozen=True, kw_only=True):
     sampler: Literal["tpe", "random"] = "tpe"
     # Candidates' code goes into the mirror, for anyone to read.
     publish: bool = False
+    # Candidates get no network, few variables and no home folder, but for these.
+    network: Annotated[bool, SINCE_3] = False
+    pass_env: Annotated[list[Text], Meta(max_length=64), SINCE_3] = []
+    visible: Annotated[list[Annotated[str, Meta(pattern="^[~/]")]], Meta(max_length=64), SINCE_3] = []
 
 
 # As rules 1 have them.

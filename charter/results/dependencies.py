@@ -34,6 +34,8 @@ _IN_WORDS = {
 }
 # The mark of a log or a folder that was written to while the command ran, perhaps by the command itself.
 REWRITTEN = "rewritten"
+# This is for what a user has allowed a search's candidates, beyond its plan.
+ALLOWED = "program with access to {}"
 # A count of threads stands in the name, so that `audit.threads` alone judges it.
 LIBRARY_THREADS = "program with {}={}"
 _LIBRARY_THREADS = re.compile(LIBRARY_THREADS.format("([A-Z]+_NUM_THREADS)", "([0-9]{1,4})"))

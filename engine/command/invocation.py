@@ -8,6 +8,7 @@ from .arguments import data_variable, fill, fill_variables, places
 from .output.metrics import tracker_variables
 from .output.written import Written
 from .view import CommandView
+from .view.confined import passed_variables
 
 
 def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[list[str], dict[str, str]]:
@@ -17,6 +18,7 @@ def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[li
     if not (arguments := fill(job.command, values)):
         raise SetupError("the command is empty, once its lists have been spread")
     variables = {name: value for name, value in os.environ.items() if not name.startswith("SEAT_")}
+    variables = passed_variables(variables, job.grants) if job.grants else variables
     for name, value in tracker_variables(job, view.cwd).items():
         variables.pop(name, None)
         variables |= {name: value} if value else {}

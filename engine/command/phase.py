@@ -20,7 +20,7 @@ from .invocation import invocation
 from .observing.dependencies import observe
 from .observing.folders import Folders
 from .observing.hub import hub_commits
-from .output.advice import wanted_account, wanted_files
+from .output.advice import wanted_account, wanted_files, wanted_grants
 from .output.kept import Kept
 from .output.metrics import tracker_variables
 from .output.witness import Witness
@@ -118,9 +118,9 @@ class CommandPhase:
 
     def lacking(self, output: str) -> str:
         """Say what the plan lacks, if that explains a crash. Call this before `put_away`."""
-        return wanted_account(self._job, output) or wanted_files(
-            self._job, self._view, self.arguments, output
-        )
+        job, view = self._job, self._view
+        said = [wanted_account(job, output), wanted_files(job, view, self.arguments, output)]
+        return next(filter(None, said), "") or wanted_grants(job, view, self._variables, output)
 
     def put_away(self) -> None:
         """Keep what the attempt printed, and what it wrote beside the code."""

@@ -15,6 +15,7 @@ class Access:
     def __init__(self, *, is_read_only: bool = False) -> None:
         # If this is set, the process can write only where it is expressly allowed to.
         self.is_read_only = is_read_only
+        self.has_network = True
         # This says what appears at each path, or None for an empty folder, and whether it can be written.
         self.shown: dict[Path, tuple[Path | None, bool]] = {}
         # What is written in these folders ends with the process. Those of the second list are also `shown`.
@@ -29,6 +30,10 @@ class Access:
         """An empty folder or an unreadable file takes the path's place, by what it (or `like`) now is."""
         if os.path.exists(like or path):  # noqa: PTH110
             self.shown[path] = None if (like or path).is_dir() else Path(os.devnull), False
+
+    def empty(self, folder: Path) -> None:
+        """An empty folder takes this one's place. It can be written, and ends with the process."""
+        self.shown[folder] = None, True
 
     def discard_writes(self, program: str, variables: Mapping[str, str], shown: list[Path]) -> None:
         """Let the process write where programs expect to, and in the folders `shown`, but keep none of it."""

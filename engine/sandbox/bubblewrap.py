@@ -1,6 +1,6 @@
 """Isolation by bubblewrap: the process sees the same machine, but for some mounts.
 
-There is no new namespace for processes or the network, so GPUs, signals and ports work as they do outside.
+There is no new namespace for processes, so GPUs and signals work as they do outside.
 Plain mounts are enough, which every version of bubblewrap has. Overlays only spare a command some errors.
 """
 
@@ -86,6 +86,8 @@ class Bubblewrap(Isolation):
     def prefix(self, cwd: Path) -> list[str]:
         base = _READ_ONLY if self.access.is_read_only else _BASE
         options: list[str | Path] = [shutil.which("bwrap") or "bwrap", *base]
+        # The process still has a loopback of its own.
+        options += [] if self.access.has_network else ["--unshare-net"]
         overlays = dict.fromkeys(self._overlaid, (Path(), False))
         mounts = sorted((self.access.shown | overlays).items(), key=lambda mount: len(mount[0].parts))
         for at, (source, writable) in mounts:
@@ -94,7 +96,8 @@ class Bubblewrap(Isolation):
             else:
                 options += ["--bind" if writable else "--ro-bind", source, at] if source else ["--tmpfs", at]
         # Empty folders become read-only last, when what belongs inside them has been mounted.
-        options += [part for at, (source, _) in mounts if not source for part in ("--remount-ro", at)]
+        hidden = (at for at, (source, writable) in mounts if not (source or writable))
+        options += [part for at in hidden for part in ("--remount-ro", at)]
         return [*map(str, options), "--chdir", str(cwd), "--"]
 
     def start(self, arguments: list[str], cwd: Path, variables: Mapping[str, str], log: IO[bytes]) -> int:

@@ -115,12 +115,22 @@ def run(
         bool, Param("Show what is left, and how long it should take.", as_tool="dry_run")
     ] = False,
     detach: DetachOption = False,
+    allow: Annotated[
+        list[str] | None,
+        Param(
+            "Give a search's candidates the network, a VARIABLE or a path, or no-sandbox; may repeat.",
+            "WHAT",
+            only_in="command",
+        ),
+    ] = None,
 ) -> Answer:
     """Claim, run and sign whatever is left of a plan.
 
     It picks up where it stopped, and any number of seats may run it at once. It exits 1 if a run is
     blocked: out of attempts, and waiting for `seat retry` or `seat fail`.
     """
+    if allow:
+        caller.seat.allow(*allow)
     how: dict[str, Any] = {
         "only": only,
         "jobs": jobs,

@@ -29,6 +29,7 @@ from ..study.artifacts import Artifacts
 from ..study.candidate_code import packed_code
 from ..study.sources import check_engine, find_source, matching_inputs, working_trees
 from ..study.study import Study
+from .allowing import grants_of
 from .progress import Follower
 
 _MOST_NAMED = 5
@@ -125,6 +126,7 @@ class CommandJobMaker(JobMaker):
             secret=_secret(study),
             contained=bool(plan.score_command),
             in_search=bool(plan.search),
+            grants=grants_of(plan),
         )
 
     def job(self, common: BaseJob, matrix: Matrix, run: Run) -> CommandJob:

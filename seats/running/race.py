@@ -6,7 +6,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ...charter.admission.searches import why_closed
-from ...charter.entries.payloads import Device, Payload, Run
+from ...charter.entries.payloads import Candidate, Device, Payload, Run
 from ...charter.entries.values import Value
 from ...charter.plans.matrix import Leg, Matrix
 from ...charter.plans.plan import Stage
@@ -14,9 +14,11 @@ from ...charter.search.matrix import AXIS, RACE, SearchMatrix
 from ...charter.search.records import START, candidate_name
 from ...charter.state.records import PlanRecord, RunRecord
 from ...charter.state.state import State
+from ...engine.sandbox import obstacle
 from ...ledger.errors import InputError, Unavailable
 from ..study.candidate_code import packed_code
 from ..study.study import Study
+from .allowing import NO_SANDBOX, allowed
 from .sampler import Sampler
 from .scheduler import Idle, Only, Scheduler
 
@@ -126,7 +128,24 @@ class RaceScheduler(Scheduler):
             except Unavailable as error:
                 self._unreadable = str(error)
             else:
-                yield record
+                if self._may_run(state, record.run.cell[0]):
+                    yield record
+
+    def _may_run(self, state: State, index: int) -> bool:
+        """With no sandbox, another seat's code would have all that this user has."""
+        entry = state.signed(index, Candidate) if index != START else None
+        # A sampler's proposal has the champion's code, whoever wrote that.
+        is_foreign = entry and entry.payload.files and (entry.seat != self._seat or entry.payload.sampled)
+        if is_foreign and self._no_sandbox:
+            self._unreadable = (
+                f"{self._no_sandbox}, so candidate #{index} could reach all that you can. "
+                f"Read it with `seat show`, and add --allow {NO_SANDBOX} to run other seats' code"
+            )
+        return not (is_foreign and self._no_sandbox)
+
+    @cached_property
+    def _no_sandbox(self) -> str:
+        return "" if NO_SANDBOX in allowed() else obstacle()
 
     def _samples(self, state: State) -> bool:
         search = self._search.search

@@ -64,6 +64,12 @@ class SearchingMethods(RunningMethods, SigningMethods):
 
         return check_out(self._current(), plan, candidate, Path(folder).absolute(), self.writer.name)
 
+    def allow(self, *what: str) -> None:
+        """Give candidates more than their plan grants, in all that this process runs from now on."""
+        from ..running.allowing import allow
+
+        allow(what)
+
     def conclude(self, plan: str) -> Entry:
         """Close a search to proposals. `run` then decides those that wait, and confirms the champion."""
         self._current().read(lambda state: state.search(plan))

@@ -150,6 +150,10 @@ def _search(search: Search) -> list[tuple[str, str]]:
             "Limits",
             ", ".join(f"{name} {side} {limit:,}" for side, own in limits for name, limit in own.items()),
         ),
+        (
+            "Candidates are given",
+            ", ".join([*["the network"] * search.network, *search.pass_env, *search.visible]),
+        ),
         (f"Settings proposed by the sampler {search.sampler}", space),
     ]
 

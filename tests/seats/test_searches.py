@@ -96,7 +96,7 @@ def test_a_candidate_that_does_not_work_is_decided_at_once_but_an_outage_decides
     assert ada.status("hunt").plans[0].search.pending == 1
     (tmp_path / "outage").unlink()
     assert ada.propose("hunt", "The same again", run=True).outcome == "promoted"
-    assert problems(ada) == ["missing-runs", "race-setbacks"]
+    assert problems(ada) == ["allowed-access", "missing-runs", "race-setbacks"]
 
 
 def test_what_is_no_candidate_is_refused_before_anything_is_stored(ada, hunt):
@@ -297,7 +297,7 @@ def test_two_clones_race_through_a_remote(hunt, tmp_path):
 def test_a_checkout_that_git_cannot_finish_says_how_far_it_got(
     ada, hunt, monkeypatch, trouble, said, is_untouched
 ):
-    ada.submit("prereg", search())
+    ada.submit("prereg", search(search={"editable": ["train.py", "mine.py"]}))
     edit(hunt, 0.9, mine="# my own")
     if trouble == "no commit can be made":
         monkeypatch.setenv("GIT_AUTHOR_DATE", "no date")

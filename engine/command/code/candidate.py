@@ -131,13 +131,20 @@ def _entries(changes: Changes) -> Iterator[tree.Entry]:
 
 
 @_git_errors()
-def commit_changes(root: Path, source: Source, changes: Changes, message: str, author: str) -> str | None:
-    """Make HEAD the candidate's tree by one more commit, so that no committed work is lost either.
+def commit_changes(
+    root: Path,
+    source: Source,
+    changes: Changes,
+    is_editable: Callable[[str], bool],
+    message: str,
+    author: str,
+) -> str | None:
+    """Give HEAD the candidate's editable files by one more commit, and leave all others as they are.
 
-    Gives that commit, or None if HEAD has that tree already.
+    Gives that commit, or None if HEAD has those files already.
     """
     git, head = Git(root), commit_named(root, "HEAD")
-    rows = {it.path: it.was for it in differences(root, source, head)}
+    rows = {own.path: own.was for own in differences(root, source, head) if is_editable(own.path)}
     with tempfile.TemporaryDirectory() as scratch:
         for path, it in changes.items():
             rows[path] = _NONE, "0" * len(head)

@@ -16,7 +16,14 @@ from itertools import islice
 from pathlib import Path
 
 from ....charter.entries.values import digest
-from ....charter.results.dependencies import BESIDE_SCRIPT, LIBRARY_THREADS, STALE, Dependencies, keyed
+from ....charter.results.dependencies import (
+    ALLOWED,
+    BESIDE_SCRIPT,
+    LIBRARY_THREADS,
+    STALE,
+    Dependencies,
+    keyed,
+)
 from ...host.environment import Software, find_program
 from ...job import CommandJob
 from ..code.working_tree import is_environment
@@ -57,6 +64,7 @@ def observe(
         if name not in job.env and not is_by_nature(name)
     }
     found |= {LIBRARY_THREADS.format(*pair): "yes" for pair in job.library_threads.items()}
+    found |= {ALLOWED.format(what): "yes" for what in (job.grants.beyond_plan if job.grants else ())}
     found |= _packages(view, software)
     for name, path in _paths(view.named, variables, view):
         with suppress(OSError):

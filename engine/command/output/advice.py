@@ -6,7 +6,8 @@ They give names and places, and never a number that the run reported.
 import glob
 import os
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -25,12 +26,16 @@ from ...reading.gathering import Gathering, Rule
 from ...reading.numbers import Numbers
 from ...reading.spool import Spool
 from ..view import CommandView
+from ..view.confined import homes
 from .lines import printed_kinds
 from .metrics import METRICS, sources_of
 from .written import RunFiles
 
 _WORD = re.compile(r"""[^\s=,:;'"<>|()\[\]]+""")
 _NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+_NO_NETWORK = re.compile(
+    "Network is unreachable|name resolution|service not known|Connection refused|OfflineMode|offline mode"
+)
 _DATE = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\d\d|\d{4}-\d\d-\d\d|\d{8}"
 _MOST_SHOWN, _MOST_NAMES, _MOST_TRIED, _LARGEST_TRIED = 4, 12, 50, 32 << 20
 _MOST_PLACES, _MOST_KINDS = 6, 500
@@ -85,6 +90,37 @@ def wanted_account(job: CommandJob, output: str) -> str:
     ):
         return 'To run it with no W&B account, add this to the plan:\n\n[[read]]\nfrom = "wandb"\n'
     return ""
+
+
+def wanted_grants(job: CommandJob, view: CommandView, variables: Mapping[str, str], output: str) -> str:
+    """After a crash of a search's start: what it seems to need, of all that candidates are kept from."""
+    # A candidate could print whatever it would like to be given.
+    if not job.grants or job.files:
+        return ""
+    words, fields = list(dict.fromkeys(_WORD.findall(output))), dict[str, object]()
+    if not job.grants.network and _NO_NETWORK.search(output):
+        fields["network"] = True
+    if names := [word for word in words if word in os.environ and word not in variables and len(word) > 2]:
+        fields["pass_env"] = [*job.grants.variables, *names[:_MOST_SHOWN]]
+    unseen = (
+        f"~/{path.relative_to(home)}"
+        for path in map(Path, words)
+        for home in homes()
+        if home in path.parents and os.path.exists(path) and view.outside(path) is None  # noqa: PTH110
+    )
+    if paths := list(dict.fromkeys(unseen))[:_MOST_SHOWN]:
+        fields["visible"] = [*job.grants.paths, *paths]
+    if not fields:
+        return ""
+    allows = " ".join(
+        f"--allow {shlex.quote(word)}"
+        for word in [*["network"] * ("network" in fields), *names[:_MOST_SHOWN], *paths]
+    )
+    return (
+        "Candidates get no network, no home folder and few variables. If every seat's code may have what the "
+        f"command wanted, give `seat run` {allows}, or add this to the plan's [search]:\n\n"
+        + tomli_w.dumps(fields)
+    )
 
 
 def numbers_seen(job: CommandJob, files: RunFiles) -> str:

@@ -20,6 +20,7 @@ from ..code import history, other_trees, working_tree
 from ..code.candidate import lay_over
 from ..code.source import check_out
 from ..observing.named import named_by
+from .confined import confine
 from .stand_ins import StandIn, make_stand_in
 from .unseen import find_unseen
 
@@ -107,8 +108,16 @@ class CommandView(ABC):
         """Complete the view for the program that is about to start with these variables."""
         with writing():
             self._lend_program(program)
+        lent = []
+        if self._job.grants and self.isolation.can_mount:
+            found = shutil.which(
+                self.cwd / program if "/" in program else program, path=variables.get("PATH")
+            )
+            lent = confine(
+                self._access, self._job.grants, Path(found) if found else None, self.environments, variables
+            )
         if self._job.contained:
-            self._access.discard_writes(program, variables, self.environments)
+            self._access.discard_writes(program, variables, [*self.environments, *lent])
         for path in self._access.shown:
             self._lent |= {
                 path.relative_to(place).as_posix() for place in self._places if place in path.parents
