@@ -74,6 +74,8 @@ class EngineJob(BaseJob, frozen=True, kw_only=True, tag=True):
     any_source: bool = False
     # On CUDA, use only kernels that give the same bits in every run.
     deterministic: bool = True
+    # Before rules 3, a receipt of the engine holds no sums of its examples.
+    reports_items: bool = True
     # A transfer: the pinned weights, and the file that must hold them.
     origin: Origin | None = None
     origin_file: str = ""

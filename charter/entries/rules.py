@@ -79,6 +79,9 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     # Several values for a run's score at one step are refused. Otherwise the last is taken and disclosed,
     # since the plan has no `combine` with which to settle it.
     conflicts_are_refused: bool
+    # The engine's receipts hold sums of their examples. An earlier release replays a run with none, and
+    # would take that for a disagreement.
+    engine_reports_items: bool
     # A receipt says how many values its score was taken from, so one that is silent had a single value.
     values_are_counted: bool
     # A new plan may not predict its selecting stage, nor have several id columns and no `cluster`.
@@ -120,6 +123,7 @@ RULES_1 = Rules(
     commands_may_round=False,
     other_code_excuses_replays=False,
     conflicts_are_refused=False,
+    engine_reports_items=False,
     values_are_counted=False,
     misleading_plans_are_refused=False,
 )
@@ -147,6 +151,7 @@ RULES_3 = replace(
     drafts_may_change=True,
     true_differs_from_one=True,
     conflicts_are_refused=True,
+    engine_reports_items=True,
     values_are_counted=True,
     misleading_plans_are_refused=True,
 )

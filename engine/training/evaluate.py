@@ -9,6 +9,7 @@ import torch
 
 from ...adapters import Rule
 from .feeds import Batch
+from .groups import Groups, summed
 from .hardware import autocast
 
 _LARGEST_EXPONENT = 709.0  # exp overflows a float64 just above this
@@ -19,22 +20,25 @@ class Evaluation(msgspec.Struct, frozen=True):
     examples: int
     macs: int
     seconds: float
+    groups: Groups
 
 
 def evaluate(
     rule: Rule[Any], batches: Iterable[Batch], precision: str, now: Callable[[], float]
 ) -> Evaluation:
     began, before = now(), rule.eval_costs.copy()
-    sums, count = [], 0
+    right, of_targets = [], []
     for inputs, targets in batches:
         with autocast(inputs.device, precision):
             log_p = rule.predict(inputs)
-        right = (log_p.argmax(-1) == targets).sum()
-        sums.append(torch.stack((right.to(log_p.dtype), -log_p.gather(-1, targets.unsqueeze(-1)).sum())))
-        count += targets.numel()
-    accuracy, nll = (torch.stack(sums).cpu().double().sum(0) / count).tolist()
+        right.append((log_p.argmax(-1) == targets).flatten())
+        of_targets.append(log_p.gather(-1, targets.unsqueeze(-1)).flatten())
+    # This is the only wait for the device. The host adds in float64, so that means and sums agree.
+    each = torch.stack((torch.cat(right), -torch.cat(of_targets))).cpu().double()  # (2, predictions)
+    accuracy, nll = each.mean(1).tolist()
+    groups = summed(*each.numpy(), is_text=rule.network.reads_text)
     spent = rule.eval_costs - before
-    return Evaluation(_named(rule, accuracy, nll), spent.examples, spent.macs, now() - began)
+    return Evaluation(_named(rule, accuracy, nll), spent.examples, spent.macs, now() - began, groups)
 
 
 def chance(rule: Rule[Any], nll: float | None) -> dict[str, float]:

@@ -30,6 +30,7 @@ def train(job: EngineJob, source: str, progress: OnStep) -> Result:
     kept = None if status == "nonfinite" else setup.endpoint.step(journal.validations)
     if kept is not None:
         setup.endpoint.restore()
+    scored_at = rule.steps if kept is None else kept
     tensors.write(folder / WEIGHTS, weights.learned(rule), setup.about)
     with writing():
         (folder / CURVE).write_bytes(msgspec.json.encode(summary.curve(journal, losses)))
@@ -37,6 +38,7 @@ def train(job: EngineJob, source: str, progress: OnStep) -> Result:
         status=status,
         metrics=summary.metrics(rule, journal, losses, kept),
         costs=summary.costs(rule, journal) | {"inference_passes": setup.inference_passes()},
+        items=None if status == "nonfinite" else setup.items(journal.validations[scored_at]),
         alignment=[] if status == "nonfinite" else setup.alignment(),
         evidence=msgspec.structs.replace(
             setup.evidence,
@@ -67,5 +69,6 @@ def test(job: EngineJob, source: str) -> Result:
         status="completed" if is_finite else "nonfinite",
         metrics={**(found.metrics if is_finite else chance(setup.rule, None))},
         costs=summary.evaluation_costs(setup.rule, [found]),
+        items=setup.items(found) if is_finite else None,
         evidence=setup.evidence,
     )

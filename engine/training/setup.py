@@ -10,7 +10,7 @@ import torch
 from ... import adapters
 from ...adapters.alignment import measure_alignment
 from ...charter import InputError
-from ...charter.entries.payloads import Evidence
+from ...charter.entries.payloads import Evidence, ItemSums
 from ...charter.entries.values import digest
 from ..data.store import SplitName
 from ..files.inputs import load_data
@@ -18,6 +18,7 @@ from ..job import CHECKPOINT, EngineJob
 from . import tensors, weights
 from .course import fit
 from .endpoint import Endpoint
+from .evaluate import Evaluation
 from .feeds import open_feed
 from .hardware import autocast, open_device
 from .settings import parse
@@ -30,7 +31,7 @@ class Setup:
     """`source` is the digest of the code that is running."""
 
     def __init__(self, job: EngineJob, split_name: SplitName, source: str) -> None:
-        self.job, self.folder = job, Path(job.folder).absolute()
+        self.job, self.folder, self.split_name = job, Path(job.folder).absolute(), split_name
         self.settings = settings = parse(job.values)
         header, split, found = load_data(job, settings.data, split_name)
         course = fit(settings, header, smoke=job.smoke)
@@ -94,6 +95,21 @@ class Setup:
             inherit(self.rule, self.about, job.origin, Path(job.origin_file))
         initial = tensors.digest(self.rule.network.state_dict())
         return stepper, Journal(identity=self.identity(), threads=job.threads, initial_weights=initial)
+
+    def items(self, evaluation: Evaluation) -> ItemSums | None:
+        """Give the sums for a receipt. Their digest is equal for runs that met the same examples."""
+        if not self.job.reports_items:
+            return None
+        groups, examples = evaluation.groups, [*self.evidence.data.values(), self.split_name]
+        if self.split_name == "train" and not self.rule.network.reads_text:
+            # The images that validate are the first of this shuffle. A text's passage is fixed.
+            examples.append(str(self.settings.split_seed))
+        return ItemSums(
+            digest=digest([examples, groups.sizes]),
+            clusters=groups.clusters,
+            sizes=groups.sizes,
+            sums=groups.sums,
+        )
 
     def inference_passes(self) -> float:
         """The work of predicting one example, in forward passes of the network."""

@@ -61,6 +61,7 @@ class EngineJobMaker(JobMaker):
         if not any_engine:
             check_engine(matrix)
         self._any_engine, self._artifacts = any_engine, Artifacts(study.folder)
+        self._reports_items = study.read(lambda state: state.rules_of(matrix)).engine_reports_items
         self._data = _fetch_data(matrix, fetcher)
         if any_engine and matrix.pins.origins:
             # `seat clean` spares these weights only while their plan is unfinished, and a replay comes later.
@@ -82,6 +83,7 @@ class EngineJobMaker(JobMaker):
             origin_file=str(self._artifacts.find(origin.weights)) if origin else "",
             any_source=self._any_engine,
             deterministic=matrix.plan.deterministic,
+            reports_items=self._reports_items,
         )
 
     def has_begun(self, follower: Follower, workspace: Workspace) -> bool:

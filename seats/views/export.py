@@ -31,7 +31,10 @@ def export(
 
     def rows(state: Snapshot) -> Iterator[dict[str, ExportedValue]]:
         names = [it.key for it in state.plans()] if plan is None else [plan]
-        if what in ("items", "groups") and not any(state.matrix(state.plan(it)).plan.items for it in names):
+        chosen = (state.matrix(state.plan(name)).plan for name in names)
+        if what in ("items", "groups") and not any(
+            each.items or (each.engine and what == "groups") for each in chosen
+        ):
             which = "no plan has" if plan is None else f"plan {plan} has no"
             raise InputError(f"{which} `items`, so there are no {what} to export")
         # Of each run that was read, why it has no rows, or "".
@@ -40,8 +43,10 @@ def export(
         def items(receipt: Receipt) -> ItemRows:
             from .items import rows_of
 
+            if (matrix := state.matrix_for(receipt.run)).plan.engine:
+                return  # The engine keeps its sums, and no rows.
             try:
-                yield from rows_of(artifacts, state.matrix_for(receipt.run), receipt)
+                yield from rows_of(artifacts, matrix, receipt)
             except NoRows as why:
                 problems[str(why)] += 1
                 raise

@@ -12,8 +12,9 @@ from ...charter.entries.values import Values, describe, spell
 from ...charter.plans.matrix import Cell, Matrix, Position
 from ...charter.plans.plan import Items, Metric, Stage
 from ...charter.results import Results, Row, RowStatus
+from ...charter.results.items import same_items
 from ...charter.state.selection import finite
-from .items import by_item, has_column, unpaired
+from .items import by_item, has_column, sums_of, unpaired
 from .statistics import Estimate, Rate, mean, over_seeds
 
 T = TypeVar("T")
@@ -23,6 +24,8 @@ K = TypeVar("K")
 ScoreOrigin = Literal["scores", "costs", "metrics"]
 
 _WORST_FIRST: tuple[RowStatus, ...] = ("missing", "voided", "failed", "nonfinite", "timeout", "completed")
+# The engine's examples are items too, of models that are trained.
+_EXAMPLES = Items(id="example")
 
 
 class Task(NamedTuple):
@@ -56,7 +59,7 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
     selected: bool = False
     # Runs that failed or were voided in the selection of its point, which may thus not be its best.
     lost_in_selection: int = 0
-    # The plan's, if it is an evaluation.
+    # The plan's, if it is an evaluation, or the engine's examples, if its runs can be paired on them.
     items: Items | None = None
     # Other grid points of its cell stand beside it, so only its point tells it from them.
     has_siblings: bool = False
@@ -243,7 +246,7 @@ def summaries(results: Results, stage: str) -> list[Summary]:
     lost = _lost_in_selection(results, matrix.stage(stage))
     found = grouped(rows, lambda row: (row.run.cell, row.run.point))
     points = Counter(position for position, _ in found)
-    return [
+    cells = [
         Summary(
             own[0].cell,
             own[0].point,
@@ -255,6 +258,22 @@ def summaries(results: Results, stage: str) -> list[Summary]:
             points[position] > 1 and position not in picks,
         )
         for (position, point), own in found.items()
+    ]
+    return _with_examples(cells) if matrix.plan.engine else cells
+
+
+def _with_examples(cells: list[Summary]) -> list[Summary]:
+    """Pairs the engine's runs by example in each task where all of them have sums of the same examples.
+
+    Otherwise, as when some receipts are older or `split_seed` is an axis, tests are across seeds alone.
+    """
+    sets: dict[Task, set[object]] = defaultdict(set)
+    for summary in cells:
+        sets[summary.task].update(same_items(sums_of(row)) for row in summary.scored)
+    paired = {task for task, met in sets.items() if len(met) == 1 and None not in met}
+    return [
+        msgspec.structs.replace(summary, items=_EXAMPLES) if summary.task in paired else summary
+        for summary in cells
     ]
 
 

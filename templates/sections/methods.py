@@ -146,7 +146,12 @@ def _runs(results: Results) -> Iterator[str]:
 
 
 def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
-    by = "item and seed" if results.matrix.plan.items else "seed"
+    plan = results.matrix.plan
+    stages = {prediction.stage for prediction in plan.predictions} if plan.engine else set()
+    paired = [
+        bool(summary.column) for stage in stages for summary in summaries(results, stage) if summary.scored
+    ]
+    by = "item and seed" if plan.items or (paired and all(paired)) else "seed"
     if fixed := [judgement for judgement in judged if not judgement.late]:
         correction = " with Holm's correction" * (len(fixed) > 1)
         yield (

@@ -5,6 +5,7 @@ import tomllib
 
 import numpy as np
 import pytest
+from older_rules import under_rules_2
 from PIL import Image
 
 from seatledger.charter.entries.payloads import Check
@@ -48,7 +49,10 @@ def test_every_stage_then_a_replay_and_a_transfer(ada, eve, study):
     assert bp.payload.test["accuracy"] > 0.8
     assert fa.payload.evidence.time_limit == 1000 * bp.payload.costs["wall_seconds"]
     assert min(bp.payload.alignment) > 0.999 > min(fa.payload.alignment)
-    assert eve.replay(fa.id).exact
+    assert sum(bp.payload.items.sums["accuracy"]) / bp.payload.items.clusters == bp.payload.test["accuracy"]
+    replayed = eve.replay(fa.id)
+    assert (replayed.exact, replayed.agrees, replayed.replay.items) == (True, True, fa.payload.items)
+    assert len(cli("export", "small", "--what", "groups").stdout.splitlines()) == 1 + 4 * 32
     assert eve.audit().verdict == "clean"
 
     axes = SMALL["axes"] | {"transfer": ["probe", "scratch"]}
@@ -83,6 +87,16 @@ def test_a_stopped_cell_resumes_bit_for_bit(trusted, eve):
     receipt = trusted.results("small").rows[0].receipt
     replayed = eve.replay(receipt.id)
     assert (receipt.payload.attempt, replayed.exact, replayed.agrees) == (2, True, True)
+
+
+def test_under_rules_2_a_receipt_has_no_sums_that_an_earlier_release_could_not_replay(tmp_path):
+    with under_rules_2(tmp_path / "older") as seat:
+        seat.data.fetch("digits")
+        seat.submit("check", Check(name="x0", source=pins.source().digest, passed=True))
+        seat.submit("prereg", SMALL | {"axes": {"rule": ["bp"], "network": ["microcnn2"]}})
+        seat.run("small")
+        (row,) = seat.results("small").rows
+    assert (row.status, row.receipt.payload.items) == ("completed", None)
 
 
 def test_other_source_is_refused_before_any_claim(ada):
