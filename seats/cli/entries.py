@@ -36,8 +36,8 @@ if TYPE_CHECKING:
 def new(plan: str) -> None:
     """Print a shipped plan to edit.
 
-    NAME is script, sweep, search, demo, crossover, crossover-short, signal-ablation, transfer,
-    native-pepita, native-lenet, native-lenet-rates, native-ff, native-resnet or native-dualprop.
+    NAME is script, sweep, search, demo, crossover, crossover-short, crossover-decoders, signal-ablation,
+    transfer, native-pepita, native-lenet, native-lenet-rates, native-ff, native-resnet or native-dualprop.
     """
     from ..inputs.prereg import shipped_plan
 

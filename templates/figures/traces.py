@@ -1,15 +1,19 @@
 """Lines within a run: learning curves, and alignment by depth. Matched cells share a panel."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
+from matplotlib.patches import Polygon
 from matplotlib.ticker import MaxNLocator
 from msgspec.structs import replace
 
 from ...charter.entries.payloads import Receipt
+from ...charter.state.selection import finite
 from ..analysis.cells import Summary, by_cell, grouped
 from ..analysis.curves import curve, read_columns
+from ..analysis.statistics import mean
 from ..model import Figure
 from ..sheet import Sheet
 from .canvas import MAX_PANELS, Canvas
@@ -20,9 +24,11 @@ _MAX_LINES = 30
 
 
 class _Trace(NamedTuple):
-    # With its first seed alone.
+    # With its first seed alone, if the line is that seed's.
     cell: Summary
     points: list[tuple[float, float]]
+    # Where the line is a mean over seeds, this holds the least and the greatest value at each point.
+    spans: Sequence[tuple[float, float]] = ()
 
 
 def _receipts(sheet: Sheet) -> list[tuple[Summary, Receipt]]:
@@ -50,7 +56,8 @@ def curves(sheet: Sheet, read: Callable[[str], bytes | None]) -> Figure | None:
     columns = [
         (summary, found) for summary, artifact in wanted if (found := read_columns(read(artifact.digest)))
     ]
-    notes = []
+    seeds = sheet.stage.seeds
+    notes = [f"Seed {seeds[0]}, the first registered."] if len(seeds) > 1 else []
     if len(wanted) < len(named):
         notes.append(f"Only {len(wanted):,} of {len(named):,} curves are drawn.")
     if len(columns) < len(wanted):
@@ -74,12 +81,24 @@ def curves(sheet: Sheet, read: Callable[[str], bytes | None]) -> Figure | None:
 
 
 def alignment(sheet: Sheet) -> Figure | None:
-    traces = [
-        _Trace(summary, curve(range(1, len(receipt.alignment) + 1), receipt.alignment))
-        for summary, receipt in _receipts(sheet)
+    traces = [_over_seeds(summary) for own in by_cell(sheet.cells).values() for summary in own]
+    notes = ["The cosine is between a rule's update and the true gradient; 1 is backpropagation's direction."]
+    if (seeds := len(sheet.stage.seeds)) > 1:
+        notes.insert(
+            0, f"Lines are means, and bands ranges, over those of the {seeds} seeds that have a value."
+        )
+    return _draw(sheet, "alignment", traces, "synapse, from the input", "alignment", notes, cosine=True)
+
+
+def _over_seeds(summary: Summary) -> _Trace:
+    """Gives each synapse's mean alignment and its range. A run that diverged reports none."""
+    runs = (row.receipt.payload.alignment for row in summary.rows if row.receipt)
+    cosines = [
+        [cosine for cosine in map(finite, synapse) if cosine is not None] for synapse in zip_longest(*runs)
     ]
-    note = "The cosine is between a rule's update and the true gradient; 1 is backpropagation's direction."
-    return _draw(sheet, "alignment", traces, "synapse, from the input", "alignment", [note], cosine=True)
+    points = curve(range(1, len(cosines) + 1), [mean(own) if own else None for own in cosines])
+    drawn = (cosines[int(synapse) - 1] for synapse, _ in points)
+    return _Trace(summary, points, [(min(own), max(own)) for own in drawn] if len(summary.rows) > 1 else ())
 
 
 def _draw(
@@ -116,7 +135,12 @@ def _draw(
             ]
             for diverged in (False, True)
         )
-        y = fit([0, 1, *sound], wild) if cosine else fit(sound, wild, log_from=20 if loss else math.inf)
+        bounds = (bound for trace in own for span in trace.spans for bound in span)
+        y = (
+            fit([0, 1, *sound, *bounds], wild)
+            if cosine
+            else fit(sound, wild, log_from=20 if loss else math.inf)
+        )
         x.apply(axes.xaxis)
         y.apply(axes.yaxis)
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
@@ -125,12 +149,14 @@ def _draw(
             xs, ys = [x.place(a) for a, _ in trace.points], [y.place(b) for _, b in trace.points]
             # Staggered, so that lines which coincide still show each one's marker.
             stride = math.ceil(len(xs) / 7)
-            axes.add_line(
-                methods.look(trace.cell).line(
-                    xs, ys, markersize=3, markevery=(number % stride, stride), linewidth=0.9
-                )
+            line = methods.look(trace.cell).line(
+                xs, ys, markersize=3, markevery=(number % stride, stride), linewidth=0.9
             )
+            axes.add_line(line)
+            if trace.spans:
+                lows, highs = ([y.place(bound) for bound in side] for side in zip(*trace.spans, strict=True))
+                outline = list(zip(xs + xs[::-1], lows + highs[::-1], strict=True))
+                axes.add_artist(Polygon(outline, facecolor=line.get_color(), alpha=0.15, linewidth=0))
             ends.append(Spot(trace.cell, xs[-1], ys[-1]))
         mark_endings(axes, ends)
-    seed = f"Seed {sheet.stage.seeds[0]}, the first registered." if len(sheet.stage.seeds) > 1 else ""
-    return canvas.finish(sheet, kind, f"{up} by {across.split(',')[0]}", [seed, *notes, methods.note])
+    return canvas.finish(sheet, kind, f"{up} by {across.split(',')[0]}", [*notes, methods.note])

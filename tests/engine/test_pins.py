@@ -233,6 +233,7 @@ def test_a_plugin_with_many_files_is_listed_by_its_folders(plugin):
         ("demo", [54, 54, 162]),
         ("crossover", [405, 81, 405]),
         ("crossover-short", [72, 99]),
+        ("crossover-decoders", [81, 27, 135]),
         ("signal-ablation", [30, 10, 50]),
         ("transfer", [54, 27, 81]),
         ("native-pepita", [1]),

@@ -1,17 +1,19 @@
 """Contended wall times, the cost of inference, and whether the shipped claims can be decided."""
 
+import math
 import random
 import tomllib
 
 import pytest
-from memory_study import Bench
+from memory_study import Bench, item_sums
 
 from seatledger.charter import Refused
 from seatledger.charter.entries.payloads import Device, Evidence, Receipt, Run
 from seatledger.charter.entries.values import digest
 from seatledger.charter.results.contention import least_seconds
 from seatledger.seats.inputs.prereg import shipped_plan
-from seatledger.templates.analysis import verdicts
+from seatledger.templates.analysis import summaries, verdicts
+from seatledger.templates.figures import traces
 
 FRONTIER = {"stage": "s", "frontier": {"model": "b"}, "margin": 0.01}
 FASTER = {"stage": "s", "better": {"model": "b"}, "than": {"model": "a"}, "metric": "wall_seconds"}
@@ -102,8 +104,11 @@ def test_trained_parameters_and_inference_have_a_table_and_a_figure(bench):
     assert "to predict one example" in files["plans/p/1-s-inference.svg"]
 
 
-def crossover_verdicts(sdil_trails, decays, seed=0):
-    """The shipped claims, on invented scores whose seeds differ by 0.3 points or 0.008 nats."""
+def crossover_verdicts(behind, decays=0, least_nll=1.6):
+    """The shipped claims, on invented scores whose seeds differ by 0.3 points or 0.008 nats.
+
+    `behind` says by how much each rule trails bp. The choice of examples moves a lead by about as much again.
+    """
     plan = tomllib.loads(shipped_plan("crossover").read_text())
     kept = ("axes", "families", "metric", "predictions")
     bench = Bench()
@@ -113,30 +118,51 @@ def crossover_verdicts(sdil_trails, decays, seed=0):
             {"when": it["when"], "metric": it["metric"]} for it in plan["overrides"] if "metric" in it
         ],
         stages=plan["stages"][-1:],
+        items={"id": "example"},
     )
     sizes = {size: at for family in plan["families"].values() for at, size in enumerate(family)}
 
     def outcome(values):
-        noise, rule, size = random.Random(digest([values, seed])), values["rule"], sizes[values["network"]]
-        behind = {"bp": 0, "ep": 0, "dualprop": 0, "clean_kp": sdil_trails, "sdil": sdil_trails}.get(
-            rule, 0.2
-        )
-        behind += decays * size * (rule == "sdil")
+        noise, rule, size = random.Random(digest(values)), values["rule"], sizes[values["network"]]
+        gap = ({"bp": 0, "ep": 0, "dualprop": 0} | behind).get(rule, 0.2) + decays * size * (rule == "sdil")
         work = (1 + size) * {"ep": 20, "ff": 5, "clean_kp": 4, "sdil": 4}.get(rule, 3)
-        return {
-            "metrics": {
-                "accuracy": noise.gauss(0.9 - behind, 0.003),
-                "nll": noise.gauss(1.6 + 2 * behind, 0.008),
-            },
-            "costs": {"macs": work, "wall_seconds": work * noise.uniform(0.97, 1.03)},
-        }
+        is_text = values["network"] in plan["families"]["decoder"]
+        name, score, spread = (
+            ("nll", least_nll + 2 * gap, 0.008) if is_text else ("accuracy", 0.9 - gap, 0.003)
+        )
+        # Each of 32 groups suits a cell by the same amount on every seed.
+        of_cell, score = random.Random(f"{rule} {size}"), noise.gauss(score, spread)
+        suits = [of_cell.gauss(0, 4 * spread) for _ in range(32)]
+        sums = [300 * (score + suit - sum(suits) / 32) for suit in suits]
+        costs = {"macs": work, "wall_seconds": work * noise.uniform(0.97, 1.03)}
+        return item_sums([300] * 32, name, **{name: sums}) | {"costs": costs}
 
-    return [it.evidence or it.verdict for it in verdicts(bench.fill(outcome))]
+    return [judged.evidence or judged.verdict for judged in verdicts(bench.fill(outcome))]
 
 
 def test_the_crossover_s_claims_can_be_decided_either_way():
-    assert crossover_verdicts(sdil_trails=0, decays=0) == ["supported"] * 4
-    assert crossover_verdicts(sdil_trails=0.06, decays=0.03) == ["against", "against", "supported", "against"]
+    leading = {"sdil": 0, "clean_kp": 0.04, "dualprop": 0.04}
+    assert crossover_verdicts(leading) == ["supported"] * 6
+    trailing = crossover_verdicts({"sdil": 0.06, "clean_kp": 0.06}, decays=0.03)
+    assert trailing == ["against"] * 4 + ["supported", "against"]
+
+
+def test_a_tie_supports_only_the_crossover_s_claims_of_being_no_worse():
+    assert crossover_verdicts({"sdil": 0, "clean_kp": 0}) == ["too thin"] * 2 + ["supported"] * 4
+
+
+def test_a_decoder_that_is_no_better_than_counting_letters_supports_no_claim():
+    leading = {"sdil": 0, "clean_kp": 0.04, "dualprop": 0.04}
+    assert crossover_verdicts(leading, least_nll=3.5) == ["against"] * 6
+
+
+def test_alignment_is_a_mean_and_a_range_over_all_seeds(bench):
+    cosines = [[0.25, math.nan, 1.0], [0.75, math.nan, 0.5], []]
+    bench.register(seeds=range(3))
+    filled = bench.fill(lambda values: {"metrics": {"accuracy": 0.5}, "alignment": cosines[values["seed"]]})
+    trace = traces._over_seeds(summaries(filled, "s")[0])
+    assert (trace.points, trace.spans) == ([(1, 0.5), (3, 0.75)], [(0.25, 0.75), (0.5, 1.0)])
+    assert "Lines are means, and bands ranges" in bench.documents()["plans/p/details.md"]
 
 
 def test_a_table_of_margins_names_every_metric(bench):
