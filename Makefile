@@ -42,8 +42,9 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/calibration.py
 	$(if $(CIFAR10),.venv-peers/bin/python benchmarks/engine.py "$(CIFAR10)")
 
+# PARTS chooses among the parts. PARTS=decoders stops within ten minutes, and the next call goes on.
 gpu: .venv-peers/ready
-	.venv-peers/bin/python benchmarks/gpu.py "$(CIFAR10)" "$(TINYSHAKESPEARE)"
+	.venv-peers/bin/python benchmarks/gpu.py "$(CIFAR10)" "$(TINYSHAKESPEARE)" $(if $(PARTS),--parts $(PARTS))
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

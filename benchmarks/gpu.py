@@ -9,6 +9,7 @@
     peers     the engine against an ordinary script, biotorch and an expert's script
     traced    each rule's step compiled by Inductor, against the engine's
     native    the plan native-resnet, for --minutes. The next call goes on where this one stopped
+    decoders  the plan crossover-decoders, in the same way. On a CPU it is cut to tiny networks and --steps
 
 Each part runs in a process of its own, and one that fails does not stop the others. The exit status is then
 1. A speed under its target is no failure. Set CUDA_VISIBLE_DEVICES to choose the GPU.
@@ -21,6 +22,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pairs
@@ -122,23 +124,50 @@ def traces(options):
     return tabulate(traced.trial, cases(options, 3), options, *titles)
 
 
-def native(options):
-    folder = STORE.with_name(f"native-resnet-{options.device}")
-    if not (folder / "study").exists():
-        with founded(folder, options) as seat:
-            seat.submit("prereg", shipped_plan("native-resnet"))
+def continued(plan, options):
+    """Runs a plan for --minutes, in a study that lasts from call to call, and then renders its report."""
+    name = plan["name"]
+    folder = STORE.with_name(f"{name}-{options.device}")
+    exists = (folder / "study").exists()
+    with Seat(folder / "study", home=folder / "home") if exists else founded(folder, options) as seat:
+        if not seat.status().plans:
+            seat.submit("prereg", plan)
     variables = os.environ | {"SEAT_HOME": str(folder / "home"), "SEAT_STUDY": str(folder / "study")}
     command = [sys.executable, "-m", "seatledger.seats"]
-    with subprocess.Popen(
-        [*command, "run", "native-resnet", "--device", options.device], env=variables
-    ) as running:
+    with subprocess.Popen([*command, "run", name, "--device", options.device], env=variables) as running:
         try:
-            failed = running.wait(60 * options.minutes)
+            failed, is_paused = running.wait(60 * options.minutes), False
         except subprocess.TimeoutExpired:
             # It leaves a checkpoint, and spends no attempt.
             running.send_signal(signal.SIGINT)
-            failed = False
-    return not (subprocess.call([*command, "report", "native-resnet"], env=variables) or failed)
+            failed, is_paused = False, True
+    failed = subprocess.call([*command, "report", name], env=variables) or failed
+    if is_paused:
+        print(f"\n{name} is paused in {folder}. The same command goes on with it.")
+    return not failed
+
+
+def shipped(name):
+    return tomllib.loads(shipped_plan(name).read_text(encoding="utf-8"))
+
+
+def native(options):
+    return continued(shipped("native-resnet"), options)
+
+
+def decoders(options):
+    plan = shipped("crossover-decoders")
+    if options.device == "cpu":
+        networks = ["microformer1", "microformer2"]
+        plan |= {"device": "cpu", "timeout_floor": 60, "families": {"decoder": networks}}
+        plan["axes"]["network"] = networks
+        plan["settings"] |= {"steps": options.steps, "validation_size": 512}
+        plan["grid"]["lr"] = [0.003, 0.01]
+        plan["stages"][-1]["seeds"] = [101, 102]
+        plan["limits"].insert(
+            0, "A rehearsal on a CPU, with tiny networks, two rates and two confirming seeds."
+        )
+    return continued(plan, options)
 
 
 PARTS = {
@@ -149,6 +178,7 @@ PARTS = {
     "peers": peers,
     "traced": traces,
     "native": native,
+    "decoders": decoders,
 }
 
 
@@ -158,7 +188,7 @@ def perform(part, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cifar10", type=Path)
+    parser.add_argument("cifar10", type=Path, help="not read if decoders is the only part")
     parser.add_argument("tinyshakespeare", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the script")
@@ -172,11 +202,13 @@ def main():
     parser.add_argument("--precision", choices=["float32", "tf32", "bf16"], default="tf32", help="of peers")
     parser.add_argument("--steps", type=int, default=300, help="of each run and timing; at most an epoch")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--minutes", type=float, default=10, help="for native-resnet")
+    # The default leaves two minutes of a ten-minute command for starting, stopping and the report.
+    parser.add_argument("--minutes", type=float, default=8, help="for each of native and decoders")
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("this torch sees no CUDA GPU")
-    options.data = {name: stored(getattr(options, name)) for name in ("cifar10", "tinyshakespeare")}
+    needed = ["tinyshakespeare"] if options.parts == ["decoders"] else ["cifar10", "tinyshakespeare"]
+    options.data = {name: stored(getattr(options, name)) for name in needed}
 
     # This process must not hold the GPU, or a seat would find it shared.
     print(f"torch {torch.__version__} on {options.device}")
