@@ -125,6 +125,8 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     files: dict[str, str] = {}
     # Nothing that the command writes lasts, but for SEAT_OUTPUT.
     contained: bool = False
+    # A search that has begun cannot correct how its numbers are read.
+    in_search: bool = False
 
     def in_phase(self, phase: Phase, plan: Plan) -> Self:
         return replace(self, phase=phase, command=getattr(plan, COMMAND_FIELDS[phase]))

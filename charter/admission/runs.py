@@ -48,7 +48,7 @@ def claim(state: State, entry: Signed[Claim]) -> list[Effect]:
     if matrix.plan.mode == "reported":
         raise Refused("plan-mode", f"plan {plan.key} is reported by hand; submit a receipt with no claim")
     _check_due(state, plan, matrix, claim.run)
-    if matrix.plan.engine and not x0_passed(state, matrix):
+    if matrix.plan.needs_checks and not x0_passed(state, matrix):
         raise Refused("x0-first", "X0 has not passed on this plan's source; run `seat x0`")
     _check_open(matrix, record)
     if refusal := gates.held(state, plan) or gates.out_of_hours(state, entry.seat):

@@ -17,7 +17,7 @@ UNCHECKED_DEVICE = AuditCheck(
 def unchecked_devices(state: State, results: Results) -> Iterator[Problem]:
     """`seat run` checks an accelerator before it claims a cell there, so an unchecked run went round it."""
     unchecked = []
-    for row in results.rows if results.matrix.plan.engine else ():
+    for row in results.rows if results.matrix.plan.needs_checks else ():
         if row.receipt and (receipt := row.receipt.payload).attested and receipt.status != "failed":
             used = row.record.attempts[receipt.attempt - 1]
             if used.device.kind == "cpu" or not state.rules_at(used.claim).accelerators_are_checked:

@@ -12,29 +12,14 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ....ledger.errors import IntegrityError, SeatError, Unavailable
 from ...running.listener import Listener
-from ...seat import Seat
+from ...seat import Seat, SeatAddress
 
 # For a call to clean up after it has been told to stop.
 _GRACE_SECONDS = 10.0
-
-
-class SeatAddress(NamedTuple):
-    """What it takes to open the same seat again."""
-
-    study: Path
-    name: str
-    home: Path
-
-    @classmethod
-    def of(cls, seat: Seat) -> "SeatAddress":
-        return cls(seat.study.folder, seat.writer.name, seat.home.folder)
-
-    def open(self, listener: Listener) -> Seat:
-        return Seat(self.study, self.name or None, home=self.home, listener=listener)
 
 
 class _Relay(Listener):
@@ -105,7 +90,7 @@ def run(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _leave_terminal() -> None:
-    """So that neither git nor a hook can write over the screen or take its keys.
+    """Give the terminal up, so that neither git nor a hook can write over the screen or take its keys.
 
     A new session would do that too, but Linux gives each session an equal share of the processor, whatever
     its niceness: sched(7).
