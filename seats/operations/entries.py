@@ -42,8 +42,8 @@ DocumentOption = Annotated[
 def new(caller: Caller, name: Annotated[str, Param(tool_default="sweep")]) -> Answer:
     """Print a shipped plan to edit.
 
-    NAME is script, sweep, search, demo, crossover, crossover-short, signal-ablation, transfer,
-    native-pepita, native-lenet, native-lenet-rates, native-ff, native-resnet or native-dualprop.
+    NAME is script, sweep, search, demo, crossover, crossover-short, crossover-decoders, signal-ablation,
+    transfer, native-pepita, native-lenet, native-lenet-rates, native-ff, native-resnet or native-dualprop.
     """
     from ..inputs.prereg import shipped_plan
 
