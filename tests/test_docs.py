@@ -53,7 +53,7 @@ def test_the_tutorial_on_searches(tmp_path):
     done = shell("".join(blocks("search-tutorial.md", "sh")), tmp_path)
     outcomes = re.findall(r"^candidate #\d+ (\w+)|^(refused)$", done.stdout, re.MULTILINE)
     assert list(map("".join, outcomes)) == ["promoted", "crashed", "refused"]
-    assert "confirmation supported: gain 0." in done.stdout
+    assert re.search(r"confirmation supported on this test set, .*: gain 0\.", done.stdout)
 
 
 def test_the_plan_and_receipt_examples(ada):

@@ -18,7 +18,7 @@ _FOLDS = "(?:k_?)?fold|seed|trial|task|split|repeat"
 _RANKS = "(?:local_|global_|node_)?rank|node|worker|pid|cuda|shard|client|class|label|layer"
 _PEER_COLUMN = re.compile(
     rf"{HIDDEN}?(?:(?P<fold>{_FOLDS})|(?P<rank>{_RANKS})|(?P<run>run))"
-    r"(?:[_ ]?(?:id|idx|index|name|num|\d+))?",
+    r"(?:[_ ]?(?:id|idx|index|name|num))?",
     re.IGNORECASE,
 )
 # As in "Fold 2", "[rank0]" and "seed_1/", but not in "GPU 45%". "default0" is how torchrun marks a rank.
@@ -63,7 +63,8 @@ _WORDS = re.compile(
 
 @lru_cache(maxsize=4096)
 def peer_of(column: str) -> Peer | None:
-    match = _PEER_COLUMN.fullmatch(column)
+    # Hidden columns are numbered. A column such as `class 3` holds that class's score.
+    match = _PEER_COLUMN.fullmatch(column.rstrip(" 0123456789") if column.startswith(HIDDEN) else column)
     return cast(Peer, match.lastgroup) if match else None
 
 
