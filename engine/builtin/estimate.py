@@ -7,15 +7,15 @@ from ... import adapters
 from ...charter.entries.values import Values
 from ...charter.plans.plan import Pins, Plan, network_key
 from ..data import prepared
-from ..data.store import Header
+from ..data.store import StoreHeader
 from ..training.course import fit
 from ..training.settings import Settings, parse
 
 # Pins do not hold the size of a data set, so without the data these stand in: CIFAR-10 and Tiny Shakespeare.
-_IMAGES = Header(
+_IMAGES = StoreHeader(
     kind="images", classes=[""] * 10, shape=(3, 32, 32), sizes={"train": 50_000, "test": 10_000}, digests={}
 )
-_TEXT = Header(kind="text", classes=[""] * 65, sizes={"train": 1_059_625, "test": 55_769}, digests={})
+_TEXT = StoreHeader(kind="text", classes=[""] * 65, sizes={"train": 1_059_625, "test": 55_769}, digests={})
 
 
 def work(plan: Plan, pins: Pins, values: Values, data: Mapping[str, Path] | None = None) -> float:

@@ -8,7 +8,7 @@ from ..job import OUTPUT, CommandJob
 from ..reading.formats import needs_no_pattern
 from .output.kept import Kept
 from .output.metrics import METRICS
-from .output.origins import Origins, Part
+from .output.origins import Origins, WrittenPart
 from .output.witness import MOST_WATCHED, Witness
 from .output.written import Written
 
@@ -31,7 +31,7 @@ def watch_files(job: CommandJob, kept: Kept, origins: Origins, copy: Path, live:
     paths += (
         path for path in kept.trained_files if needs_no_pattern(path) or path.endswith((".log", ".txt"))
     )
-    watched: dict[str, tuple[Path, Part]] = {}
+    watched: dict[str, tuple[Path, WrittenPart]] = {}
     for path in dict.fromkeys(paths):
         name, _, inner = path.partition("/")
         file = places[name] / inner

@@ -150,7 +150,7 @@ def fingerprint(path: Path) -> DataPin:
 
 
 def pinned_files(path: Path) -> dict[str, Path]:
-    """Those that `fingerprint` covers, by names that begin with the file's or the folder's own."""
+    """List the files that `fingerprint` covers, by names that begin with the file's or the folder's own."""
     top = _inner(path.name) if path.name not in ("", "..") else PurePosixPath("data")
     with reading(path):
         return {str(top / name): file for name, file in _walk(path)} if path.is_dir() else {str(top): path}

@@ -116,7 +116,7 @@ def _inner_names(folder: Folder) -> set[str]:
 
 
 def _training_folders(parent: Folder) -> list[Folder]:
-    """Those with another split beside them. `bullet_train` beside `test_tube` is a class."""
+    """Find training folders with another split beside them. `bullet_train` beside `test_tube` is a class."""
     others = [each for each in parent.folders if each.role not in ("", "train")]
     return [
         train

@@ -46,7 +46,7 @@ class Split(msgspec.Struct, frozen=True):
         return hashed.hexdigest()
 
 
-class Header(msgspec.Struct, frozen=True, kw_only=True):
+class StoreHeader(msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind
     # Class names, or the characters of a text in order.
     classes: list[str]
@@ -68,7 +68,7 @@ class Header(msgspec.Struct, frozen=True, kw_only=True):
 
 class Prepared(msgspec.Struct, frozen=True):
     path: Path
-    header: Header
+    header: StoreHeader
     # Known only when the source has just been read.
     found: Findings = Findings()
 
@@ -106,7 +106,7 @@ class Prepared(msgspec.Struct, frozen=True):
 def prepared(path: Path) -> Prepared:
     """Opens a data set that `prepare` or `fetch` has stored."""
     try:
-        return Prepared(path, msgspec.json.decode((path / "header.json").read_bytes(), type=Header))
+        return Prepared(path, msgspec.json.decode((path / "header.json").read_bytes(), type=StoreHeader))
     except (OSError, msgspec.MsgspecError) as error:
         raise _damaged(path) from error
 
@@ -118,7 +118,7 @@ def _damaged(path: Path) -> InputError:
 def save(store: Path, kind: Kind, classes: list[str], train: Split, test: Split, about: str) -> Prepared:
     """Writes the folder whole and then names it, so that a crash or a second writer leaves no half of it."""
     splits: dict[SplitName, Split] = {"train": train, "test": test}
-    header = Header(
+    header = StoreHeader(
         kind=kind,
         classes=classes,
         sizes={name: len(split.inputs) for name, split in splits.items()},
@@ -141,7 +141,7 @@ def save(store: Path, kind: Kind, classes: list[str], train: Split, test: Split,
     return prepared(target)
 
 
-def _write(folder: Path, header: Header, splits: dict[SplitName, Split]) -> None:
+def _write(folder: Path, header: StoreHeader, splits: dict[SplitName, Split]) -> None:
     folder.mkdir()
     (folder / "header.json").write_bytes(msgspec.json.encode(header))
     for name, split in splits.items():

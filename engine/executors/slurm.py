@@ -96,7 +96,7 @@ class Queue:
         return str(found[-1])
 
     def jobs(self) -> list[QueuedJob]:
-        """Those that are over stay in the list for the site's MinJobAge, five minutes by default."""
+        """Jobs that are over stay in the list for the site's MinJobAge, five minutes by default."""
         said = _call(["squeue", *self._ours, "--all", "--states=all", "--noheader", "--format=%i|%T|%N|%r"])
         rows = (line.split("|", 3) for line in said.splitlines() if line.count("|") >= 3)
         return [QueuedJob(job, state, reason, nodes) for job, state, nodes, reason in rows]

@@ -84,7 +84,7 @@ def move_out(folder: Path, spares: str = "") -> None:
 
 
 def written_files(folder: Path) -> list[Path]:
-    """Those that have been moved out, and any that are still in a copy."""
+    """List the files that have been moved out, and any that are still in a copy."""
     left = _written(folder, listing, []) if (listing := _listing(folder)) else []
     return [*(folder / BESIDE / it for it in _files(folder / BESIDE)), *(folder / COPY / it for it in left)]
 

@@ -17,7 +17,7 @@ from ..job import WEIGHTS, CommandJob, EngineJob, Job
 from . import spares
 
 if TYPE_CHECKING:
-    from ..data.store import Header, Split, SplitName
+    from ..data.store import Split, SplitName
 
 SOURCE_IS_GONE = "the pinned source is missing or has changed"
 
@@ -78,7 +78,7 @@ def check_weights(job: EngineJob) -> None:
             )
 
 
-def load_data(job: EngineJob, name: str, split_name: "SplitName") -> "tuple[Header, Split, str]":
+def load_data(job: EngineJob, name: str, split_name: "SplitName") -> "tuple[StoreHeader, Split, str]":
     """Give one split of an engine cell's data, and the data's digest as it was found."""
     if name not in job.data:
         raise SetupError(f"data {name!r} is not on this machine", "add it with `seat data add`")

@@ -51,7 +51,7 @@ def inside(root: Path, path: str) -> Path:
 
 
 def read_files(root: Path, paths: Iterable[str], *, follow: bool = False) -> Iterator[Entry]:
-    """Those of the paths that are now files or links. With `follow`, a link counts as what it leads to."""
+    """Read the paths that are now files or links. With `follow`, a link counts as what it leads to."""
     for path in paths:
         file = root / path
         if file.is_symlink() and not follow:

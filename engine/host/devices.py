@@ -158,7 +158,7 @@ def driver_version() -> str:
 
 
 def usable_by_torch(gpus: list[Device]) -> list[Device]:
-    """Those for which the installed torch has kernels. Another process imports torch to find out."""
+    """Keep the GPUs for which the installed torch has kernels. Another process imports it to find out."""
     if not gpus:
         return []
     asked = subprocess.run([sys.executable, "-P", "-c", _ASK_TORCH], capture_output=True, check=False)

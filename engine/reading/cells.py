@@ -20,7 +20,7 @@ _Exact = Annotated[int, msgspec.Meta(ge=-LARGEST_EXACT, le=LARGEST_EXACT)]
 _decode_numbers: Callable[[str], list[Number]] = msgspec.json.Decoder(list[_Exact | float]).decode
 
 
-class Measured(NamedTuple):
+class ColumnValues(NamedTuple):
     """What a column holds in the rows that have a value."""
 
     # For each row, whether it has one. None if every row does.
@@ -50,14 +50,14 @@ def flaw(explanation: str) -> str:
 
 def measured(
     cells: Sequence[Any], *, is_text: bool, grades: Mapping[str, float] = {}, truths: bool = False
-) -> Measured:
+) -> ColumnValues:
     """`grades` gives words their numbers. With `truths`, true and false are 1 and 0."""
     is_there: Sequence[object] | None = None
     if not all(cells) if is_text else None in cells:
         is_there = cells if is_text else list(map(is_not, cells, repeat(None)))
     given = cells if is_there is None else list(compress(cells, is_there))
     if not grades and (numbers := _all_numbers(given, is_text=is_text)) is not None:
-        return Measured(is_there, numbers)
+        return ColumnValues(is_there, numbers)
 
     def meaning(cell: Any) -> Number | str | None:
         if cell is None:
@@ -81,7 +81,7 @@ def measured(
         meanings = list(map(meaning, cells))
     is_there = list(map(is_not, meanings, repeat(None))) if None in meanings else None
     values = meanings if is_there is None else list(compress(meanings, is_there))
-    return Measured(is_there, values, str in set(map(type, values)))
+    return ColumnValues(is_there, values, str in set(map(type, values)))
 
 
 def _all_numbers(cells: Sequence[Any], *, is_text: bool) -> list[Number] | None:

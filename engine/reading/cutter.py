@@ -9,9 +9,9 @@ from itertools import compress, groupby
 from typing import Any
 
 from .blocks import HIDDEN, Block
-from .cells import Measured, measured
+from .cells import ColumnValues, measured
 from .labels import DRAWN, NAMES, SPLIT_COLUMNS, peer_of, split_in
-from .pieces import Origin, Piece, Said, Steps, cells_at, spooled_words
+from .pieces import Piece, RowOrigin, Said, Steps, cells_at, spooled_words
 from .spool import Spool, Spooled
 from .steps import counter_of, counters_among
 
@@ -29,7 +29,7 @@ class Cutter:
         block: Block,
         names: Mapping[str, str],
         grades: Mapping[str, float],
-        origin: Origin,
+        origin: RowOrigin,
         spool: Spool,
     ) -> None:
         """`names` gives the plan's name for each column."""
@@ -183,7 +183,7 @@ def _printed_name(cell: str | None, column: str) -> str:
     return next((name for own, _, name in names if own == column), "")
 
 
-def _counts(cells: Measured) -> tuple[Sequence[Any], bool]:
+def _counts(cells: ColumnValues) -> tuple[Sequence[Any], bool]:
     """A counter's value in each row, or None; and whether every row has one."""
     is_there, values, has_text = cells
     if not (is_whole := not has_text and math.isfinite(sum(values))):

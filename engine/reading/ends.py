@@ -6,24 +6,24 @@ from itertools import chain, count, groupby, pairwise, starmap
 from operator import gt
 
 from .labels import SUMMARY
-from .pieces import Piece, Point, Step, points_at, values_at
+from .pieces import Piece, Step, ValueAt, points_at, values_at
 
 
-def several_kinds(pieces: Iterable[Piece]) -> list[Point]:
+def several_kinds(pieces: Iterable[Piece]) -> list[ValueAt]:
     """The last values of two splits or printed names, or none if there are not two."""
-    lasts: dict[str, Point] = {}
+    lasts: dict[str, ValueAt] = {}
     for piece in (piece for piece in pieces if piece.labels and not piece.is_placed):
         rows = dict(zip(piece.each_label(), count()))
-        lasts |= {label.lower(): Point(piece, at) for label, at in rows.items() if label}
+        lasts |= {label.lower(): ValueAt(piece, at) for label, at in rows.items() if label}
     return list(lasts.values())[:2] if len(lasts) > 1 else []
 
 
-def summary_among(points: Sequence[Point]) -> list[Point]:
+def summary_among(points: Sequence[ValueAt]) -> list[ValueAt]:
     """A value that may sum up the others and one of those, or none if all are of one kind."""
-    kinds: dict[tuple[bool, bool], Point] = {}
+    kinds: dict[tuple[bool, bool], ValueAt] = {}
     for piece, at in points:
         label, fold = piece.each_label()[at], piece.each_fold()[at]
-        kinds[bool(SUMMARY.search(f"{label} {fold}")), bool(fold)] = Point(piece, at)
+        kinds[bool(SUMMARY.search(f"{label} {fold}")), bool(fold)] = ValueAt(piece, at)
     return list(kinds.values())[:2] if len(kinds) > 1 else []
 
 
@@ -50,17 +50,17 @@ def fold_spans(pieces: Iterable[Piece]) -> dict[str, tuple[Step, Step]]:
     return spans
 
 
-def fold_ends(pieces: Sequence[Piece], ends: dict[str, Step]) -> list[list[Point]]:
+def fold_ends(pieces: Sequence[Piece], ends: dict[str, Step]) -> list[list[ValueAt]]:
     """The values of each fold at its own last step."""
-    points: dict[str, list[Point]] = {fold: [] for fold in ends}
+    points: dict[str, list[ValueAt]] = {fold: [] for fold in ends}
     for piece in (piece for piece in pieces if piece.folds):
         for at, (fold, step) in enumerate(zip(piece.each_fold(), piece.steps.each(), strict=True)):
             if ends.get(fold) == step:
-                points[fold].append(Point(piece, at))
+                points[fold].append(ValueAt(piece, at))
     return list(points.values())
 
 
-def file_that_stops_short(pieces: Sequence[Piece], latest: Sequence[Piece], end: Step) -> list[Point]:
+def file_that_stops_short(pieces: Sequence[Piece], latest: Sequence[Piece], end: Step) -> list[ValueAt]:
     """Two last values, if a file of the `latest` attempt goes back or ends before another."""
     files: dict[str, list[Piece]] = defaultdict(list)
     for piece in latest:
@@ -69,7 +69,7 @@ def file_that_stops_short(pieces: Sequence[Piece], latest: Sequence[Piece], end:
     writer = final.piece.origin.writer
     start = min(piece.steps.low for piece in files[writer])
     for file, own in files.items():
-        last, step = Point(own[-1], own[-1].size - 1), own[-1].steps.last
+        last, step = ValueAt(own[-1], own[-1].size - 1), own[-1].steps.last
         if step == end or (step < start and step == max(piece.steps.high for piece in own)):
             continue
         # Each checkpoint's log may repeat the whole history.
@@ -79,7 +79,7 @@ def file_that_stops_short(pieces: Sequence[Piece], latest: Sequence[Piece], end:
     return []
 
 
-def series_that_stops_short(pieces: Sequence[Piece], end: Step) -> list[Point]:
+def series_that_stops_short(pieces: Sequence[Piece], end: Step) -> list[ValueAt]:
     """Two values, if each of the first two steps has more different ones than the `end` has values."""
     if any(piece.has_rank for piece in pieces):
         return []

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 from .blocks import HIDDEN, Block, Row
-from .pieces import Origin, Piece
+from .pieces import Piece, RowOrigin
 from .steps import counters_among
 
 # Steps that come at uneven intervals have a gap only where it is this many times the longest.
@@ -41,7 +41,7 @@ class Blanks:
         self._first_blank: Row = {}
         self.where = ""
 
-    def add(self, block: Block, origin: Origin, rows: Sequence[int]) -> None:
+    def add(self, block: Block, origin: RowOrigin, rows: Sequence[int]) -> None:
         cells, nulls = block.columns[self._column], block.nulls.get(self._column, frozenset())
         blank, runs = "" if block.is_text else None, [(False, len(rows))]
         if not all(cells):

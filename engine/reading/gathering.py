@@ -18,9 +18,9 @@ from .formats import Format
 from .gaps import Blanks
 from .labels import peers_in_path
 from .numbers import Numbers, by_need
-from .pieces import Origin, Piece
+from .pieces import Piece, RowOrigin
 from .series import PRINTED_DIGITS, NoNumber, Score, Series, agreed
-from .sources import Attempts, Source
+from .sources import Attempts, ReadSource
 from .spool import Spool
 from .steps import counter_of, counters_among, counters_in_path
 
@@ -32,7 +32,7 @@ _UNSETTLED, _ELSEWHERE, _SHADOWED = (
 )
 
 
-class Rule(NamedTuple):
+class ReadingRule(NamedTuple):
     """What the plan asks of a phase's numbers."""
 
     metric: Metric
@@ -54,7 +54,7 @@ class _Column(NamedTuple):
 class Gathering:
     """Give it the sources of one read after another, and then ask for what they `settle`."""
 
-    def __init__(self, rule: Rule, spool: Spool) -> None:
+    def __init__(self, rule: ReadingRule, spool: Spool) -> None:
         self._rule, self._spool = rule, spool
         if rule.is_test and rule.metric.take == "best":
             self._rule = rule._replace(metric=replace(rule.metric, take="last", last=None))
@@ -64,12 +64,12 @@ class Gathering:
         # By read and file.
         self._damage: dict[tuple[str, str], list[Damage]] = {}
         # By file and fold, for the names that the plan judges by.
-        self._blanks: dict[_Column, dict[tuple[Origin, str], Blanks]] = defaultdict(dict)
+        self._blanks: dict[_Column, dict[tuple[RowOrigin, str], Blanks]] = defaultdict(dict)
         self._numbers = Numbers()
         # How many numbers are left out, for each reason.
         self._left_out: Counter[str] = Counter()
 
-    def add(self, label: str, read: Read, sources: Sequence[tuple[Source, Format]]) -> None:
+    def add(self, label: str, read: Read, sources: Sequence[tuple[ReadSource, Format]]) -> None:
         """`label` is what messages call the read."""
         damaged, columns, rows = 0, set[str](), 0
         for source, form in sources:
@@ -81,7 +81,7 @@ class Gathering:
                     block = _with_path(picked(whole, read.where), counts, peers)
                     columns.update(_reported(whole.columns))
                     rows += len(block.places)
-                    origin = Origin(
+                    origin = RowOrigin(
                         attempt, source.shown, block.run, form.unit == "line", source.is_overwritten
                     )
                     self.add_block(label, read, block, origin)
@@ -99,7 +99,7 @@ class Gathering:
             ]
             self._numbers.hints.append(f"no row matches the `where` of {label}{''.join(unknown[:1])}")
 
-    def add_block(self, label: str, read: Read, block: Block, origin: Origin) -> None:
+    def add_block(self, label: str, read: Read, block: Block, origin: RowOrigin) -> None:
         self._reads[label] = read
         if block.places:
             names = {column: read.rename.get(column, column) for column in block.columns}

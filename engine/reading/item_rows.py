@@ -13,7 +13,7 @@ from .errors import Unreadable
 from .formats import TABLES, Format
 from .formats.documents import document, has_lines, json_lines, list_blocks
 from .formats.tables import table
-from .sources import Attempts, Source
+from .sources import Attempts, ReadSource
 
 # A collection of rows is looked for this deep within a document.
 _DEEPEST = 4
@@ -31,7 +31,7 @@ def label_columns(plan: Items) -> list[str]:
 
 
 def item_blocks(
-    sources: list[Source], plan: Items, metric: str, *, cut_off: bool = False
+    sources: list[ReadSource], plan: Items, metric: str, *, cut_off: bool = False
 ) -> Iterator[tuple[int, Block]]:
     """Each comes with the attempt that wrote it.
 
@@ -67,7 +67,7 @@ def _format(file: Path, plan: Items, metric: str) -> Format:
     return Format(blocks, "row")
 
 
-def _check_not_carried(source: Source, form: Format, plan: Items) -> None:
+def _check_not_carried(source: ReadSource, form: Format, plan: Items) -> None:
     now, before = (
         form.blocks(source.file, lambda _: None),
         Attempts(source, form, cut_off=True).blocks_before(),

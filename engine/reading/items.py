@@ -170,7 +170,7 @@ class _Rows:
         return numpy.frombuffer(b"".join(bytes(spooled()) for spooled in self._columns[name]))
 
     def hashes(self, kind: str) -> Indices:
-        """Those of clusters are the start of a SHA-256, and so the same on every machine."""
+        """A cluster's hash is the start of a SHA-256, and so the same on every machine."""
         joined = b"".join(bytes(spooled()) for spooled in self._hashes[kind])
         return numpy.frombuffer(joined, ">u8").astype(numpy.uint64)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...charter.plans.plan import Combine
 from .gaps import lost_before
 from .nesting import nested
-from .pieces import Piece, Point, Step, Steps
+from .pieces import Piece, Step, Steps, ValueAt
 from .spool import Spool
 from .steps import ORDINAL, TRACKERS_OWN
 
@@ -20,9 +20,9 @@ class Ordered(NamedTuple):
     # How many values with no steps came from earlier attempts, which the last may or may not continue.
     earlier: int = 0
     # The last values of two strands with no steps, such as two ranks, that differ in length.
-    uneven: Sequence[Point] = ()
+    uneven: Sequence[ValueAt] = ()
     # An earlier attempt's value that may be of another fold than the later attempt's, and one of those.
-    doubtful: Sequence[Point] = ()
+    doubtful: Sequence[ValueAt] = ()
     # The last piece before which a stop has lost some steps.
     after_gap: Piece | None = None
 
@@ -39,7 +39,7 @@ def ordered(pieces: list[Piece], spool: Spool, combine: Combine | None) -> Order
     pieces, latest = list(chain.from_iterable(attempts)), _attempt(attempts[-1][0])
     folds = {"": pieces} if as_one or len(attempts) == 1 else _by_fold(pieces, spool)
     kept: list[Piece] = []
-    doubtful: Sequence[Point] = ()
+    doubtful: Sequence[ValueAt] = ()
     after_gap = None
     for fold, own in folds.items():
         tries = _by_attempt(own) if stepped else _without_repeated(_by_attempt(own))
@@ -79,7 +79,7 @@ def _credited(pieces: list[Piece], attempt: int) -> Iterator[Piece]:
         yield piece._replace(origin=piece.origin._replace(attempt=attempt)) if is_last else piece
 
 
-def _of_another_fold(attempts: list[list[Piece]], *, is_combined: bool) -> list[Point]:
+def _of_another_fold(attempts: list[list[Piece]], *, is_combined: bool) -> list[ValueAt]:
     """Two values, if the later may not replace the earlier although nothing names their folds."""
     for earlier, later in pairwise(attempts):
         if any(piece.has_rank for piece in later):
@@ -96,7 +96,7 @@ def _of_another_fold(attempts: list[list[Piece]], *, is_combined: bool) -> list[
             labels = [{label for piece in own for label in piece.each_label()} for own in (earlier, later)]
             is_doubtful = not labels[0] <= labels[1] or (is_combined and not files[0] <= files[1])
         if is_doubtful:
-            return [Point(earlier[0], 0), Point(later[0], 0)]
+            return [ValueAt(earlier[0], 0), ValueAt(later[0], 0)]
     return []
 
 
@@ -208,7 +208,7 @@ def _size(pieces: list[Piece]) -> int:
 
 def _numbered(attempts: list[list[Piece]], spool: Spool, *, as_one: bool) -> Ordered:
     """Each file and label is a strand. Strands stand side by side, with their last values at one step."""
-    numbered, done, earlier, uneven = [], 0, 0, list[Point]()
+    numbered, done, earlier, uneven = [], 0, 0, list[ValueAt]()
     for own in attempts:
         earlier = done
         kinds = {(piece.origin.writer, piece.labels) for piece in own}
@@ -221,14 +221,14 @@ def _numbered(attempts: list[list[Piece]], spool: Spool, *, as_one: bool) -> Ord
             uneven = []
             continue
         left = Counter((piece.origin.writer, label) for piece in own for label in piece.each_label())
-        lengths, ends = dict(left), dict[int, Point]()
+        lengths, ends = dict(left), dict[int, ValueAt]()
         done += max(lengths.values())
         for piece in own:
             counts = []
             for at, label in enumerate(piece.each_label()):
                 left[strand := (piece.origin.writer, label)] -= 1
                 counts.append(done - left[strand])
-                ends[lengths[strand]] = Point(piece, at)
+                ends[lengths[strand]] = ValueAt(piece, at)
             numbered.append(piece._replace(steps=Steps.of({ORDINAL: counts}, spool)))
         uneven = list(islice(ends.values(), 2)) if len(ends) > 1 else []
     return Ordered(numbered, earlier, uneven)

@@ -15,7 +15,7 @@ Step = tuple[Number, ...]
 Said = str | Spooled
 
 
-class Origin(NamedTuple):
+class RowOrigin(NamedTuple):
     attempt: int
     # As the terminal shows it.
     file: str
@@ -73,7 +73,7 @@ def _rises(counts: Sequence[Any]) -> bool:
 
 
 class Piece(NamedTuple):
-    origin: Origin
+    origin: RowOrigin
     size: int
     # Numbers, and text in place of anything else.
     values: Spooled
@@ -116,7 +116,7 @@ class Piece(NamedTuple):
         )
 
 
-class Point(NamedTuple):
+class ValueAt(NamedTuple):
     piece: Piece
     at: int
 
@@ -124,17 +124,17 @@ class Point(NamedTuple):
         return self.piece.values()[self.at], self.piece.where(self.at)
 
 
-def points_at(pieces: Iterable[Piece], steps: Collection[Step]) -> dict[Step, list[Point]]:
+def points_at(pieces: Iterable[Piece], steps: Collection[Step]) -> dict[Step, list[ValueAt]]:
     points, low, high = defaultdict(list), min(steps), max(steps)
     for piece in pieces:
         if piece.steps.low <= high and low <= piece.steps.high:
             own = list(piece.steps.each())
             for at in compress(count(), map(steps.__contains__, own)):
-                points[own[at]].append(Point(piece, at))
+                points[own[at]].append(ValueAt(piece, at))
     return dict(points)
 
 
-def values_at(points: Iterable[Point]) -> list[Any]:
+def values_at(points: Iterable[ValueAt]) -> list[Any]:
     values = []
     for spooled, own in groupby(points, lambda point: point.piece.values):
         whole = spooled()

@@ -21,7 +21,7 @@ from .ends import (
 )
 from .errors import Conflict, Unreadable
 from .ordering import ordered
-from .pieces import Piece, Point, Step, Steps, points_at, values_at
+from .pieces import Piece, Step, Steps, ValueAt, points_at, values_at
 from .spool import Spool
 from .steps import AXES, ORDINAL
 
@@ -53,7 +53,7 @@ _OF_STOPPED_ATTEMPT = "has values from a stopped attempt, and it is not known wh
 class Score(NamedTuple):
     value: Number
     # The value that is the score, or the last of those that it was taken from.
-    point: Point
+    point: ValueAt
     step: Step
     taken: Taken | None = None
 
@@ -210,7 +210,7 @@ class Series:
             math.nan if any(map(math.isnan, numbers)) else (min if self._combine == "min" else max)(numbers)
         )
 
-    def _points(self, step: Step) -> list[Point]:
+    def _points(self, step: Step) -> list[ValueAt]:
         return points_at(self._pieces, {step}).get(step, [])
 
     def _combined(self) -> Iterator[tuple[Iterable[Step], Sequence[Any]]]:
@@ -281,11 +281,11 @@ class Series:
         placed = next((piece for piece in self._pieces if piece.is_placed), None)
         if placed and self._combine != "last":
             stepped = next(piece for piece in self._pieces if not piece.is_placed)
-            raise self._conflict(_MIXED, [Point(stepped, 0), Point(placed, 0)], _PICK)
+            raise self._conflict(_MIXED, [ValueAt(stepped, 0), ValueAt(placed, 0)], _PICK)
         if drawn := next((piece for piece in self._pieces if piece.is_drawn), None):
             raise self._conflict(
                 "is read from a progress bar, which repeats some values and skips others",
-                [Point(drawn, 0)],
+                [ValueAt(drawn, 0)],
                 "In {read}, read a log that has each value once; or remove the metric's `take`.",
             )
         if self._combine == "last":
@@ -296,14 +296,14 @@ class Series:
         if not start or piece.steps.low > next(islice(steps, start, None)):
             raise self._conflict(
                 "may lack values from before a stop, as when a log or a tracker's run is opened anew",
-                [Point(piece, 0)],
+                [ValueAt(piece, 0)],
                 "Start it again with `seat retry --fresh`; or, in {read}, read a log that has every step.",
             )
 
     def _check_one_series(self, start: int) -> None:
         """Taking the last at each step would drop a whole series, and files have no order between them."""
         first, last = self._latest[0], self._latest[-1]
-        ends = [Point(first, 0), Point(last, last.size - 1)]
+        ends = [ValueAt(first, 0), ValueAt(last, last.size - 1)]
         if self.has_steps and not any(piece.has_rank for piece in self._latest) and goes_back(self._latest):
             raise self._conflict("has steps that go back", ends, _AS_ONE)
         if not self.has_steps and start and first.origin.writer != last.origin.writer:
@@ -319,7 +319,7 @@ class Series:
             piece = self._pieces[-1]
             raise self._conflict(
                 "has no steps, so it is not known which of its values to combine",
-                [Point(self._pieces[0], 0), Point(piece, piece.size - 1)],
+                [ValueAt(self._pieces[0], 0), ValueAt(piece, piece.size - 1)],
                 'In {read}, name a `step`; or remove `combine`, and give the metric take = "mean".',
             )
 
@@ -327,12 +327,12 @@ class Series:
         if uses_earlier:
             raise self._conflict(
                 "has no steps, so it is not known whether a stopped attempt's values still count",
-                [Point(self._pieces[0], 0), Point(self._latest[0], 0)],
+                [ValueAt(self._pieces[0], 0), ValueAt(self._latest[0], 0)],
                 "Start the run again with `seat retry --fresh`. Or, if each value's own row or line has its "
                 "step, have {read} call that `step`.",
             )
 
-    def _conflict(self, what: str, points: Sequence[Point], remedy: str) -> Conflict:
+    def _conflict(self, what: str, points: Sequence[ValueAt], remedy: str) -> Conflict:
         shown = [point.shown() for point in points]
         return Conflict(f"{self.name!r} {what}", shown, remedy.replace("{read}", self.read))
 
@@ -348,7 +348,7 @@ class Series:
         steps = (step for step in self._each_step() if all(step[at] == value for at, value in shared))
         return max(steps, default=None)
 
-    def _in_row_of(self, point: Point) -> Step | None:
+    def _in_row_of(self, point: ValueAt) -> Step | None:
         place = point.piece.places()[point.at]
         for piece in self._pieces:
             if piece.origin == point.piece.origin and place in (places := piece.places()):

@@ -19,7 +19,7 @@ NOT_OURS = 0
 _CHUNK_BYTES = 1 << 20
 
 
-class Source(NamedTuple):
+class ReadSource(NamedTuple):
     file: Path
     # What the terminal calls it.
     shown: str
@@ -50,7 +50,7 @@ def files_matching(pattern: str) -> list[Path]:
 class Attempts:
     """Reads a source, and gives each block with the attempt that wrote it."""
 
-    def __init__(self, source: Source, form: Format, *, cut_off: bool) -> None:
+    def __init__(self, source: ReadSource, form: Format, *, cut_off: bool) -> None:
         self._source, self._format, self._cut_off = source, form, cut_off
         self._size = source.file.stat().st_size
         # The last place that each earlier writer filled.

@@ -4,7 +4,7 @@ import msgspec
 
 from ... import adapters
 from ...charter import InputError
-from ..data.store import Header
+from ..data.store import StoreHeader
 from .settings import MAX_STEPS, Settings
 
 SMOKE_STEPS = 3
@@ -28,7 +28,7 @@ class Course(msgspec.Struct, frozen=True, kw_only=True):
         return self.steps * self.batch_size
 
 
-def fit(settings: Settings, data: Header, *, smoke: bool = False) -> Course:
+def fit(settings: Settings, data: StoreHeader, *, smoke: bool = False) -> Course:
     network = _network(settings, data)
     if data.kind == "text":
         held_out = data.sizes["test"]
@@ -70,7 +70,7 @@ def spaced(steps: int, count: int) -> tuple[int, ...]:
     return tuple(sorted({-(-steps * part // count) for part in range(1, count + 1)}))
 
 
-def _network(settings: Settings, data: Header) -> adapters.NetworkSpec:
+def _network(settings: Settings, data: StoreHeader) -> adapters.NetworkSpec:
     classes = len(data.classes)
     task: adapters.Task = adapters.TextTask(classes)
     if data.kind == "images":

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..data.store import Array, Header, Split
+from ..data.store import Array, Split, StoreHeader
 from .course import Course
 from .settings import Settings
 
@@ -91,7 +91,7 @@ class ImageFeed(Feed):
     def __init__(
         self,
         split: Split,
-        header: Header,
+        header: StoreHeader,
         settings: Settings,
         course: Course,
         seed: int,
@@ -161,7 +161,9 @@ class ImageFeed(Feed):
 class TextFeed(Feed):
     """An example is one context of characters from a random place, each with the next as its target."""
 
-    def __init__(self, split: Split, header: Header, course: Course, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, split: Split, header: StoreHeader, course: Course, seed: int, device: torch.device
+    ) -> None:
         super().__init__(course, seed, device)
         points = [ord(character) for character in header.classes]
         token_of = np.zeros(max(points) + 1, np.int32)
@@ -201,7 +203,7 @@ class TextFeed(Feed):
 
 
 def open_feed(
-    split: Split, header: Header, settings: Settings, course: Course, seed: int, device: torch.device
+    split: Split, header: StoreHeader, settings: Settings, course: Course, seed: int, device: torch.device
 ) -> Feed:
     if header.kind == "text":
         return TextFeed(split, header, course, seed, device)

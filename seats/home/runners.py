@@ -69,7 +69,7 @@ class Runners:
         return [it for it in self._on_this_host(plan) if _process(it)]
 
     def forget_ended(self, plan: str) -> list[Runner]:
-        """Those of a plan that have ended since this was last asked. Their logs stay."""
+        """List a plan's runners that have ended since this was last asked. Their logs stay."""
         ended = [it for it in self._on_this_host(plan) if not _process(it)]
         for runner in ended:
             Path(runner.log).with_suffix(".json").unlink(missing_ok=True)

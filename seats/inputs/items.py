@@ -18,7 +18,7 @@ from ...engine.command.output.metrics import filled
 from ...engine.reading.item_rows import item_blocks
 from ...engine.reading.items import answered
 from ...engine.reading.numbers import Numbers
-from ...engine.reading.sources import Source
+from ...engine.reading.sources import ReadSource
 from ...ledger.errors import InputError
 from ..study.artifacts import Artifacts
 from .parse import Reported, convert
@@ -67,7 +67,7 @@ def _files(given: object, folder: Path, scratch: Path) -> list[Path]:
 
 
 def _read(files: list[Path], plan: Items, wanted: list[str]) -> Numbers:
-    blocks = item_blocks([Source(file, file.name) for file in files], plan, wanted[0])
+    blocks = item_blocks([ReadSource(file, file.name) for file in files], plan, wanted[0])
     if (found := answered(blocks, plan, wanted)) is None:
         raise InputError("there is no row")
     return found.numbers

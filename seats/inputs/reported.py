@@ -17,9 +17,9 @@ from ...charter.plans.plan import Read
 from ...engine.reading.cells import number
 from ...engine.reading.formats import format_of, needs_no_pattern
 from ...engine.reading.formats.documents import document_blocks
-from ...engine.reading.gathering import Gathering, Rule
-from ...engine.reading.pieces import Origin
-from ...engine.reading.sources import Source, files_matching
+from ...engine.reading.gathering import Gathering, ReadingRule
+from ...engine.reading.pieces import RowOrigin
+from ...engine.reading.sources import ReadSource, files_matching
 from ...engine.reading.spool import Spool
 from ...ledger.errors import InputError
 from ..study.artifacts import Artifacts
@@ -38,7 +38,7 @@ def reported(
         for field in (name for name in PHASES if name in fields):
             given, kept = fields[field], Path(scratch, field)
             is_test = field == "test" or (is_tested and field == judged)
-            rule = Rule(
+            rule = ReadingRule(
                 matrix.cell(run.cell).metric, wanted, is_test, refuses_conflicts=rules.conflicts_are_refused
             )
             gathering = Gathering(rule, spool)
@@ -98,7 +98,7 @@ def _read_files(gathering: Gathering, files: list[Path], reads: list[Read], kept
         ("the plan's `read`", as_table, tables),
         *((f"read[{reads.index(it)}]", it, texts) for it in patterns),
     ]:
-        gathering.add(label, read, [(Source(file, str(file)), format_of(file, read)) for file in own])
+        gathering.add(label, read, [(ReadSource(file, str(file)), format_of(file, read)) for file in own])
     pack(files, kept)
 
 
@@ -121,7 +121,7 @@ def _read_inline(gathering: Gathering, given: object, kept: Path) -> None:
         for name, cells in block.columns.items():
             block.columns[name] = [cell if number(cell) is None else number(cell) for cell in cells]
         gathering.add_block(
-            "the plan's `read`", Read(source=""), block, Origin(1, "the receipt", "", has_lines=False)
+            "the plan's `read`", Read(source=""), block, RowOrigin(1, "the receipt", "", has_lines=False)
         )
     file = kept.with_suffix(".json")
     file.write_text(json.dumps(given))

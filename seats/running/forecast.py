@@ -28,7 +28,7 @@ class StageForecast(msgspec.Struct):
     runs: list[str]
 
 
-class Share(msgspec.Struct):
+class ForecastShare(msgspec.Struct):
     """What is left of one method or family."""
 
     name: str
@@ -43,7 +43,7 @@ class Forecast(msgspec.Struct):
     seconds: float | None
     basis: str
     # Under the name of the methods' axis, and under "family" if the plan has families. The longest is first.
-    by: dict[str, list[Share]] = {}
+    by: dict[str, list[ForecastShare]] = {}
 
 
 class _Paces:
@@ -103,11 +103,11 @@ def forecast(state: State, scheduler: Scheduler, data: dict[str, str]) -> Foreca
             StageForecast(stage.name, total, len(left), time_of(left), list(map(matrix.label, left)))
         )
 
-    def shares(name_of: Callable[[Run], str]) -> list[Share]:
+    def shares(name_of: Callable[[Run], str]) -> list[ForecastShare]:
         groups: dict[str, list[Run]] = {}
         for run in every:
             groups.setdefault(name_of(run), []).append(run)
-        found = (Share(name, len(runs), time_of(runs)) for name, runs in groups.items())
+        found = (ForecastShare(name, len(runs), time_of(runs)) for name, runs in groups.items())
         return sorted(found, key=lambda it: -(it.seconds or 0))
 
     by = {matrix.method_axis: shares(lambda run: _method(matrix, run))}

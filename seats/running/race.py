@@ -58,7 +58,7 @@ class RaceScheduler(Scheduler):
         return {AXIS: names} if names else {}
 
     def records(self, state: State, stage: Stage, family: str = "") -> Iterator[RunRecord]:
-        """Those that are open. The champion's and a close call's come before a new candidate's first."""
+        """List the open runs. The champion's and a close call's come before a new candidate's first."""
         plan = self.plan(state)
         race = state.race(plan.key)
         own = {state.candidate(plan.key, it).index for it in self._own}

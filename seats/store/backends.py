@@ -31,7 +31,7 @@ class Backend(ABC):
 
     @abstractmethod
     def sizes(self) -> dict[str, int]:
-        """Of all its files, by name."""
+        """Give the size of each of its files, by name."""
 
     @abstractmethod
     def size(self, name: str) -> int | None: ...

@@ -86,7 +86,7 @@ def file_parcel(study: Study, artifact: Artifact) -> Parcel:
 
 
 def unsent(study: Study, store: Backend, plan: str | None) -> list[Parcel]:
-    """Of one plan, or of all."""
+    """List what is still to be sent, of one plan or of all."""
     held, artifacts = store.sizes(), Artifacts(study.folder)
     here = {file.name: size for file, size in artifacts.sizes().items()}
 

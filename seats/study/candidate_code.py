@@ -14,7 +14,7 @@ from .study import Study
 
 
 def packed_code(study: Study, state: State, index: int) -> bytes:
-    """Of a candidate, or of the start. Raises Unavailable if this seat cannot get it."""
+    """Give the code of a candidate, or of the start. This raises Unavailable if the seat cannot get it."""
     if index == START or not (said := state.signed(index, Candidate).payload).code:
         return b""
     artifacts = Artifacts(study.folder)

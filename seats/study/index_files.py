@@ -42,7 +42,7 @@ def remove_old(new: Path) -> None:
 
 @cache
 def _code_digest() -> str:
-    """Of the code that decides what an index holds, so that none outlives it."""
+    """Hash the code that decides what an index holds, so that no index outlives it."""
     files = [index.__file__]
     for package in (charter, ledger):
         for folder, folders, names in os.walk(package.__path__[0]):

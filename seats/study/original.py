@@ -42,7 +42,7 @@ class Marker:
         return not self.is_here and bool(_original_among(self._folder, [_marked_path(self._folder) or ""]))
 
     def why_read_only(self, state: State) -> str:
-        """Of a clone in local order."""
+        """Say why a clone in local order may not write."""
         if not self._is_missing() and (source := self._copied_from(state)):
             return f"This is a copy of {source}. Write there, or delete that one if this is to take its place"
         return (

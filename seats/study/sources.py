@@ -61,7 +61,7 @@ def _remembered(study: Study, source: Source) -> Path | None:
 
 
 def working_trees(study: Study, matrix: Matrix, repository: str) -> list[Path]:
-    """Those that a plan's commands may lead to: the one that it runs from, and where it was registered."""
+    """List the trees that a plan's commands may reach: where it runs from, and where it was registered."""
     assert matrix.pins.source
     known = dict.fromkeys([Path(repository), _remembered(study, matrix.pins.source)])
     return [it for it in known if it and (it / ".git").exists()]
@@ -169,7 +169,7 @@ def export_sources(study: Study) -> list[str]:
 
 
 def _export_candidates(study: Study, state: State) -> Iterator[str]:
-    """Of searches that say `publish`, those proposed before a revision said so."""
+    """Export the candidates that were proposed before a revision of their search said `publish`."""
     artifacts = Artifacts(study.folder)
     for plan in (it for it in state.plans() if (search := state.matrix(it).plan.search) and search.publish):
         for it in state.view.scan(CandidateRecord, f"{plan.key}/"):

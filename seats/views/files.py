@@ -82,7 +82,7 @@ def _receipt(
 def _gather(
     study: Study, index: int, receipt: Receipt, plan: Plan, notice: Callable[[str], None], into: Path | None
 ) -> dict[str, Path]:
-    """Those of a receipt's files that are here or in the store, by role."""
+    """Give a receipt's files that are here or in the store, by role."""
     artifacts, fetcher, found = Artifacts(study.folder), Fetcher(study, notice), {}
     for role, it in receipt.artifacts.items():
         what = f"the {role} of receipt #{index}"

@@ -19,13 +19,13 @@ from ...charter.plans.plan import Items
 from ...engine.command.output.kept import extract, unpacked
 from ...engine.command.output.metrics import filled
 from ...engine.command.output.origins import Origins
-from ...engine.command.output.written import RunFiles, Training, Written, filled_pattern
+from ...engine.command.output.written import RunFiles, TrainedFiles, Written, filled_pattern
 from ...engine.files import beside, tree
 from ...engine.job import ORIGINS, OUTPUT
 from ...engine.reading.blocks import Row
 from ...engine.reading.item_rows import item_blocks
 from ...engine.reading.items import answered, counted_rows
-from ...engine.reading.sources import NOT_OURS, Source
+from ...engine.reading.sources import NOT_OURS, ReadSource
 from ...ledger.errors import InputError
 from ...templates.export import NoRows
 from ..study.artifacts import Artifacts, file_digest
@@ -84,12 +84,12 @@ def _plain(entries: Iterable[tree.Entry], name: str = "*") -> Iterable[tree.Entr
 
 def _readings(
     matrix: Matrix, plan: Items, receipt: Receipt, files: Mapping[str, Path], scratch: Path
-) -> Iterator[list[Source]]:
+) -> Iterator[list[ReadSource]]:
     """The run's files as they are read now; and then as releases read them that noted no origins."""
     try:
         if _BY_HAND in files:
             paths = tree.write_folder(_plain(tree.read_archive(files[_BY_HAND])), scratch)
-            sources = [Source(scratch / path, path) for path in paths]
+            sources = [ReadSource(scratch / path, path) for path in paths]
         else:
             sources = _written(matrix, plan, receipt, files, scratch)
     except InputError as error:
@@ -106,7 +106,7 @@ def _readings(
 
 def _written(
     matrix: Matrix, plan: Items, receipt: Receipt, files: Mapping[str, Path], scratch: Path
-) -> list[Source]:
+) -> list[ReadSource]:
     """Lays the run's folder out again, with only the files that may hold rows."""
     folder, source, values = scratch / "run", matrix.pins.source, matrix.placeholders(receipt.run)
     written = Written(
@@ -119,7 +119,7 @@ def _written(
     for entry in plain(tree.read_archive(files[f"{phase}-step"])) if f"{phase}-step" in files else ():
         tree.inside(folder, entry.path).unlink(missing_ok=True)
         changed.update(tree.write_folder([entry], folder))
-    training = Training(
+    training = TrainedFiles(
         trained.__contains__, (trained - changed).__contains__, partial(extract, files["weights"])
     )
     run_files = RunFiles(

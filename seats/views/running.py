@@ -44,7 +44,7 @@ def attempt_view(study: Study, claim: int, lines: int) -> Tail:
 
 
 def finished_curves(study: Study, claim: int) -> list[list[tuple[Number, Number]]]:
-    """Of the latest runs of the same cell, in any stage. Those at the same grid point come first."""
+    """Give the curves of the same cell's latest runs, in any stage, with the same grid point first."""
 
     def look(state: State) -> list[list[tuple[Number, Number]]]:
         run = state.signed(claim, RunPayload).payload.run

@@ -143,7 +143,7 @@ class Turn:
             self._queues = False
 
     def _is_held_up(self) -> bool:
-        """Those further back wait longer, so that the first live writer is the one to go on."""
+        """Writers further back wait longer, so that the first live writer is the one to go on."""
         allowed = max(it.seconds for it in self._ahead) + 6 * (len(self._ahead) - 1) * self._pace()
         return time.monotonic() - self._moved > allowed
 

@@ -14,7 +14,7 @@ from seatledger.charter.plans.plan import Items
 from seatledger.engine.reading.blocks import in_blocks
 from seatledger.engine.reading.item_rows import item_blocks
 from seatledger.engine.reading.items import MOST_GROUPS, answered
-from seatledger.engine.reading.sources import Source
+from seatledger.engine.reading.sources import ReadSource
 
 PLAN = Items(id="q", cluster="topic")
 ROWS = [
@@ -28,7 +28,7 @@ CSV = 'q,topic,correct,score,reply\n1,dates,True,0.5,"a, b"\n2,dates,False,1.5,c
 def read(rows, plan=PLAN, wanted=("correct", "score"), **options):
     """`rows` are a list of them, or a file."""
     if isinstance(rows, Path):
-        blocks = item_blocks([Source(rows, rows.name)], plan, wanted[0], **options)
+        blocks = item_blocks([ReadSource(rows, rows.name)], plan, wanted[0], **options)
     else:
         blocks = ((1, block) for block in in_blocks(enumerate(rows)))
     return answered(blocks, plan, wanted).numbers

@@ -22,7 +22,7 @@ _MODES = {"file": "100644", "executable": "100755"}
 _NONE = "000000"
 
 
-class Difference(NamedTuple):
+class PathChange(NamedTuple):
     """A path's git mode and object, before and after."""
 
     path: str
@@ -67,7 +67,7 @@ def require_committed(root: Path, is_editable: Callable[[str], bool], otherwise:
 
 
 @_git_errors()
-def differences(root: Path, source: Source, commit: str) -> list[Difference]:
+def differences(root: Path, source: Source, commit: str) -> list[PathChange]:
     """From the pinned commit to another."""
     said = Git(root).diff_tree(
         "-r", "-z", "--no-renames", "--ignore-submodules=none", source.commit, commit, stdout_as_string=False
@@ -77,11 +77,11 @@ def differences(root: Path, source: Source, commit: str) -> list[Difference]:
     for about, path in zip(parts[::2], parts[1::2], strict=True):
         was_mode, mode, was_object, now_object, _ = about.removeprefix(":").split()
         if not is_under(path, source.aside):
-            found.append(Difference(path, (was_mode, was_object), (mode, now_object)))
+            found.append(PathChange(path, (was_mode, was_object), (mode, now_object)))
     return found
 
 
-def read_changes(root: Path, found: list[Difference]) -> Changes:
+def read_changes(root: Path, found: list[PathChange]) -> Changes:
     if len(found) > MOST_FILES:
         raise InputError(f"it changes {len(found):,} files, and the limit is {MOST_FILES}")
     git, room = Git(root), MOST_BYTES

@@ -24,7 +24,7 @@ def pointer(content: bytes) -> tuple[str, int] | None:
 
 
 def is_used(attributes: Iterable[bytes]) -> bool:
-    """Of a tree's `.gitattributes` files. Without LFS, a file that looks like a pointer is just a file."""
+    """Say whether a tree's `.gitattributes` use LFS. If not, what looks like a pointer is just a file."""
     return any(b"filter=lfs" in it for it in attributes)
 
 

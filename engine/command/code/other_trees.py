@@ -56,7 +56,7 @@ def exposed(
 
 
 def mentioned(root: Path, commit: str, others: list[Path]) -> list[Path]:
-    """Those whose path stands in a file of the commit. With no sandbox, the code can reach them by it."""
+    """List the trees whose path stands in a file of the commit, by which unsandboxed code can reach them."""
     with suppress(GitCommandError):
         patterns = (part for tree in others for part in ("-e", str(tree)))
         lines = os.fsdecode(Git(root).grep("-I", "-h", "-F", *patterns, commit, stdout_as_string=False))

@@ -53,7 +53,7 @@ def is_under(path: str, folders: Iterable[str]) -> bool:
 
 
 def could_run(root: Path, paths: Iterable[str], aside: Sequence[str]) -> list[str]:
-    """Of these uncommitted paths, those that are no environment, no plan file, and not set aside."""
+    """Keep the uncommitted paths that are no environment, no plan file, and not set aside."""
     left = [it for it in paths if not is_under(it, aside)]
     found = environments(root) if left else []
     return [it for it in left if not is_under(it, found) and not _is_plan(root / it)]

@@ -22,7 +22,7 @@ from ...job import CommandJob
 from ...reading.errors import Conflict, Unreadable
 from ...reading.formats import STDOUT, needs_no_pattern
 from ...reading.formats.trackers import TRACKERS
-from ...reading.gathering import Gathering, Rule
+from ...reading.gathering import Gathering, ReadingRule
 from ...reading.numbers import Numbers
 from ...reading.spool import Spool
 from ..view import CommandView
@@ -186,7 +186,7 @@ def _tried(job: CommandJob, files: RunFiles, read: Read) -> Numbers:
     with suppress(Unreadable, OSError), Spool() as spool:
         sources = sources_of(read, files)
         if sum(source.file.stat().st_size for source, _ in sources) <= _LARGEST_TRIED:
-            gathering = Gathering(Rule(job.metric, cut_off=True), spool)
+            gathering = Gathering(ReadingRule(job.metric, cut_off=True), spool)
             gathering.add("", read, sources)
             return gathering.settle()
     return Numbers()

@@ -29,7 +29,7 @@ from ...job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, CommandJob, Result,
 from ...reading.formats.trackers import TRACKERS
 from .origins import Origins
 from .packing import Packing
-from .written import RunFiles, Training, Written
+from .written import RunFiles, TrainedFiles, Written
 
 OURS = ".seat"
 # The name in a run's folder of each of a receipt's files.
@@ -136,7 +136,7 @@ class Kept:
     def run_files(self, written: Written | None = None) -> Iterator[RunFiles]:
         """The phase's files, to be read. While the command runs, they are where `written` says."""
         job = self._job
-        training = Training(self._restored.__contains__, self._is_as_restored, self._extract)
+        training = TrainedFiles(self._restored.__contains__, self._is_as_restored, self._extract)
         with tempfile.TemporaryDirectory(prefix="seat-") as scratch:
             yield RunFiles(
                 written or self.written,
@@ -151,7 +151,7 @@ class Kept:
             extract(self._weights, path, copy)
 
     def _forget_endings(self) -> None:
-        """Of this phase and those after it."""
+        """Remove the notes and archives of this phase and of those after it."""
         for phase in [*ENDED][[*ENDED].index(self._job.phase) :]:
             _remove(self._folder / ENDED[phase])
             _remove(self._folder / FILES[f"{phase}-step"])

@@ -37,7 +37,7 @@ _NAMES_LISTED = re.compile(r"[^\W\d]\w*\s*[,;&|]\s*[^\W\d][^,;]*$")
 _NUMBER_FOLLOWS = re.compile(r"%?(?:\s*[,;|]\s*|\s+)[-+]?\.?\d")
 
 
-class Line(NamedTuple):
+class PrintedLine(NamedTuple):
     pattern: str
     names: list[str]
     # The last line of its kind, with # for every digit and «» around what each group captures.
@@ -54,7 +54,7 @@ class _Kind(NamedTuple):
     has_commas: bool
 
 
-def printed_kinds(file: Path) -> Iterator[Line]:
+def printed_kinds(file: Path) -> Iterator[PrintedLine]:
     """The commonest come first. A kind is left out if a later one has all its labels in another form."""
     kinds = _kinds(file)
     lines = [(line, kind) for kind in kinds if (line := _line(kind)).names]
@@ -70,7 +70,7 @@ def printed_kinds(file: Path) -> Iterator[Line]:
             yield line._replace(pattern=pattern)
 
 
-def _is_enough(line: Line, strict: re.Match[str], others: list[tuple[Line, _Kind]]) -> bool:
+def _is_enough(line: PrintedLine, strict: re.Match[str], others: list[tuple[PrintedLine, _Kind]]) -> bool:
     """Whether the loose pattern captures the same, and matches no line that could be another series."""
     loose = re.match(line.loose, strict.string)
     if not loose or loose.groupdict() != strict.groupdict() or re.match(line.loose, ""):
@@ -116,7 +116,7 @@ def _mark(token: re.Match[str]) -> str:
     return " " if token["space"] else "\0" if token["number"] else "\1"
 
 
-def _line(kind: _Kind) -> Line:
+def _line(kind: _Kind) -> PrintedLine:
     """Each number is found by its name, since whatever stands between them may change as a run goes on."""
     text = kind.last.strip()
     is_indented = text != kind.last.rstrip() or text[:1].isdigit()
@@ -151,7 +151,7 @@ def _line(kind: _Kind) -> Line:
     if not re.search(r"[^\W\d]", re.sub("«.*?»", "", shown)):
         strict += part + _escaped(text[end:]) + r"\s*$"
     shown = "".join(letter if letter.isprintable() else " " for letter in shown + text[end:])
-    return Line(strict, names, masked(shown), loose if loose.startswith("^") else f"^{loose}")
+    return PrintedLine(strict, names, masked(shown), loose if loose.startswith("^") else f"^{loose}")
 
 
 def _spelt_out(text: str, start: int, end: int) -> str:

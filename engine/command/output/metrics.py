@@ -17,10 +17,10 @@ from ...job import CommandJob
 from ...reading.errors import Conflict, Unreadable
 from ...reading.formats import STDOUT, Format, format_of
 from ...reading.formats.trackers import TRACKERS
-from ...reading.gathering import Gathering, Rule
+from ...reading.gathering import Gathering, ReadingRule
 from ...reading.numbers import Numbers
 from ...reading.series import NoNumber
-from ...reading.sources import Source
+from ...reading.sources import ReadSource
 from ...reading.spool import Spool
 from ..arguments import fill_text
 from .written import RunFiles, Written
@@ -39,7 +39,7 @@ class Unsettled(OutputError):
 
 
 def _reads_of(job: CommandJob) -> dict[str, Read]:
-    """Those of the job's phase, by what messages call them."""
+    """Give the reads of the job's phase, by what messages call them."""
     reads = {f"read[{at}]": read for at, read in enumerate(job.read) if read.phase in (None, job.phase)}
     if all(read.source != METRICS for read in reads.values()):
         reads["SEAT_METRICS"] = Read(source=METRICS)
@@ -56,7 +56,7 @@ def read_numbers(
     wanted = (
         [] if owes == "nothing" else [it for it in (name, *job.wanted) if not means or it not in means.values]
     )
-    rule = Rule(job.metric, wanted, job.phase == "test", cut_off, job.refuses_conflicts)
+    rule = ReadingRule(job.metric, wanted, job.phase == "test", cut_off, job.refuses_conflicts)
     reads = {
         label: replace(read, where=filled(read.where, files.values)) for label, read in _reads_of(job).items()
     }
@@ -82,7 +82,9 @@ def read_numbers(
     )
 
 
-def sources_of(read: Read, files: RunFiles, earlier: Written | None = None) -> list[tuple[Source, Format]]:
+def sources_of(
+    read: Read, files: RunFiles, earlier: Written | None = None
+) -> list[tuple[ReadSource, Format]]:
     written = files.written
     if (tracker := TRACKERS.get(read.source)) and not read.pattern:
         found = sorted(
@@ -96,7 +98,7 @@ def sources_of(read: Read, files: RunFiles, earlier: Written | None = None) -> l
             source = files.source(file, f"an earlier attempt's {shown}")
             sources.append(source._replace(parts=source.parts or [(1, file.stat().st_size)]))
         if (file := _stream(read, written)).is_file():
-            sources.append(Source(file, shown, files.attempt))
+            sources.append(ReadSource(file, shown, files.attempt))
     else:
         sources = files.matching(read.source)
     return [(source, format_of(source.file, read)) for source in sources]

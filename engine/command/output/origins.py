@@ -22,7 +22,7 @@ from ...reading.sources import NOT_OURS
 _END_BYTES = 1 << 16
 
 
-class Part(msgspec.Struct, array_like=True):
+class WrittenPart(msgspec.Struct, array_like=True):
     """A file as one attempt left it."""
 
     attempt: int
@@ -31,7 +31,7 @@ class Part(msgspec.Struct, array_like=True):
     changed_at: int
 
     @classmethod
-    def of(cls, file: Path, attempt: int) -> "Part":
+    def of(cls, file: Path, attempt: int) -> "WrittenPart":
         status = file.stat()
         return cls(attempt, status.st_size, _ends(file, status.st_size), status.st_mtime_ns)
 
@@ -53,11 +53,11 @@ class Origins(msgspec.Struct):
     # When each attempt began, in milliseconds. It is empty for output that an earlier release kept.
     began: list[int] = []
     # A file with no parts is all the latest attempt's. Of one that is not listed, nothing was observed.
-    parts: dict[bytes, list[Part]] = {}
+    parts: dict[bytes, list[WrittenPart]] = {}
     # As `beside.replaced_files` gave them when the phase ended.
     pinned: dict[str, str] = {}
     # The files, as they were before, that the command read or took away, and so may have copied.
-    taken: dict[bytes, Part] = {}
+    taken: dict[bytes, WrittenPart] = {}
 
     @classmethod
     def load(cls, file: Path) -> "Origins":
@@ -78,7 +78,7 @@ class Origins(msgspec.Struct):
                 own = self.parts.get(key, [])
                 own = own if all(part.begins(file) for part in own) else []
                 writer = own[-1].attempt if own and own[-1].size == file.stat().st_size else len(began)
-                parts[key] = [*(part for part in own if part.attempt != writer), Part.of(file, writer)]
+                parts[key] = [*(part for part in own if part.attempt != writer), WrittenPart.of(file, writer)]
         return Origins([*began, _now()], parts)
 
     @classmethod
@@ -104,9 +104,9 @@ class Origins(msgspec.Struct):
             elif seen.get(key, is_written_anew or not last.begins(file)):
                 self.parts[key] = []
 
-    def note_foreign(self, path: str, file: Path) -> Part:
+    def note_foreign(self, path: str, file: Path) -> WrittenPart:
         """The file is there before the phase's first attempt."""
-        self.parts[os.fsencode(path)] = [part := Part.of(file, NOT_OURS)]
+        self.parts[os.fsencode(path)] = [part := WrittenPart.of(file, NOT_OURS)]
         return part
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from .origins import Part, Use
+from .origins import Use, WrittenPart
 
 # Each takes two file descriptors.
 MOST_WATCHED = 64
@@ -67,8 +67,8 @@ class _FirstUses:
 class Witness:
     """Make one just before the command starts, of files by their paths in the run's folder."""
 
-    def __init__(self, folder: Path, files: Mapping[str, tuple[Path, Part]]) -> None:
-        self._folder, self._watched = folder, dict[str, tuple[_Watched, Part]]()
+    def __init__(self, folder: Path, files: Mapping[str, tuple[Path, WrittenPart]]) -> None:
+        self._folder, self._watched = folder, dict[str, tuple[_Watched, WrittenPart]]()
         for path, (file, part) in files.items():
             with suppress(OSError, ValueError):
                 self._watched[path] = _Watched(file), part

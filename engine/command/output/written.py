@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ....charter.entries.values import Values, spell
 from ...files.beside import BESIDE
 from ...job import OUTPUT
-from ...reading.sources import NOT_OURS, Source, files_matching
+from ...reading.sources import NOT_OURS, ReadSource, files_matching
 from ..arguments import fill_text, flatten
 from .origins import Origins
 
@@ -27,7 +27,7 @@ class Written(NamedTuple):
     printed: Path
 
 
-class Training(NamedTuple):
+class TrainedFiles(NamedTuple):
     """What a later step finds of training's files. Each is asked of by its path in the run's folder."""
 
     has: Callable[[str], bool]
@@ -49,7 +49,7 @@ class RunFiles:
         values: Values,
         origins: Origins,
         scratch: Path,
-        training: Training | None = None,
+        training: TrainedFiles | None = None,
     ) -> None:
         """`values` fill in a path. `scratch` is a folder that lasts as long as the sources are read."""
         self.written, self._origins, self._scratch, self._training = written, origins, scratch, training
@@ -58,15 +58,15 @@ class RunFiles:
         # Output that an earlier release kept has earlier attempts only in its streams.
         self.attempt = len(origins.began) or 2
 
-    def matching(self, source: str) -> list[Source]:
+    def matching(self, source: str) -> list[ReadSource]:
         return list(
             map(self.source, files_matching(filled_pattern(source, self.values, self.written.beside)))
         )
 
-    def source(self, file: Path, shown: str = "") -> Source:
+    def source(self, file: Path, shown: str = "") -> ReadSource:
         path = os.path.relpath(file, self._folder)
         began = self._origins.began or (None if self._training else ())
-        source = Source(file, shown or self.shown(file), self.attempt, began=began)
+        source = ReadSource(file, shown or self.shown(file), self.attempt, began=began)
         if self._training and self._training.is_unchanged(path):
             return source._replace(parts=[(NOT_OURS, file.stat().st_size)])
         if (parts := self._origins.parts.get(os.fsencode(path))) == [] and self._training:
@@ -85,7 +85,7 @@ class RunFiles:
             return source._replace(before=partial(self._beginning, file, size))
         return source
 
-    def _less_copy(self, source: Source) -> Source:
+    def _less_copy(self, source: ReadSource) -> ReadSource:
         """A later step's file may begin as a copy of another that training wrote."""
         sizes = [part.size for part in self._origins.taken.values() if part.size and part.begins(source.file)]
         return source._replace(parts=[(NOT_OURS, max(sizes))]) if sizes else source

@@ -11,7 +11,7 @@ from ...files import tree
 _BLOCK = 32 << 20
 
 
-class Endpoint(Protocol):
+class CopyEnd(Protocol):
     """One side of a copy. Only small values and blocks pass through it, so it can be an actor."""
 
     def survey(self, root: str) -> tree.Manifest: ...
@@ -68,7 +68,7 @@ class LocalEndpoint:
 
 
 def copy(
-    source: Endpoint, origin: str, target: Endpoint, root: str, files: tree.Manifest, follow: bool = False
+    source: CopyEnd, origin: str, target: CopyEnd, root: str, files: tree.Manifest, follow: bool = False
 ) -> None:
     """Leave `root` holding exactly `files`, which lie under `origin` at the source."""
     present = target.survey(root)

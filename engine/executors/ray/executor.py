@@ -25,7 +25,7 @@ from ..base import Executor, Slot
 from ..choice import DeviceRequest
 from ..local.messages import Timeouts
 from .cluster import connected
-from .copying import Endpoint, LocalEndpoint, copy
+from .copying import CopyEnd, LocalEndpoint, copy
 from .pool import WorkerHandle, WorkerPool
 
 # How soon a worker hears that it is to stop.
@@ -69,7 +69,7 @@ class _Inputs:
         content = tree.digest(manifest)
         root = f"{worker.cache}/{content}"
         if content not in worker.inputs:
-            copy(endpoint, str(path.parent), cast(Endpoint, worker.proxy), root, manifest, follow=True)
+            copy(endpoint, str(path.parent), cast(CopyEnd, worker.proxy), root, manifest, follow=True)
             worker.inputs.add(content)
         return f"{root}/{path.name}"
 
@@ -139,7 +139,7 @@ class _JobThread(threading.Thread):
         proxy, here = worker.proxy, str(Path(self._job.folder).absolute())
         # A copy of the code that a killed attempt left is known by its files' times, which do not travel.
         beside.move_out(Path(here))
-        copy(endpoint, here, cast(Endpoint, proxy), worker.folder, endpoint.survey(here))
+        copy(endpoint, here, cast(CopyEnd, proxy), worker.folder, endpoint.survey(here))
         if self.stopping.is_set():
             return None
         proxy.start(moved)
@@ -153,7 +153,7 @@ class _JobThread(threading.Thread):
         if ended is None:
             proxy.stop()
         # After a crash or a stop too, so that the next attempt can resume on any node.
-        copy(cast(Endpoint, proxy), worker.folder, endpoint, here, proxy.survey(worker.folder))
+        copy(cast(CopyEnd, proxy), worker.folder, endpoint, here, proxy.survey(worker.folder))
         if isinstance(ended, Finished):
             files = ended.result.files
             home = {role: str(here / Path(path).relative_to(worker.folder)) for role, path in files.items()}

@@ -40,7 +40,7 @@ class Pane(Vertical):
         raise NotImplementedError
 
     def entries(self) -> Sequence[int]:
-        """Those that the cursor stands for. Findings and replays are about the first."""
+        """Give the entries that the cursor stands for. Findings and replays are about the first."""
         raise NotImplementedError
 
     def case(self) -> Case | None:
