@@ -23,6 +23,8 @@ ORIGINS = {phase: f"{phase}.origins" for phase in ENDED}
 Phase = Literal["train", "score", "test", "device"]
 # This names the field of a plan that holds each phase's command.
 COMMAND_FIELDS: dict[Phase, str] = {"train": "command", "score": "score_command", "test": "test_command"}
+# A script that reports a number under one of these names has that number as its cost.
+REPORTABLE_COSTS = ("cpu_seconds", "waited_seconds")
 
 
 class Copies(msgspec.Struct, frozen=True):

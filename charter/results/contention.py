@@ -11,10 +11,15 @@ def least_seconds(receipt: Receipt) -> float | None:
     """Estimates the least wall time of a contended run on a quiet machine. Any other run gives None."""
     costs, evidence = receipt.costs, receipt.evidence
     wall, cpu, waited = (finite(costs.get(f"{name}_seconds")) for name in ("wall", "cpu", "waited"))
-    if wall is None or cpu is None:
-        return None
     threads = evidence.threads or 1
-    if waited is not None:
+    if wall is None:
+        return None
+    if waited is not None and evidence.isolation:
+        # A command's wait is that of all its processes together, however many threads they choose to run.
+        lost, least = waited, max(0.0, wall - waited)
+    elif cpu is None:
+        return None
+    elif waited is not None:
         # It is the longest wait of one thread, and each of the others may have waited at another time.
         lost, least = waited, max(wall - waited * threads, cpu / threads)
     elif evidence.network and evidence.device and evidence.device.kind == "cpu":

@@ -1,17 +1,15 @@
 """The life of one phase of a command cell: it is set up and started, and what it leaves is packed."""
 
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from ...charter.entries.payloads import Evidence
-from ...charter.entries.values import Number, digest
+from ...charter.entries.values import digest
 from ...charter.results.dependencies import merged
 from ..errors import SetupError, reason, writing
 from ..files import beside
-from ..files.atomic import replacing
 from ..files.inputs import pinned_inputs, raw_data
 from ..host.environment import inspect
 from ..job import ENVIRONMENT, LOG, CommandJob, Result, checkpoint_files
@@ -26,6 +24,7 @@ from .output.metrics import tracker_variables
 from .output.witness import Witness
 from .output.written import Written
 from .result import read_so_far, with_numbers
+from .spent import Spent
 from .view import open_view
 from .watched import watch_files
 
@@ -37,7 +36,6 @@ class CommandPhase:
         if job.pins.source is None:
             raise SetupError("the plan pins no source for its command")
         self._job, self._folder = job, Path(job.folder).resolve()
-        self._clock = self._folder / "seconds"
         self._kept = kept = Kept(job)
         # Attempts and phases follow one another in the same file.
         self.log, self.offset = self._folder / LOG, 0
@@ -57,12 +55,8 @@ class CommandPhase:
             resumes = job.phase == "train" and bool(checkpoint_files(self._folder))
             self._origins = kept.begin(resumes=resumes)
         self._witness: Witness | None = None
-        self._earlier = 0.0
-        # A machine that lost power may have left the file empty.
-        with suppress(FileNotFoundError, ValueError):
-            self._earlier = float(self._clock.read_text()) if resumes else 0.0
-        self._seconds = self._earlier
-        self.time_left = None if job.time_limit is None else job.time_limit - self._earlier
+        self._spent = self._earlier = Spent.load(self._folder) if resumes else Spent()
+        self.time_left = None if job.time_limit is None else job.time_limit - self._earlier.wall_seconds
 
         self._view = view = open_view(job, job.pins.source)
         self.arguments, self._variables = invocation(job, view, kept.written)
@@ -99,12 +93,12 @@ class CommandPhase:
         view = self._view
         return self._kept.written._replace(beside=view.copy / view.cwd.relative_to(view.root))
 
-    def record(self, seconds: float) -> None:
+    def record(self, spent: Spent) -> None:
         """Note how long the process has run so far, so that it counts however the attempt ends."""
-        self._seconds = self._earlier + seconds
+        self._spent = self._earlier + spent
         if self._job.phase == "train":
-            with writing(), replacing(self._clock) as draft:
-                draft.write(repr(self._seconds).encode())
+            with writing():
+                self._spent.save(self._folder)
 
     def has_source(self) -> bool:
         """Say whether the copy is still there. Some systems sweep old files out of scratch space."""
@@ -145,7 +139,7 @@ class CommandPhase:
     def result(self, *, timed_out: bool, peak_bytes: int, shared: bool) -> Result:
         """All is packed before anything is read, so that a mistake in `read` costs no training."""
         job, view, kept = self._job, self._view, self._kept
-        costs: dict[str, Number] = {"wall_seconds": self._seconds}
+        costs = self._spent.costs()
         if peak_bytes:
             costs["peak_allocated_bytes"] = peak_bytes
         caches = view.files_beside_data()

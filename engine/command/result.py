@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...charter.entries.values import encode
 from ..errors import OutputError, writing
-from ..job import LOG, CommandJob, Result
+from ..job import LOG, REPORTABLE_COSTS, CommandJob, Result
 from ..reading.numbers import Numbers
 from .output.advice import numbers_seen, rows_seen
 from .output.kept import Kept
@@ -70,8 +70,11 @@ def with_numbers(job: CommandJob, kept: Kept, ending: Result) -> Result:
             Path(files["curve"]).write_bytes(encode(curve))
     if status == "completed" and not abs(metrics.get(job.metric.name, 0)) < math.inf:
         status = "nonfinite"
+    # A search's candidate does not get to say what it cost.
+    reported = {name: metrics[name] for name in REPORTABLE_COSTS if name in metrics and not job.contained}
     return replace(
         ending,
+        costs=ending.costs | reported,
         status=status,
         metrics=metrics,
         items=numbers.items,

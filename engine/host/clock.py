@@ -104,9 +104,13 @@ def _waits() -> dict[int, float]:
 
 
 def _waited(thread: int) -> float | None:
-    """The seconds that a thread of this process has spent ready to run, without a core to run on."""
+    return thread_wait(os.getpid(), thread)
+
+
+def thread_wait(process: int, thread: int) -> float | None:
+    """Give the seconds that a thread has spent ready to run, without a core to run on."""
     try:
-        _, waiting, turns = Path(f"/proc/{os.getpid()}/task/{thread}/schedstat").read_text().split()
+        _, waiting, turns = Path(f"/proc/{process}/task/{thread}/schedstat").read_text().split()
     except (OSError, ValueError):
         return None
     # A kernel that keeps no such counts gives three zeros.

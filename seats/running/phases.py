@@ -10,7 +10,7 @@ from ...charter.entries.values import Number, nearest
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import Plan
 from ...engine.events import Crashed, Ended, Finished, Interrupted
-from ...engine.job import Job, Phase, Result, joined
+from ...engine.job import REPORTABLE_COSTS, Job, Phase, Result, joined
 
 Step = Job | Result | Crashed | Interrupted
 
@@ -88,6 +88,9 @@ class Phases:
         if self.matrix.plan.command and later.detail:
             notes.append(f"in the {phase} step, {later.detail}")
         own = ("output", f"{phase}-step")
+        # Training's measured time must not hide a number that this step reports under the same name.
+        hiding = later.metrics.keys() & REPORTABLE_COSTS
+        costs = {name: value for name, value in trained.costs.items() if name not in hiding}
         return replace(
             trained,
             status="nonfinite" if diverged else trained.status,
@@ -95,7 +98,7 @@ class Phases:
             items=later.items,
             taken=later.taken,
             advice="\n\n".join(filter(None, [trained.advice, later.advice])),
-            costs=trained.costs | {f"{phase}_{name}": value for name, value in later.costs.items()},
+            costs=costs | {f"{phase}_{name}": value for name, value in later.costs.items()},
             evidence=joined(trained.evidence, later.evidence),
             files=trained.files | {role: path for role, path in later.files.items() if role in own},
         )

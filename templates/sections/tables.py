@@ -42,6 +42,8 @@ _COSTS = {
     "eval_macs": "Eval. MACs",
     "eval_examples": "Eval. examples",
     "test_wall_seconds": "Test wall s",
+    "test_cpu_seconds": "Test CPU s",
+    "test_waited_seconds": "Test waited s",
     "test_peak_allocated_bytes": "Test peak bytes",
 }
 # Where receipts tell a rule's parameters from the network's, these have a table of their own.

@@ -10,10 +10,12 @@ from msgspec.structs import replace
 from ...command.output.following import following
 from ...command.phase import CommandPhase
 from ...command.result import read_again
+from ...command.spent import Spent
 from ...errors import OutputError, SetupError, writing
 from ...events import Advanced, Crashed, Ended, Finished
 from ...files import beside
 from ...files.inputs import check_inputs
+from ...host.waits import TreeWaits
 from ...job import ENDED, CommandJob
 from . import crashes
 from .watch import Stopped, Watch
@@ -48,11 +50,12 @@ def run_command(job: CommandJob, watch: Watch) -> Ended:
 
 def _run(job: CommandJob, phase: CommandPhase, watch: Watch) -> Ended:
     watch.heed()
+    waits = TreeWaits()
     watch.processes.leader = phase.start()
     watch.begin()
     try:
         with following(phase.numbers_so_far, job.metric.name) as news:
-            timed_out = _wait(phase, watch, news)
+            timed_out = _wait(phase, watch, waits, news)
     except Stopped:
         with suppress(SetupError):
             phase.put_away()
@@ -69,25 +72,32 @@ def _run(job: CommandJob, phase: CommandPhase, watch: Watch) -> Ended:
     return Finished(phase.result(timed_out=timed_out, peak_bytes=peak, shared=watch.shared))
 
 
-def _wait(phase: CommandPhase, watch: Watch, news: "SimpleQueue[Advanced]") -> bool:
+def _wait(phase: CommandPhase, watch: Watch, waits: TreeWaits, news: "SimpleQueue[Advanced]") -> bool:
     """Until the command and all that it started have ended. True if its time ran out."""
+
+    def spent(seconds: float) -> Spent:
+        cpu = watch.processes.cpu_seconds
+        return Spent(seconds, cpu, waits.lost_seconds(seconds, cpu))
+
     timed_out, due, seconds = False, 0.0, 0.0
     try:
-        for seconds in watch.ticks([]):
+        for seconds in watch.ticks([], waits):
             if timed_out := phase.time_left is not None and seconds >= phase.time_left:
                 break
             if not news.empty():
                 watch.tell(news.get())
             if seconds >= due:
-                phase.record(seconds)
+                phase.record(spent(seconds))
                 due = seconds + _RECORD_SECONDS
     except Stopped:
         # The time that it took to stop is not charged.
         with suppress(SetupError):
-            phase.record(seconds)
+            phase.record(spent(seconds))
         raise
     seconds, ended_at = watch.seconds, time.monotonic()
-    phase.record(seconds)
+    if watch.processes.reap():
+        watch.processes.observe_all()
+    phase.record(spent(seconds))
     if not timed_out:
         # Before anything is killed: a shell may die of a stop while its program still writes a checkpoint.
         clean = min(max(_WAIT_SHARE * seconds, _SHORTEST_WAIT), _LONGEST_WAIT)

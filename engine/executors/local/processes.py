@@ -40,6 +40,8 @@ class ProcessTree:
         # The leader's exit code, once it has ended.
         self.code: int | None = None
         self.peak_resident_bytes = 0
+        # The processor seconds of those that have been collected, and of all of them when last observed.
+        self._reaped_seconds = self._observed_seconds = 0.0
         self.has_used_srun = False
         # Those that this process has got, as every process of a preempted job does.
         self.stop_signals: list[int] = []
@@ -77,15 +79,30 @@ class ProcessTree:
         elif time.monotonic() >= self._list_at:
             self._listed = psutil.Process().children(recursive=True)
             self._list_at = time.monotonic() + _LISTING_SECONDS
-        reaped = os.times()
-        used, is_stopped = reaped.children_user + reaped.children_system, kernel.is_frozen(self.leader)
+        used, is_stopped = self._reaped_seconds, kernel.is_frozen(self.leader)
         for process in self._listed:
             with suppress(psutil.Error), process.oneshot():
                 times = process.cpu_times()
                 used += times.user + times.system + times.children_user + times.children_system
                 is_stopped |= process.status() == psutil.STATUS_STOPPED
                 self.has_used_srun |= process.name() == "srun"
+        self._observed_seconds = used
         return used, is_stopped
+
+    @property
+    def cpu_seconds(self) -> float:
+        """The processor time of all of them. It lags while they run, and is exact once all are collected."""
+        return max(self._reaped_seconds, self._observed_seconds)
+
+    @property
+    def known(self) -> list[int]:
+        """The ids of those that were found when they were last listed."""
+        return [process.pid for process in self._listed]
+
+    def observe_all(self) -> None:
+        """Bring `cpu_seconds` up to date, with the processes that have started since they were listed."""
+        self._list_at = 0.0
+        self.observe()
 
     def reap(self) -> bool:
         """Collect those that have ended, and say whether any is left."""
@@ -94,10 +111,14 @@ class ProcessTree:
         try:
             while (ended := os.wait4(-1, os.WNOHANG))[0]:
                 pid, status, usage = ended
+                # This includes every thread, and each descendant that the process has itself waited for.
+                self._reaped_seconds += usage.ru_utime + usage.ru_stime
                 if pid == self.leader:
                     self.code = os.waitstatus_to_exitcode(status)
                     self.peak_resident_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         except ChildProcessError:
+            # An observation may count a child twice, if its parent collects it between the two readings.
+            self._observed_seconds = self._reaped_seconds
             return signal_group(self.leader, 0)
         return True
 

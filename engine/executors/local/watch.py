@@ -13,6 +13,7 @@ import psutil
 from ...events import Advanced
 from ...host.clock import TICK_SECONDS, RunningClock
 from ...host.devices import gpu_processes
+from ...host.waits import TreeWaits
 from .. import slurm
 from . import kernel
 from .messages import Message, Spawned, Start, receive, send
@@ -53,10 +54,12 @@ class Watch:
         self.tell(Spawned(self.processes.leader))
         self._clock = RunningClock(self.processes.observe, self._job.threads)
 
-    def ticks(self, sources: list[Connection]) -> Iterator[float]:
+    def ticks(self, sources: list[Connection], waits: TreeWaits | None = None) -> Iterator[float]:
         """Gives the running time at each tick, or when a source can be read, until the cell ends."""
         next_sample = 0.0
         while True:
+            if waits:
+                waits.sample(self.processes.leader, self.processes.known)
             self.processes.reap()
             self.heed()
             if self.processes.code is not None:
