@@ -6,14 +6,21 @@ from ..entries.payloads import Receipt, Run
 from ..state.records import PlanRecord, RunRecord
 from ..state.selection import finite
 from ..state.state import State
+from .matrix import Cell, Matrix
+
+
+def limiting_cell(matrix: Matrix, run: Run) -> Cell | None:
+    """Returns the baseline's cell, if its training time sets this run's limit."""
+    cell = matrix.baseline(matrix.cell(run.cell)) if matrix.plan.timeout_multiple else None
+    return cell if cell and cell.position != run.cell else None
 
 
 def baseline_runs(state: State, plan: PlanRecord, run: Run) -> list[RunRecord]:
     """The runs whose training time sets this one's limit. They go first."""
     matrix = state.matrix(plan)
-    stage, cell = matrix.stage(run.stage), matrix.baseline(matrix.cell(run.cell))
-    if not matrix.plan.timeout_multiple or cell is None or cell.position == run.cell:
+    if (cell := limiting_cell(matrix, run)) is None:
         return []
+    stage = matrix.stage(run.stage)
     points = matrix.points(stage, cell, state.picks(plan))
     return [state.run(plan, matrix.run(stage, cell, point, run.seed)) for point in points]
 

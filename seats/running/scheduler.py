@@ -1,5 +1,6 @@
 """Which run a seat should take next."""
 
+import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -9,9 +10,9 @@ from msgspec.structs import replace
 from ...charter.admission.attempts import attempts_left, is_blocked
 from ...charter.admission.plans import check_not_withdrawn
 from ...charter.admission.runs import waiting_for
-from ...charter.entries.payloads import Claim, Device, Payload, Run
+from ...charter.entries.payloads import Claim, Device, Payload, Prereg, Run
 from ...charter.entries.values import Value, nearest, spell
-from ...charter.plans.limits import baseline_runs
+from ...charter.plans.limits import baseline_runs, limiting_cell
 from ...charter.plans.matrix import Leg, Matrix
 from ...charter.plans.plan import Match, Stage
 from ...charter.state.records import PlanRecord, RunRecord
@@ -46,6 +47,15 @@ def narrow(matrix: Matrix, only: Only) -> dict[str, list[Value]]:
                 raise InputError(f"--only: {name} has no value {spell(value)}; {nearest(value, axes[name])}")
             chosen.append(axes[name][place])
     return match
+
+
+def shuffled_place(registration: str, run: Run) -> bytes:
+    """Gives the key by which a run is sorted among those of its seed. `registration` is the prereg's id.
+
+    A machine's speed drifts, so a cell that always ran before another would differ from it in time alone.
+    """
+    words = (registration, run.stage, run.seed, *run.cell, run.point)
+    return hashlib.sha256(" ".join(map(str, words)).encode()).digest()
 
 
 class Scheduler:
@@ -98,7 +108,11 @@ class Scheduler:
                 yield replace(known[key], run=run) if key in known else RunRecord(key, run)
 
     def remaining(self, state: State, stage: Stage, family: str = "") -> list[Run]:
-        """In scope and with no result, in the order in which to take them."""
+        """Lists the runs in scope that have no result, in the order in which to take them.
+
+        Interrupted runs go first, and those of a cell that has crashed go last. The rest go seed by seed,
+        and each seed's are shuffled, except that a baseline goes before the runs whose time limit it sets.
+        """
         plan, matrix = self.plan(state), self.matrix
         if not runs_left(plan, *matrix.legs(stage)):
             return []
@@ -107,11 +121,19 @@ class Scheduler:
             it.key: matrix.plan.attempts - attempts_left(state, matrix, it) for it in left if it.attempts
         }
         crashing = {(it.run.cell, it.run.point) for it in left if spent.get(it.key)}
+        registration = state.signed(plan.revisions[-1].index, Prereg).id
+        seed_places = {seed: place for place, seed in enumerate(stage.seeds)}
 
-        def rank(record: RunRecord) -> tuple[int, ...]:
-            run, cell = record.run, matrix.cell(record.run.cell)
-            is_suspect = (run.cell, run.point) in crashing
-            return self._urgency(record), is_suspect, matrix.baseline(cell) != cell, spent.get(record.key, 0)
+        def rank(record: RunRecord) -> tuple[int, bool, int, int, bool, bytes]:
+            run = record.run
+            return (
+                self._urgency(record),
+                (run.cell, run.point) in crashing,
+                spent.get(record.key, 0),
+                seed_places[run.seed],
+                limiting_cell(matrix, run) is not None,
+                shuffled_place(registration, run),
+            )
 
         return [it.run for it in sorted(left, key=rank)]
 
