@@ -40,6 +40,7 @@ bench: .venv/ready .venv-peers/ready
 	for part in race time; do $(BIN)/python benchmarks/search.py $$part; done
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/drift.py
 	$(if $(CIFAR10),.venv-peers/bin/python benchmarks/engine.py "$(CIFAR10)")
 
 gpu: .venv-peers/ready
