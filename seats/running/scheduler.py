@@ -50,7 +50,8 @@ def narrow(matrix: Matrix, only: Only) -> dict[str, list[Value]]:
 
 
 def shuffled_place(registration: str, run: Run) -> bytes:
-    """Gives the key by which a run is sorted among those of its seed. `registration` is the prereg's id.
+    """Gives the key by which a run is sorted among those of its seed. `registration` is the id of the plan's
+    first entry.
 
     A machine's speed drifts, so a cell that always ran before another would differ from it in time alone.
     """
@@ -121,7 +122,8 @@ class Scheduler:
             it.key: matrix.plan.attempts - attempts_left(state, matrix, it) for it in left if it.attempts
         }
         crashing = {(it.run.cell, it.run.point) for it in left if spent.get(it.key)}
-        registration = state.signed(plan.revisions[-1].index, Prereg).id
+        # A revision keeps the order, so that a corrected `read` is tried on the one run that has ended.
+        registration = state.signed(plan.revisions[0].index, Prereg).id
         seed_places = {seed: place for place, seed in enumerate(stage.seeds)}
 
         def rank(record: RunRecord) -> tuple[int, bool, int, int, bool, bytes]:

@@ -47,7 +47,7 @@ def test_a_script_that_breaks_half_way_fails_no_run(ada, code, tmp_path):
     metric = {"name": "accuracy", "goal": "max", "chance": 0.1}
     stages = [{"name": "only", "seeds": [1, 2, 3]}]
     ada.submit("prereg", script("b", "a", stages=stages, metric=metric, predictions=[claim], attempts=1))
-    ada.run("own", max_cells=3)
+    ada.run("own", only={"model": "b"})
     (tmp_path / "broken").touch()
     assert "seat retry own" in cli("run", "own", expect=1).stderr
     assert statuses(ada) == ["completed"] * 3 + ["missing"] * 3
@@ -122,10 +122,11 @@ def test_a_stopped_run_is_its_own_seats_first_and_other_seats_last(ada, bob, cod
     commit(code, {"count.py": COUNTER})
     ada.submit("prereg", script(*"abc", command=["python3", "count.py", "1"]))
     stop_once_started(tmp_path, seat=[*SEAT, "--as", "bob"])
+    (stopped,) = (place for place, row in enumerate(ada.results("own").rows) if row.record.attempts)
     ada.run("own", max_cells=1)
-    assert statuses(ada) == ["missing", "completed", "missing"]
+    assert (statuses(ada)[stopped], statuses(ada).count("completed")) == ("missing", 1)
     bob.run("own", max_cells=1)
-    assert statuses(ada) == ["completed", "completed", "missing"]
+    assert (statuses(ada)[stopped], statuses(ada).count("completed")) == ("completed", 2)
 
 
 def test_a_signal_to_the_cell_alone_is_a_crash(ada, code, tmp_path):

@@ -79,7 +79,7 @@ def test_one_run_that_is_read_three_times_leaves_the_study_clean(ada, tmp_path, 
 
 def test_so_does_one_receipt_with_the_wrong_number(ada, tmp_path):
     ada.submit("prereg", own(WRONG_NUMBER))
-    ada.run("own", max_cells=1)
+    ada.run("own", only={"model": "ab"}, max_cells=1)
     ada.revise("own", "It read the time.", document=own())
     assert_free(ada)
     assert (len(started(tmp_path)), len(ada.results("own").displaced)) == (4, 1)
@@ -161,7 +161,7 @@ def test_a_real_crash_before_the_unread_output_is_still_disclosed(ada, tmp_path)
 def test_several_slots_leave_the_first_run_time_to_end_alone(ada, tmp_path):
     ada.submit("prereg", own(NO_MATCH))
     run_until_unread(ada, jobs=4)
-    assert started(tmp_path) == ["ab 1"]
+    assert len(started(tmp_path)) == 1
     ada.revise("own", "The pattern.", document=own())
     assert_free(ada)
 
@@ -170,7 +170,7 @@ def test_runs_that_have_only_just_begun_are_stopped_to_keep_it_free(ada, tmp_pat
     monkeypatch.setattr(loop, "_HEAD_START_SECONDS", 0.0)
     ada.submit("prereg", own(NO_MATCH))
     (tmp_path / "hold ab 2").touch()
-    run_until_unread(ada, jobs=2)
+    run_until_unread(ada, only={"model": "ab"}, jobs=2)
     (tmp_path / "hold ab 2").unlink()
     ada.revise("own", "The pattern.", document=own())
     assert_free(ada)
@@ -185,7 +185,8 @@ def test_long_runs_go_on_and_are_read_under_a_correction_signed_meanwhile(ada, t
         "loop._HEAD_START_SECONDS = loop._CHEAP_TO_REPEAT_SECONDS = 0; main()"
     )
     with (tmp_path / "said").open("w") as said:
-        running = subprocess.Popen([*SEAT[:2], "-c", as_if_long, "run", "own", "--jobs", "2"], stderr=said)
+        arguments = ["run", "own", "--only", "model=ab", "--jobs", "2"]
+        running = subprocess.Popen([*SEAT[:2], "-c", as_if_long, *arguments], stderr=said)
     try:
         until(lambda: "before another ends" in (tmp_path / "said").read_text() or running.poll() is not None)
         ada.revise("own", "The pattern.", document=own())

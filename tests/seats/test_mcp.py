@@ -71,7 +71,7 @@ async def test_run_reports_progress_and_stops_claiming_when_it_is_cancelled(bob,
 
     async with Client(as_bob()) as client:
         running = asyncio.create_task(client.call_tool("run", {"plan": "own"}, progress_callback=note))
-        while sum("model=a" in message for _, message in reports) < 2:
+        while sum("model=" in message for _, message in reports) < 2:
             await asyncio.sleep(0.1)
         # Other tools answer meanwhile.
         assert json.loads((await client.call_tool("status", {})).content[0].text)["claims"]

@@ -72,7 +72,7 @@ def test_a_folder_that_is_overwritten_between_cells_is_named(ada, code, folder, 
         "link": plan(""),
     }
     ada.submit("prereg", fields[road])
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     assert said(ada) == ""
     overwrite(folder / "model.safetensors")
     ada.run("own")
@@ -85,14 +85,15 @@ def test_a_folder_that_is_overwritten_between_cells_is_named(ada, code, folder, 
 @pytest.mark.parametrize("during", "ab")
 def test_so_is_one_that_is_overwritten_while_a_cell_runs(ada, folder, during):
     ada.submit("prereg", plan(f"if model == {during!r}: (folder / 'config.json').write_text('[]')", folder))
-    ada.run("own")
+    for model in "abc":
+        ada.run("own", only={"model": model})
     assert f"in folder {folder} (" in said(ada)
 
 
 def test_a_log_that_every_run_adds_to_is_no_difference_and_an_input_that_changes_is(ada, tmp_path):
     (prompts := tmp_path / "prompts.txt").write_text("one")
     ada.submit("prereg", plan("folder.open('a').write(model)", prompts, tmp_path / "all.log"))
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     assert said(ada) == ""
     prompts.write_text("two")
     ada.run("own")
@@ -101,7 +102,7 @@ def test_a_log_that_every_run_adds_to_is_no_difference_and_an_input_that_changes
 
 def test_weights_are_compared_though_runs_write_their_results_beside_them(ada, folder):
     ada.submit("prereg", plan("(folder / model).touch()", folder))
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     assert said(ada) == ""
     overwrite(folder / "model.safetensors")
     ada.run("own")
@@ -142,13 +143,13 @@ def test_nor_do_caches_and_broad_folders_that_other_programs_write_to(ada, folde
 
 def test_nor_does_another_machines_copy_of_the_model_unless_it_differs(ada, folder, study, tmp_path):
     ada.submit("prereg", plan("", folder))
-    ada.run("own", max_cells=1)
+    ada.run("own", only={"model": "a"})
     shutil.copytree(folder.rename(tmp_path / "moved"), folder, copy_function=shutil.copyfile)
     (folder / ".cache").mkdir()
     (folder / ".cache/when it was downloaded").write_text("today")
     for name in ("second", "third"):
         shutil.copytree(ada.home.folder / "keys", tmp_path / name / "keys")
-    Seat(study, "ada", home=tmp_path / "second").run("own", max_cells=1)
+    Seat(study, "ada", home=tmp_path / "second").run("own", only={"model": "b"})
     assert said(ada) == ""
     overwrite(folder / "model.safetensors")
     Seat(study, "ada", home=tmp_path / "third").run("own")
@@ -207,7 +208,7 @@ def online(tmp_path, monkeypatch):
 def test_a_hub_models_commit_is_recorded_from_its_first_download(ada, online, word):
     online(main=OLD)
     ada.submit("prereg", plan(DOWNLOAD, word))
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     assert OLD in ada.results("own").rows[0].receipt.payload.evidence.dependencies.values()
     assert said(ada) == ""
     online(main=NEW)
@@ -248,7 +249,7 @@ def test_an_import_from_another_working_tree(ada, code, other, monkeypatch, isol
 def test_a_script_that_the_plan_names_in_another_working_tree_runs_as_it_is(ada, other):
     act = "from model import width as score"
     ada.submit("prereg", plan(act) | {"command": [*PYTHON, "-B", str(other / "train.py"), act]})
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     (other / "model.py").write_text("width = 333")
     ada.run("own")
     assert [row.score for row in ada.results("own").rows] == [22, 22, 333]

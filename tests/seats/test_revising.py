@@ -21,7 +21,8 @@ def message(seat, check):
 def test_keep_pins_the_present_code_and_keeps_every_run(ada, eve, code, study, tmp_path):
     (code / "plan.toml").write_text(tomli_w.dumps(script("a", "b", stages=[{"name": "s", "seeds": [1, 2]}])))
     cli("submit", "prereg", "plan.toml")
-    ada.run("own", max_cells=3)
+    ada.run("own", only={"model": "a"})
+    ada.run("own", max_cells=1)
     assert "already pins" in cli("revise", "own", "--reason", "No change.", "--keep", expect=2).stderr
     (code / "README.md").write_text("How to run it.")
     git(code, "add", "README.md")

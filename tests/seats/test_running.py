@@ -39,10 +39,10 @@ def test_the_reference_plan_runs_unchanged_while_the_team_commits(ada, code, stu
 
 
 def test_bad_endings_are_results_and_the_run_goes_on(ada, code):
-    ada.submit("prereg", script("nan", "crash", "slow", "fine", timeout=8))
+    ada.submit("prereg", script("nan", "crash", "slow", "fine", timeout=8, attempts=2))
     ran = ada.run("own", jobs=2)
     assert statuses(ada) == ["nonfinite", "missing", "timeout", "completed"]
-    assert (ran.crashes, kinds(ada).count("release"), ran.blocked) == (3, 3, 1)
+    assert (ran.crashes, kinds(ada).count("release"), ran.blocked) == (2, 2, 1)
     assert problems(ada) == ["abandoned-attempts", "blocked-runs", "missing-runs"]
     assert b"out of luck" not in b"".join(lines(ada.study.folder))
     assert ada.run("own").receipts == {}
@@ -154,7 +154,7 @@ def test_pinned_data(ada, code, tmp_path):
 
 def test_a_made_up_number_is_caught_voided_and_run_again(bob, eve, code, study, tmp_path):
     bob.submit("prereg", script("a", "b"))
-    claim = cli("claim", "own", "--as", "bob", "--json").json
+    claim = cli("claim", "own", "--only", "model=a", "--as", "bob", "--json").json
     assert claim["command"] == ["python3", "train.py", "--model", "a", "--seed", "1"]
     false = bob.submit("receipt", {"plan": "own", "cell": claim["cell"], "metrics": {"accuracy": 0.99}})
     bob.run("own")
@@ -211,9 +211,8 @@ def test_a_broken_test_step_stops_the_run_and_retries_spread_their_attempts(ada,
 def test_a_claimed_test_run_may_be_reported_by_hand(ada, code):
     stages = [{"name": "t", "seeds": [1], "test": True}]
     ada.submit("prereg", script("a", "b", test_command=["python3", "evaluate.py"], stages=stages))
-    for table, accuracy in (("test", 0.491), ("metrics", 0.9)):
-        entry = ada.submit(
-            "receipt", {"plan": "own", "cell": ada.claim("own").cell, table: {"accuracy": accuracy}}
-        )
+    for model, table, accuracy in (("a", "test", 0.491), ("b", "metrics", 0.9)):
+        claimed = ada.claim("own", only={"model": model})
+        entry = ada.submit("receipt", {"plan": "own", "cell": claimed.cell, table: {"accuracy": accuracy}})
         assert ada.replay(entry.id, record=False, confirm=lambda _: True).agrees == (accuracy < 0.9)
     assert ([row.score for row in ada.results("own").rows], problems(ada)) == ([0.491, 0.9], ["unattested"])

@@ -86,7 +86,7 @@ def test_each_thing_that_differs_is_named_and_no_value_is(ada, world, study, mon
 
 def test_a_variable_of_an_earlier_attempt_is_not_forgotten(ada, world, monkeypatch):
     register(ada, world[0], attempts=1)
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     monkeypatch.setenv("BOOST", "until a crash")
     assert ada.run("own").blocked == 1
     monkeypatch.delenv("BOOST")
@@ -108,7 +108,7 @@ def test_an_installed_copy_of_the_repository_must_be_of_the_pinned_code(ada, wor
     }.items():
         (packages / name).write_text(text)
     register(ada, outside)
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     assert said(ada, "unpinned-code") == []
     (packages / "mine/model.py").write_text("width = 2")
     ada.run("own")
@@ -117,7 +117,7 @@ def test_an_installed_copy_of_the_repository_must_be_of_the_pinned_code(ada, wor
 
 def test_another_users_values_cannot_be_compared_and_raise_no_flag(ada, world, study, tmp_path):
     register(ada, world[0])
-    ada.run("own", max_cells=2)
+    ada.run("own", only={"model": ["a", "b"]})
     shutil.copytree(ada.home.folder / "keys", tmp_path / "home/keys")
     Seat(study, "ada", home=tmp_path / "home").run("own")
     assert (ada.audit().verdict, len(said(ada, "uncompared-variables"))) == ("clean", 1)

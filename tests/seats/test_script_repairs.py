@@ -114,7 +114,7 @@ def test_a_corrected_read_applies_to_every_run_and_to_the_test_step(ada, heard, 
     assert ada.replay(ada.results("own").rows[2].receipt.index, confirm=lambda _: True).agrees
     # A restart for any other reason trains again.
     ada.submit("prereg", with_test("ab", "abcd", reason="once more", restarts=["tune", "confirm"]))
-    ada.run("own", max_cells=1)
+    ada.run("own", only={"model": "ab"}, max_cells=1)
     assert started(tmp_path)[len(before) + 2 :] == ["ab 1"]
 
 

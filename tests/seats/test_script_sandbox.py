@@ -85,7 +85,7 @@ def test_a_broken_bubblewrap_means_a_private_copy_and_an_edit_that_was_undone_st
     undo = f"for text in ('new', ''): Path({str(tmp_path / 'code/notes')!r}).write_text(text)"
     code(f"if sys.argv[1] == 'b':\n    {undo}\nreport(accuracy=1)", {"notes": ""})
     register(ada, "{model}", models="ab")
-    said = cli("run", "own", "--max-cells", 1).stderr
+    said = cli("run", "own", "--only", "model=a").stderr
     assert "bubblewrap cannot run here (no user namespaces), so commands run in a private copy" in said
     assert problems(ada) == {"missing-runs": "incomplete", "no-sandbox": "noted"}
     assert [it.evidence.tree_differed for it in receipts(ada)] == [False, True]

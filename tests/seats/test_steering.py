@@ -129,7 +129,7 @@ def test_a_detached_runner_outlives_its_terminal_and_is_listed_and_ended(ada, st
     assert "did you mean 'model'" in cli("run", "own", "--detach", "--only", "modle=a", expect=2).stderr
     shell, terminal = pty.fork()
     if shell == 0:
-        os.execv(SEAT[0], [*SEAT, "run", "own", "--detach"])
+        os.execv(SEAT[0], [*SEAT, "run", "own", "--detach", "--only", "model=a"])
     assert os.waitpid(shell, 0)[1] == 0
     os.close(terminal)
     seen(ada)
@@ -166,7 +166,7 @@ def test_a_killed_seat_s_run_is_offered_to_it_again(ada, stepping, tmp_path):
 
 def test_status_of_a_plan_has_its_runs_in_json_too(ada, code):
     ada.submit("prereg", script("a", "b"))
-    ada.run("own", max_cells=1)
+    ada.run("own", only={"model": "a"})
     runs = json.loads(cli("status", "own", "--json").stdout)["plans"][0]["runs"]
     assert [(it["cell"], it["status"], it["score"]) for it in runs] == [
         ({"model": "a"}, "completed", 0.501),

@@ -95,7 +95,7 @@ def corpus(ada, code, tmp_path):
 def test_a_colleague_gets_weights_and_data_but_no_log(ada, bob, corpus, store, tmp_path):
     with pytest.raises(InputError, match=r"not in the store either.*seat store send"):
         bob.run("own")
-    ada.run("own", max_cells=1)
+    ada.run("own", only={"model": "a"})
     weights = first(ada).payload.artifacts["weights"].digest
     (data,) = held(store).keys() - {weights}
     assert b"hunter2" not in b"".join(held(store).values())
@@ -250,7 +250,7 @@ def test_through_s3(s3, ada, bob, corpus, tmp_path, monkeypatch):
     )
     with monkeypatch.context() as patch:
         patch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-        assert ada.run("own", max_cells=1).receipts == {"completed": 1}
+        assert ada.run("own", only={"model": "a"}).receipts == {"completed": 1}
     assert "not yet in the store" in ada.listener.said[-1]
     assert not s3.exists("lab/ours")
     assert ada.send_files().files == 4

@@ -26,9 +26,9 @@ def register(seat, *models, **changes):
     seat.submit("prereg", script(*models, command=[sys.executable, "-S", "train.py"], **changes))
 
 
-def run_one(**counts):
+def run_one(model, **counts):
     variables = {f"{name}_NUM_THREADS": str(count) for name, count in counts.items()}
-    return cli("run", "own", "--max-cells", 1, env=variables)
+    return cli("run", "own", "--only", f"model={model}", env=variables)
 
 
 def got(seat):
@@ -41,8 +41,8 @@ def mixed(seat):
 
 def test_the_users_counts_reach_the_command_its_receipt_and_its_replay(ada, eve, monkeypatch):
     register(ada, "a", "b")
-    run_one(OMP=3)
-    run_one(OMP=3, MKL=5)
+    run_one("a", OMP=3)
+    run_one("b", OMP=3, MKL=5)
     assert got(ada) == [(333, 3), (353, 3)]
     said = "runs of stage only had 3 threads (1 run of a) or 3 threads with MKL_NUM_THREADS=5 (1 run of b)"
     assert (mixed(ada), ada.audit().verdict) == ([("noted", said)], "clean")
@@ -56,14 +56,14 @@ def test_the_users_counts_reach_the_command_its_receipt_and_its_replay(ada, eve,
 def test_a_prediction_about_scores_is_not_taken_for_one_about_time(ada):
     claim = {"stage": "only", "better": {"model": "b"}, "than": {"model": "a"}}
     register(ada, "a", "b", predictions=[claim])
-    run_one(OMP=1)
-    run_one(OMP=4)
+    run_one("a", OMP=1)
+    run_one("b", OMP=4)
     assert ([level for level, _ in mixed(ada)], ada.audit().verdict) == (["noted"], "clean")
 
 
 def test_a_value_that_is_no_count_is_not_dropped_in_silence(ada):
     register(ada, "a")
-    assert "OMP_NUM_THREADS is not a positive whole number" in run_one(OMP="auto").stderr
+    assert "OMP_NUM_THREADS is not a positive whole number" in run_one("a", OMP="auto").stderr
     assert got(ada) == [(111 * usable_cores(), usable_cores())]
 
 
@@ -78,8 +78,8 @@ def test_a_plans_own_count_comes_first_and_may_be_an_axis(ada, monkeypatch):
 
 def test_uneven_counts_qualify_a_plan_that_judges_by_time(ada):
     register(ada, "a", "b", metric={"name": "seconds", "goal": "min"})
-    run_one(OMP=1)
-    run_one(OMP=4)
+    run_one("a", OMP=1)
+    run_one("b", OMP=4)
     said = "had 1 thread (1 run of a) or 4 threads (1 run of b), and the plan judges by time"
     assert mixed(ada) == [("qualified", f"runs of stage only {said}")]
 
