@@ -59,7 +59,7 @@ def with_numbers(job: CommandJob, kept: Kept, ending: Result) -> Result:
         except OutputError as error:
             advise = rows_seen if isinstance(error, UnusableRows) else numbers_seen
             seen = "" if isinstance(error, Unsettled) else advise(job, run_files)
-            said = [str(error), seen, "" if job.smoke or job.contained else _IS_KEPT]
+            said = [str(error), seen, "" if job.smoke or job.in_search else _IS_KEPT]
             raise OutputError(error.cause, "\n\n".join(filter(None, said))) from None
         advice = _advice(job, numbers, run_files)
     files = kept.files()

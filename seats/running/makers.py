@@ -124,6 +124,7 @@ class CommandJobMaker(JobMaker):
             read_only=[str(study.folder)],
             secret=_secret(study),
             contained=bool(plan.score_command),
+            in_search=bool(plan.search),
         )
 
     def job(self, common: BaseJob, matrix: Matrix, run: Run) -> CommandJob:
