@@ -1,7 +1,7 @@
 """Runs are taken seed by seed, in an order that the registration's hash decides."""
 
+from scripts import script
 from seatledger.charter.entries.payloads import Run
-from seatledger.seats import Seat
 from seatledger.seats.running.scheduler import shuffled_place
 from support import plan
 
@@ -21,15 +21,20 @@ def orders(seat, name):
     return [tuple(" ".join(label[:-1]) for label in labels[start : start + 24]) for start in (0, 24, 48)]
 
 
-def test_each_seed_of_each_plan_has_its_own_order_and_every_seat_finds_the_same(ada, bob, study):
+def test_each_seed_of_each_plan_has_its_own_order_and_every_seat_finds_the_same(ada, bob):
     for name in ("one", "two"):
         ada.submit("prereg", plan(name=name, **WIDE))
     found = orders(ada, "one") + orders(ada, "two")
     assert (len(set(found)), len(set(map(frozenset, found)))) == (6, 1)
     assert not all(run.startswith("model=h") for order in found for run in order[:3])
-    assert orders(Seat(study, "bob"), "one") == found[:3]
-    claimed = [bob.claim("one").cell["model"] for _ in range(4)]
-    assert claimed == [run.split()[0].removeprefix("model=") for run in found[0][:4]]
+    assert orders(bob, "one") == found[:3]
+
+
+def test_claims_follow_that_order(ada, code):
+    ada.submit("prereg", script(**WIDE))
+    first = orders(ada, "own")[0][:3]
+    claimed = [ada.claim("own").cell for _ in first]
+    assert tuple(f"model={cell['model']} lr={cell['lr']}" for cell in claimed) == first
 
 
 def test_a_revision_keeps_the_order(ada):
