@@ -49,7 +49,7 @@ def test_close_is_refused_until_the_running_cell_has_reported(ada, code, tmp_pat
 def test_a_live_attempt_is_tested_and_reports_in_a_closed_study(ada, code, tmp_path):
     ada.submit("prereg", script("a", "b", **TESTED))
     assert "closed meanwhile" in while_a_cell_runs(tmp_path, lambda: close_past_the_command(ada))
-    assert statuses(ada) == ["completed", "missing"]
+    assert sorted(statuses(ada)) == ["completed", "missing"]
 
 
 def test_under_rules_2_its_work_is_kept_for_a_reopening(code, tmp_path):

@@ -110,7 +110,7 @@ def test_stop_blocks_the_chosen_run_and_the_others_go_on(ada, bob, stepping, stu
     assert (running.wait(), statuses(ada)) == (1, ["completed", "missing"])
     assert "no such cell" in cli("stop", "own", "--reason", "Again.").stdout
     ada.retry("own", "On second thoughts.")
-    ada.run("own")
+    ada.run("own", jobs=2)
     assert problems(ada) == ["retried-runs", "stopped-by-hand"]
     ada.report()
     assert "stopped it at accuracy 0.3" in (study / "documents/plans/own/README.md").read_text()
