@@ -208,7 +208,8 @@ def online(tmp_path, monkeypatch):
 def test_a_hub_models_commit_is_recorded_from_its_first_download(ada, online, word):
     online(main=OLD)
     ada.submit("prereg", plan(DOWNLOAD, word))
-    ada.run("own", only={"model": ["a", "b"]})
+    for model in "ab":
+        ada.run("own", only={"model": model})
     assert OLD in ada.results("own").rows[0].receipt.payload.evidence.dependencies.values()
     assert said(ada) == ""
     online(main=NEW)
