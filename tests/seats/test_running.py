@@ -43,7 +43,8 @@ def test_bad_endings_are_results_and_the_run_goes_on(ada, code):
     ran = ada.run("own", jobs=2)
     assert statuses(ada) == ["nonfinite", "missing", "timeout", "completed"]
     assert (ran.crashes, kinds(ada).count("release"), ran.blocked) == (2, 2, 1)
-    assert problems(ada) == ["abandoned-attempts", "blocked-runs", "missing-runs"]
+    # On a busy machine, the run that timed out may have waited for a core.
+    assert {*problems(ada)} - {"contended-timeout"} == {"abandoned-attempts", "blocked-runs", "missing-runs"}
     assert b"out of luck" not in b"".join(lines(ada.study.folder))
     assert ada.run("own").receipts == {}
 

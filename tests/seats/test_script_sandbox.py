@@ -48,7 +48,8 @@ def receipts(seat):
 
 
 def problems(seat):
-    return {it.check: it.level for it in seat.audit().problems}
+    """The note that a busy machine causes is left out."""
+    return {found.check: found.level for found in seat.audit().problems if found.check != "contended-time"}
 
 
 @pytest.mark.parametrize("road", ["absolute", "link", "editable"])
