@@ -228,6 +228,15 @@ def rival_times_out(draw, seeds):
     return supported(study(seeds, outcome, predictions=[BETTER], timeout=10))
 
 
+def rival_collapses(draw, seeds):
+    """The method's mean is truly the higher, so only a verdict about typical runs is false."""
+    rival = Noise(collapses=0.1)
+    results = study(
+        seeds, lambda it: (NORMAL if it["model"] == "b" else rival).run(draw), predictions=[BETTER]
+    )
+    return "typical runs" in verdicts(results)[0].scope
+
+
 def cheap_and_at_chance(draw, seeds):
     def outcome(it):
         score, macs = (CHANCE, 99) if it["model"] == "b" else (0.9, 100)
@@ -271,7 +280,7 @@ CASES = {
     "`better`, on the selecting stage": selecting_stage,
     "`better`, only the rival times out": rival_times_out,
     "`better`, one run in ten of the method collapses": partial(better, own=Noise(collapses=0.1)),
-    "`better`, one run in ten of the rival collapses": partial(better, rival=Noise(collapses=0.1)),
+    "`better`, one run in ten of the rival collapses": rival_collapses,
     "`frontier`, at chance and 1% cheaper": cheap_and_at_chance,
     "`scales`, for 0.80, 0.15 and 0.80": dip,
     "`better`, seeds that the script ignores": ignored_seeds,

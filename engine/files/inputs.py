@@ -17,7 +17,7 @@ from ..job import WEIGHTS, CommandJob, EngineJob, Job
 from . import spares
 
 if TYPE_CHECKING:
-    from ..data.store import Split, SplitName
+    from ..data.store import Split, SplitName, StoreHeader
 
 SOURCE_IS_GONE = "the pinned source is missing or has changed"
 

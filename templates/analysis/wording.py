@@ -5,6 +5,7 @@ Every page, command and screen takes them from here, so that none says more than
 
 import math
 from collections.abc import Iterator, Sequence
+from statistics import median
 
 from ...charter.audit.problem import count
 from ...charter.entries.values import spell
@@ -15,7 +16,10 @@ from ...charter.results.items import same_items
 from .cells import Summary
 from .forms.parts import ClaimPart
 from .items import sums_of
-from .statistics import Rate
+from .statistics import ENOUGH_SEEDS, Rate
+
+# A run has collapsed if it is this many median deviations below the median of its cell.
+_COLLAPSE = 30
 
 
 def claim(prediction: Prediction) -> str:
@@ -81,8 +85,19 @@ def typical(cells: Sequence[Summary]) -> str:
     """No test sees a rare bad run that its seeds have missed."""
     if not (seeds := min((len(cell.rows) for cell in cells if not cell.needs_no_seeds), default=0)):
         return ""
+    # The test is of means, so a collapse that was seen may be the whole lead.
+    if collapsed := next(filter(_has_collapsed_run, cells), None):
+        return f"for the mean of the runs (some of {collapsed.label} ended far worse than the rest)"
     rate = Rate(0, seeds).interval[1]
     return f"for typical runs ({count(seeds, 'seed')} leave open that up to {rate:.0%} of runs end far worse)"
+
+
+def _has_collapsed_run(cell: Summary) -> bool:
+    merits = [score * cell.task.sign for score in cell.reached if score is not None]
+    if len(merits) < ENOUGH_SEEDS:
+        return False
+    middle = median(merits)
+    return 0 < _COLLAPSE * median(abs(merit - middle) for merit in merits) < middle - min(merits)
 
 
 def provisos(results: Results, plan: Plan, prediction: Prediction, parts: Sequence[ClaimPart]) -> str:

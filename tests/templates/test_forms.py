@@ -220,3 +220,19 @@ def test_every_page_words_a_verdict_alike_and_counts_the_other_tries(bench):
         assert f"is supported {found.scope}" in text and "2 other plans with the same code or data" in text
     assert "too few seeds" not in answer and "see prediction 1" in answer
     assert "other plan with" not in files["plans/t/README.md"]
+
+
+def test_a_lead_that_a_rivals_collapses_may_make_is_not_called_typical():
+    def outcome(it):
+        return (
+            0.1
+            if it["model"] == "a" and it["seed"] < 4
+            else float(SCORES[0, it["seed"] // 5, it["seed"] % 5])
+        )
+
+    found = judge(BETTER, outcome, 10)
+    assert (found.verdict, "typical" in found.scope, "some of model=a" in found.scope) == (
+        "supported",
+        False,
+        True,
+    )
