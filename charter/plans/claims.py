@@ -92,7 +92,12 @@ def _check_across(matrix: Matrix, field: str, prediction: Prediction) -> None:
             raise InputError(f"{field}.across: no axis is named {name!r}; {nearest(name, axes)}")
         if name in prediction.subject or name in across[:at]:
             raise InputError(f"{field}.across: {name} is named twice; an axis is compared or averaged over")
-    if prediction.generalise and all(len(axes[name]) == 1 for name in across):
+    if prediction.generalise and len(across) > 1:
+        raise InputError(
+            f"{field}.generalise: the combinations of several axes are no independent sample; "
+            "name only the axis whose values are one"
+        )
+    if prediction.generalise and len(axes[across[0]]) == 1:
         raise InputError(f"{field}.generalise: a sample needs more than one value")
     if matrix.plan.ladders and matrix.size_axis in across:
         raise InputError(

@@ -70,6 +70,10 @@ class RacedPhases(Phases):
         if isinstance(step, Crashed):
             cause = f"the champion crashes too ({step.cause}), which is an outage and decides nothing"
             logs = f"The candidate's output:\n{crash.local_detail}\nThe champion's:\n{step.local_detail}"
+            if self.matrix.plan.search and self.matrix.plan.search.editable:
+                logs += (
+                    "\nIf it lacks the network, a variable or a file, `seat run --smoke` says what to allow."
+                )
             return Interrupted(cause, logs, needs_repair=True)
         if not isinstance(ended, Finished) or isinstance(step, Interrupted):
             return step

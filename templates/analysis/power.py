@@ -8,6 +8,7 @@ from statistics import median
 import msgspec
 
 from ...charter.audit.problem import count
+from ...charter.entries.values import identity
 from ...charter.plans.goals import metric_of
 from ...charter.plans.matrix import Cell, Matrix
 from ...charter.plans.plan import Items, Prediction, Stage
@@ -54,12 +55,15 @@ class Power(msgspec.Struct, frozen=True):
     # The plan's, if it is an evaluation. `leads` is empty until two cells have answered the same items.
     items: Items | None = None
     leads: list[Lead] = []
+    # The stage has other predictions too, such as exact ones, of which this says nothing.
+    has_others: bool = False
 
     @property
     def sentence(self) -> str:
         if self.deviations is None and not (self.items and self.items.fixed):
             hint = " If nothing is trained, `fixed = true` under `[items]` lets one do." * bool(self.items)
-            return f"Stage {self.stage} has one seed, which can support no prediction.{hint}"
+            which = " on a score that varies" * self.has_others
+            return f"Stage {self.stage} has one seed, which can support no prediction{which}.{hint}"
         if self.leads:
             leads = (
                 f"{number(lead.size)} in {lead.task.label}, going by stage {lead.stage}"
@@ -105,11 +109,11 @@ def detectable(plan: Matrix | Results) -> list[Power]:
     }
     found = []
     for name, own in by_stage.items():
-        if not matrix.plan.items and _is_exact(matrix, [registered.prediction for registered in own]):
-            continue
         then = own[0].matrix if own else matrix
         seeds = len(then.stage(name).seeds)
-        predictions = [registered.prediction for registered in own] or [Prediction(stage=name)]
+        every = [registered.prediction for registered in own] or [Prediction(stage=name)]
+        if not (predictions := [prediction for prediction in every if _is_of_one_pair(then, prediction)]):
+            continue
         spreads: dict[str, Spread] = {}
         leads: dict[str, Lead] = {}
         for alike in grouped(predictions, partial(metric_of, then.plan)).values():
@@ -117,20 +121,29 @@ def detectable(plan: Matrix | Results) -> list[Power]:
                 scores = ([score for score in summary.reached if score is not None] for summary in cells)
                 if (deviation := pooled(scores)) is not None:
                     spreads.setdefault(task.label, Spread(task, stage, deviation))
-                if len(cells[0].rows) == seeds and (size := _lead(cells, level)):
+                if len(cells[0].rows) == seeds and (size := _lead(cells, alike, level)):
                     leads.setdefault(task.label, Lead(task, stage, size))
         deviations = detectable_lead(seeds, level, POWER) if seeds > 1 else None
         found.append(
-            Power(name, seeds, deviations, list(spreads.values()), then.plan.items, list(leads.values()))
+            Power(
+                name,
+                seeds,
+                deviations,
+                list(spreads.values()),
+                then.plan.items,
+                list(leads.values()),
+                predictions != every,
+            )
         )
     return found
 
 
-def _is_exact(matrix: Matrix, predictions: list[Prediction]) -> bool:
-    """Whether no seed changes what these predictions judge, so that any difference shows."""
+def _is_of_one_pair(matrix: Matrix, prediction: Prediction) -> bool:
+    """Whether it tests the noisy difference of two cells. No figure is given for any other."""
     own = [matrix.plan.metric, *filter(None, (override.metric for override in matrix.plan.overrides))]
-    named = [metric_of(matrix.plan, prediction) for prediction in predictions] or [None]
-    return all(metric.exact if metric else all(each.exact for each in own) for metric in named)
+    named = metric_of(matrix.plan, prediction)
+    is_exact = not matrix.plan.items and (named.exact if named else all(metric.exact for metric in own))
+    return not (is_exact or prediction.across or prediction.level is not None)
 
 
 def _seen(
@@ -152,16 +165,35 @@ def _seen(
             yield stage.name, task, members
 
 
-def _lead(cells: list[Summary], level: float) -> float | None:
-    """The median over pairs of neighbouring cells, which stand for those that the predictions compare."""
-    answered = (summary for summary in cells if summary.column and summary.settled)
-    found = (contrast(*pair).difference for pair in islice(pairwise(answered), _MAX_PAIRS))
+def _lead(cells: list[Summary], predictions: list[Prediction], level: float) -> float | None:
+    """The median over pairs of cells that the predictions compare."""
+    answered = [summary for summary in cells if summary.column and summary.settled]
+    pairs = (pair for prediction in predictions for pair in _compared(prediction, answered))
+    found = (contrast(*pair).difference for pair in islice(pairs, _MAX_PAIRS))
     sizes = [
         estimate.detectable(level, POWER)
         for estimate in found
         if isinstance(estimate, ItemEstimate) and estimate.error
     ]
     return median(sizes) if sizes else None
+
+
+def _compared(prediction: Prediction, cells: list[Summary]) -> Iterator[tuple[Summary, Summary]]:
+    """Where a prediction names no pairs, neighbouring cells stand for them."""
+    if not prediction.rival:
+        yield from pairwise(cells)
+        return
+
+    def place(summary: Summary) -> object:
+        return identity(
+            {name: value for name, value in summary.cell.axes.items() if name not in prediction.rival}
+        )
+
+    for alike in grouped(cells, place).values():
+        for own in (summary for summary in alike if summary.cell.matches(prediction.subject)):
+            yield from (
+                (own, other) for other in alike if other is not own and other.cell.matches(prediction.rival)
+            )
 
 
 def _concerns(matrix: Matrix, prediction: Prediction, cell: Cell) -> bool:

@@ -196,7 +196,7 @@ def _judge(results: Results, test: _Tested, level: float, caveats: list[str]) ->
     ]
     return Judgement(
         registered.prediction,
-        wording.claim(prediction),
+        wording.claim(plan, prediction),
         verdict,
         ". ".join([reason, *caveats]),
         [replace(part, reason=_weighed(part, level, len(parts))) for part in parts],

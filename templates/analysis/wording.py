@@ -5,11 +5,10 @@ Every page, command and screen takes them from here, so that none says more than
 
 import math
 from collections.abc import Iterator, Sequence
-from statistics import median
 
 from ...charter.audit.problem import count
 from ...charter.entries.values import spell
-from ...charter.plans.goals import is_time
+from ...charter.plans.goals import is_time, metric_of
 from ...charter.plans.plan import Match, Plan, Prediction, alternatives
 from ...charter.results import Results
 from ...charter.results.items import same_items
@@ -18,11 +17,11 @@ from .forms.parts import ClaimPart
 from .items import sums_of
 from .statistics import ENOUGH_SEEDS, Rate
 
-# A run has collapsed if it is this many median deviations below the median of its cell.
-_COLLAPSE = 30
+# Runs have collapsed if they lie below their cell's others by this many times the range of those.
+_COLLAPSE = 8
 
 
-def claim(prediction: Prediction) -> str:
+def claim(plan: Plan, prediction: Prediction) -> str:
     margins = prediction.margin if isinstance(prediction.margin, dict) else {"": prediction.margin}
     sizes = " or ".join(f"{abs(size):g}{name and f' of {name}'}" for name, size in margins.items() if size)
     margin = sizes and f" by more than {sizes}"
@@ -40,10 +39,24 @@ def claim(prediction: Prediction) -> str:
         return f"{own} is no worse than {rival}{on}{margin}"
     if prediction.better:
         return f"{own} beats {rival}{on}{margin}"
+    floors = prediction.floor if isinstance(prediction.floor, dict) else {"": prediction.floor}
+    levels = [f"{level:g}{name and f' in {name}'}" for name, level in floors.items() if level is not None]
+    levels += ["chance"] * (floors.get("") is None and _has_chance(plan, prediction))
+    floor = f"better than {' and '.join(levels)}" * bool(levels)
     if prediction.frontier:
         among = f" among {_words(prediction.among)}" if prediction.among else ""
-        return f"no rival{among} beats {own}{on}{margin} at no more {prediction.cost}"
-    return f"{own} completes every size, and at no larger one is worse{on} than at the smallest{margin}"
+        rivals = f"no rival{among} that beats it{on}{margin} at no more {prediction.cost}"
+        where, learnt = "in each family, " * bool(plan.families), floor and f"is {floor} and "
+        return f"{where}some cell with {own} {learnt}has {rivals}"
+    completes = f"{own} completes every size{floor and f' and is {floor}'}"
+    return f"{completes}, and at no larger one is worse{on} than at the smallest{margin}"
+
+
+def _has_chance(plan: Plan, prediction: Prediction) -> bool:
+    own = metric_of(plan, prediction)
+    metrics = [plan.metric, *filter(None, (override.metric for override in plan.overrides))]
+    judged = [own, *(metric for metric in metrics if metric.name == own.name)] if own else metrics
+    return any(metric.chance is not None for metric in judged)
 
 
 def _words(match: Match) -> str:
@@ -93,11 +106,9 @@ def typical(cells: Sequence[Summary]) -> str:
 
 
 def _has_collapsed_run(cell: Summary) -> bool:
-    merits = [score * cell.task.sign for score in cell.reached if score is not None]
-    if len(merits) < ENOUGH_SEEDS:
-        return False
-    middle = median(merits)
-    return 0 < _COLLAPSE * median(abs(merit - middle) for merit in merits) < middle - min(merits)
+    merits = sorted(score * cell.task.sign for score in cell.reached if score is not None)
+    worse_half = range(1, (len(merits) + 1) // 2) if len(merits) >= ENOUGH_SEEDS else ()
+    return any(0 < _COLLAPSE * (merits[-1] - merits[at]) < merits[at] - merits[at - 1] for at in worse_half)
 
 
 def provisos(results: Results, plan: Plan, prediction: Prediction, parts: Sequence[ClaimPart]) -> str:

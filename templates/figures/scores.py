@@ -40,8 +40,12 @@ def _standing(sheet: Sheet) -> list[Summary]:
 
 def _notes(sheet: Sheet, cells: Sequence[Summary], off_scale: bool) -> list[str]:
     bars = any((found := drawn_estimate(summary)) and found.error for summary in cells)
-    over = next((extent(summary.estimate) for summary in cells if summary.column and summary.estimate), "")
-    over = over or f"{len(sheet.stage.seeds)} seeds"
+    extents = {extent(summary.estimate) for summary in cells if summary.column and summary.estimate}
+    over = (
+        "each cell's own items"
+        if len(extents) > 1
+        else min(extents, default=f"{len(sheet.stage.seeds)} seeds")
+    )
     return [
         f"Means of {over}; bars are 95% Student intervals, cut at the frame." if bars else "",
         "A cell with a run that diverged or failed has no bar."

@@ -10,7 +10,7 @@ from ..analysis.contended import WALL, contended_runs
 from ..analysis.contrasts import Comparison, Contrast, other_items, scaling
 from ..analysis.pareto import Panel, Point, stability
 from ..analysis.predictions import Judgement
-from ..analysis.statistics import ALPHA, ENOUGH_SEEDS, RESAMPLES, Estimate, Rate, mean
+from ..analysis.statistics import ALPHA, ENOUGH_SEEDS, RESAMPLES, Estimate, Exact, Rate, mean
 from ..model import Column, Inline, Line, Span, Table
 from ..numbers import ABSENT, amount, apart, number, probability
 from ..sheet import Sheet
@@ -367,9 +367,10 @@ class Tables:
             # A pair that a prediction judges has that verdict, and no other beside it.
             if at := self._predicted.get(_pair(pair.subject, pair.reference)):
                 reading = f"see prediction {at}"
+            is_exact = isinstance(pair.difference, Exact)
             tests = [
-                probability(comparison.p),
-                probability(comparison.adjusted) if family > 1 else "",
+                "" if is_exact else probability(comparison.p),
+                probability(comparison.adjusted) if family > 1 and not is_exact else "",
                 reading if self._has_tests or comparison.reading == "different items" else "",
             ]
             return Line([*self._place(pair.subject), *self._difference(pair), *tests])
@@ -380,7 +381,9 @@ class Tables:
         caption = (
             f"{self.sheet.score} against the baseline {name}, paired by {self._noise}; {self._goal}. "
             + (
-                f"Two-sided t-tests{holm} read at {ALPHA:g}."
+                "The scores are declared exact, so no test is made."
+                if all(summary.exact and not summary.column for summary in self.sheet.cells)
+                else f"Two-sided t-tests{holm} read at {ALPHA:g}."
                 if self._has_tests
                 else "One seed: too few seeds to tell whether a difference is real."
             )

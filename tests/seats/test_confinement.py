@@ -77,6 +77,17 @@ def test_a_start_that_lacks_something_says_what_to_allow(ada, hunt, home):
     assert "none of network" in cli("run", "hunt", "--allow", "internet", expect=2).stderr
 
 
+@needs_sandbox
+def test_a_version_managers_shim_still_finds_its_version(ada, hunt, home, monkeypatch):
+    (shim := home / ".manager/shims/python3").parent.mkdir(parents=True)
+    (home / ".manager/version").write_text(str(home / "env/bin/python3"))
+    shim.write_text('#!/bin/sh\nexec "$(cat ~/.manager/version)" "$@"\n')
+    shim.chmod(0o755)
+    monkeypatch.setenv("PATH", str(shim.parent), prepend=os.pathsep)
+    ada.submit("prereg", search())
+    assert ada.run("hunt", max_cells=1).receipts == {"completed": 1}
+
+
 def test_with_no_sandbox_another_seats_code_waits_for_a_yes(ada, bob, hunt, monkeypatch):
     monkeypatch.setenv("SEAT_SANDBOX", "off")
     ada.submit("prereg", search())

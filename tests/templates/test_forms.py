@@ -9,7 +9,7 @@ from scipy import stats
 
 from seatledger.charter import Refused
 from seatledger.charter.entries.values import digest
-from seatledger.templates.analysis import verdicts
+from seatledger.templates.analysis import detectable, verdicts
 
 BETTER = {"stage": "s", "better": {"model": "b"}, "than": {"model": "a"}}
 ALIKE = {"stage": "s", "equivalent": {"model": "b"}, "to": {"model": "a"}, "margin": 0.05}
@@ -155,7 +155,31 @@ def test_a_floor_takes_the_place_of_chance():
         "metric": {"name": "accuracy", "goal": "max", "chance": 0.1},
     }
     assert judge(claim, **plan).verdict == "supported"
-    assert "the floor is 0.6" in judge(claim | {"floor": {"accuracy": 0.6}}, **plan).reason
+    found = judge(claim | {"floor": {"accuracy": 0.6}}, **plan)
+    assert "the floor is 0.6" in found.reason and "is better than 0.6 in accuracy" in found.claim
+    frontier = judge({"stage": "s", "frontier": {"model": "b"}}, **plan)
+    assert frontier.claim.startswith(
+        "in each family, some cell with model=b is better than chance and has no"
+    )
+
+
+def test_an_exact_difference_has_no_p_value_on_any_page(bench):
+    judge(BETTER, lambda it: 1000 + (it["model"] == "b"), 1, bench, metric=EXACT, baseline="a")
+    page = bench.documents()["plans/p/README.md"]
+    assert "no test is made" in page and "0.0001" not in page and "can support no" not in page
+
+
+def test_what_items_can_detect_goes_by_the_pairs_that_are_predicted(bench):
+    sums = np.random.default_rng(2).uniform(5, 15, (2, 30))
+
+    def outcome(it):
+        return item_sums(
+            [20] * 30, accuracy=(sums["ab".index(it["model"])] * (1 + it["task"] / 1000)).tolist()
+        )
+
+    found = judge(BETTER, outcome, 1, bench, items={"id": "q", "fixed": True}, **TASKS)
+    (power,) = detectable(bench.results())
+    assert power.leads[0].size == pytest.approx(3 * found.deciding.effect.gain.error, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -167,6 +191,11 @@ def test_a_floor_takes_the_place_of_chance():
         (BETTER | {"across": ["tasks"]}, TASKS, "did you mean 'task'"),
         (BETTER | {"across": ["model"]}, TASKS, "compared or averaged"),
         (BETTER | {"generalise": True}, {}, "needs `across`"),
+        (
+            BETTER | {"across": ["task", "size"], "generalise": True},
+            {"axes": TASKS["axes"] | {"size": [1, 2]}},
+            "no independent",
+        ),
         (ACROSS, TASKS | {"exclude": [{"model": "a", "task": 2}]}, "needs the cell model=a task=2"),
         (
             ACROSS,

@@ -116,10 +116,10 @@ def wanted_grants(job: CommandJob, view: CommandView, variables: Mapping[str, st
         f"--allow {shlex.quote(word)}"
         for word in [*["network"] * ("network" in fields), *names[:_MOST_SHOWN], *paths]
     )
+    in_plan = f" Or, if the search has not begun, add this to its [search]:\n\n{tomli_w.dumps(fields)}"
     return (
         "Candidates get no network, no home folder and few variables. If every seat's code may have what the "
-        f"command wanted, give `seat run` {allows}, or add this to the plan's [search]:\n\n"
-        + tomli_w.dumps(fields)
+        f"command wanted, give `seat run` {allows}.{in_plan * job.smoke}"
     )
 
 

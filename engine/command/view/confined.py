@@ -23,7 +23,7 @@ _is_harmless = re.compile("|".join(map(translate, _HARMLESS.split()))).match
 # Without these, a library would wait for a server before it looked in its cache.
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "UV_OFFLINE": "1"}
 # An installation's own parts. Its settings, which lie beside them, may hold a token.
-_INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta", "shims", "versions")
+_INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta")
 _MOST_LINKS = 20
 
 
@@ -87,14 +87,25 @@ def _software(
     for path in map(Path, filter(None, programs)):
         for _ in range(_MOST_LINKS):
             yield path
-            if path.parent.name in ("bin", "shims"):
-                yield from (path.parent.parent / part for part in _INSTALLED)
+            yield from _installation(path.parent)
             if not path.is_symlink():
                 break
             path = Path(os.path.normpath(path.parent / path.readlink()))
-    yield Path(variables.get("HOME", "/"), ".local/lib")
+    home = Path(variables.get("HOME", "/"))
+    yield from (home / name for name in (".local/lib", ".python-version", ".tool-versions"))
+    # Otherwise another program of the same name would be found in silence. These two hold the user's scripts.
+    for folder in map(Path, os.get_exec_path(variables)):
+        if folder not in (home / "bin", home / ".local/bin"):
+            yield from (folder, *_installation(folder))
     for name in ("PYTHONPATH", "LD_LIBRARY_PATH"):
         yield from map(Path, filter(None, variables.get(name, "").split(os.pathsep)))
+
+
+def _installation(folder: Path) -> list[Path]:
+    """What the programs in a folder need. A shim, such as pyenv's, asks its manager for the version."""
+    if folder.name == "shims":
+        return [folder.parent]
+    return [folder.parent / part for part in _INSTALLED] if folder.name == "bin" else []
 
 
 def _hub(variables: Mapping[str, str]) -> Path:
