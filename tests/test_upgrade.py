@@ -58,7 +58,8 @@ def test_a_half_run_command_plan_is_finished(old, release, code, study, tmp_path
     cli("retry", "own", "--reason", "It was only stopped.")
     cli("run", "own")
     ada = Seat(study)
-    assert (statuses(ada), ada.export("own")[0], ada.verify().ok) == (["completed"] * 3, before[0][0], True)
+    assert (statuses(ada), ada.verify().ok) == (["completed"] * 3, True)
+    assert ada.export("own")[0] == before[0][0] | {"cpu_seconds": None, "waited_seconds": None}
     assert problems(ada) == ["retried-runs", "superseded-receipts"]
     # It keeps the tolerance that it was registered with.
     assert ada.ask(lambda state: state.plan("own").tolerance(state.matrix(state.plan("own")).plan)) == 0.02

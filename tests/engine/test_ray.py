@@ -237,7 +237,7 @@ def test_the_nodes_race_a_candidate(cluster, ada, hunt):
     edit(hunt, 0.7)
     raced = ada.propose("hunt", "A step", run=True, executor="ray", device="cpu")
     assert (raced.outcome, raced.score) == ("promoted", pytest.approx(0.7, abs=0.01))
-    assert problems(ada) == ["missing-runs"]
+    assert problems(ada) == ["allowed-access", "missing-runs"]
 
 
 def test_a_lost_node_is_an_interruption_and_a_checkpoint_moves_to_another(cluster, tmp_path):

@@ -55,7 +55,8 @@ def test_status_judges_the_predictions(ada):
                 assert "prediction incomplete: model=big beats" in cli("status", "tiny").stdout
             cell = {"plan": "tiny", "seed": seed, "cell": {"model": model}}
             ada.submit("receipt", cell | {"metrics": {"accuracy": accuracy}})
-    assert "prediction supported: model=big beats model=small" in cli("status", "tiny").stdout
+    said = cli("status", "tiny").stdout
+    assert "prediction supported on this test set" in said and "worse): model=big beats model=small" in said
     assert cli("status", "tiny", "--json").json["plans"][0]["predictions"][0]["verdict"] == "supported"
 
 

@@ -19,7 +19,12 @@ FLAGS_AS_TOOLS = {
     ("submit", "dry_run"): "check_plan",
     ("stop", "runners"): "stop_runners",
 }
-ONLY_IN_COMMAND = {"tail": {"follow"}, "export": {"format"}, "watch": {"once", "headless", "on_finding"}}
+ONLY_IN_COMMAND = {
+    "run": {"allow"},
+    "tail": {"follow"},
+    "export": {"format"},
+    "watch": {"once", "headless", "on_finding"},
+}
 ONLY_IN_TOOL = {"submit": {"document"}, "check_plan": {"document"}, "log": {"full"}}
 PAGING = {"start", "limit"}
 

@@ -339,4 +339,4 @@ def test_a_worker_races_a_candidate(cluster, ada, hunt):
     ada.submit("prereg", search())
     edit(hunt, 0.7)
     said = cli("propose", "hunt", "--idea", "A step", "--run", "--executor", "slurm", "--json")
-    assert (said.json["outcome"], problems(ada)) == ("promoted", ["missing-runs"])
+    assert (said.json["outcome"], problems(ada)) == ("promoted", ["allowed-access", "missing-runs"])
