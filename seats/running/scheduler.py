@@ -77,6 +77,8 @@ class Scheduler:
         self._queues: dict[str, tuple[int | None, deque[Run]]] = {}
         self._postponed: list[Run] = []
         self.idle = Idle()
+        # A seat that claims by hand may rely on getting the baseline and then the cells as they are listed.
+        self.shuffles = True
 
     def _narrow(self, only: Only) -> dict[str, list[Value]]:
         return narrow(self.matrix, only)
@@ -127,14 +129,14 @@ class Scheduler:
         seed_places = {seed: place for place, seed in enumerate(stage.seeds)}
 
         def rank(record: RunRecord) -> tuple[int, bool, int, int, bool, bytes]:
-            run = record.run
+            run, cell = record.run, matrix.cell(record.run.cell)
             return (
                 self._urgency(record),
                 (run.cell, run.point) in crashing,
                 spent.get(record.key, 0),
                 seed_places[run.seed],
-                limiting_cell(matrix, run) is not None,
-                shuffled_place(registration, run),
+                limiting_cell(matrix, run) is not None if self.shuffles else matrix.baseline(cell) != cell,
+                shuffled_place(registration, run) if self.shuffles else b"",
             )
 
         return [it.run for it in sorted(left, key=rank)]

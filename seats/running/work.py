@@ -260,6 +260,7 @@ class Work:
                 "plan-mode", f"in search {plan.name} only `seat run` runs candidates and scores them"
             )
         self._study.read(self._check_order)
+        self.scheduler.shuffles = False
         with open_executor(
             "local", allowed=charter.authorizes, engine=False, policy=plan.device, device=device
         ) as executor:

@@ -30,11 +30,10 @@ def test_each_seed_of_each_plan_has_its_own_order_and_every_seat_finds_the_same(
     assert orders(bob, "one") == found[:3]
 
 
-def test_claims_follow_that_order(ada, code):
+def test_claims_by_hand_take_the_baseline_and_then_the_cells_as_they_are_listed(ada, code):
     ada.submit("prereg", script(**WIDE))
-    first = orders(ada, "own")[0][:3]
-    claimed = [ada.claim("own").cell for _ in first]
-    assert tuple(f"model={cell['model']} lr={cell['lr']}" for cell in claimed) == first
+    claimed = [ada.claim("own").cell for _ in range(4)]
+    assert [f"{cell['model']}{cell['lr']}" for cell in claimed] == ["h1", "h2", "h3", "a1"]
 
 
 def test_a_revision_keeps_the_order(ada):
