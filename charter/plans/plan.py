@@ -90,6 +90,8 @@ class Stage(Struct, frozen=True, kw_only=True):
     smallest_only: bool = False
     # Ends each run with one evaluation on the sealed test split.
     test: bool = False
+    # `seeds` are the most that it may use: each comparison stops once its answer is known.
+    sequential: Annotated[bool, SINCE_3] = False
 
 
 class Override(Struct, frozen=True, kw_only=True):
