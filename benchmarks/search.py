@@ -24,9 +24,9 @@ from seatledger.charter.entries.values import digest
 from seatledger.charter.search.race import Race
 from seatledger.charter.search.records import START, CandidateRecord, RaceRecord
 from seatledger.charter.state.state import State
+from seatledger.charter.statistics.seeds import ALPHA, paired
 from seatledger.seats import Seat
 from seatledger.seats.writing.writer import Draft
-from seatledger.templates.analysis.statistics import ALPHA, paired
 
 RUNS, CONFIRM = 300, 5
 

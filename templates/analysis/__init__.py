@@ -8,13 +8,14 @@ detectable(results)                          # how large a difference the seeds 
 grid_edges(results)                          # selected values at the edge of their grid
 """
 
+from ...charter.statistics.seeds import Estimate
 from .cells import Summary, Task, summaries
 from .contrasts import Comparison, Contrast, against_baseline, scaling
 from .edges import Edge, grid_edges
 from .pareto import Panel, Point, panels, stability
 from .power import Power, detectable
 from .predictions import Judgement, verdicts
-from .statistics import Estimate, Rate
+from .statistics import Rate
 
 __all__ = [
     "Comparison",

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ...charter.results.items import same_items
+from ...charter.statistics.items import ItemEstimate, NoiseSource, Sums, over_items
+from ...charter.statistics.seeds import Estimate, mean, over_seeds, standard_error
 from .cells import Summary, grouped
-from .clustered import ItemEstimate, NoiseSource, Sums, over_items
 from .items import sums_of
-from .statistics import Estimate, mean, over_seeds, standard_error
 
 # The cells that are averaged, and then, in the same order, any that they are compared with.
 Sides = Sequence[Sequence[Summary]]

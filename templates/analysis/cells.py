@@ -14,8 +14,9 @@ from ...charter.plans.plan import Items, Metric, Stage
 from ...charter.results import Results, Row, RowStatus
 from ...charter.results.items import same_items
 from ...charter.state.selection import finite
+from ...charter.statistics.seeds import Estimate, mean, over_seeds
 from .items import by_item, has_column, sums_of, unpaired
-from .statistics import Estimate, Rate, mean, over_seeds
+from .statistics import Rate
 
 T = TypeVar("T")
 K = TypeVar("K")

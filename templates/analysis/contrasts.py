@@ -7,10 +7,11 @@ import msgspec
 
 from ...charter.entries.values import identity
 from ...charter.plans.matrix import Cell, Matrix
+from ...charter.statistics.items import ItemEstimate
+from ...charter.statistics.seeds import ALPHA, Estimate, over_seeds
 from .cells import Summary, by_cell, grouped
-from .clustered import ItemEstimate
 from .items import by_item, unpaired
-from .statistics import ALPHA, ENOUGH_SEEDS, Estimate, holm, over_seeds
+from .statistics import ENOUGH_SEEDS, holm
 
 Reading = Literal[
     "better",

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import msgspec
 
 from ...charter.entries.values import Values, describe, identity
+from ...charter.statistics.seeds import ALPHA, Estimate
 from ..numbers import number
 from .cells import Summary
 from .items import extent
-from .statistics import ALPHA, Estimate
 
 
 class EffectSize(msgspec.Struct, frozen=True):

@@ -6,8 +6,8 @@ from ...charter.audit.problem import count
 from ...charter.entries.payloads import ItemSums
 from ...charter.results import Row
 from ...charter.results.items import mismatch, same_items
-from .clustered import ItemEstimate, over_items
-from .statistics import Estimate, Exact
+from ...charter.statistics.items import ItemEstimate, over_items
+from ...charter.statistics.seeds import Estimate, Exact
 
 
 def sums_of(row: Row) -> ItemSums | None:

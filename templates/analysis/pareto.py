@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
+from ...charter.statistics.seeds import mean
 from .cells import Summary, Task, device_model, grouped
-from .statistics import frontier, frontier_shares, mean
+from .statistics import frontier, frontier_shares
 
 # Counts that are the same on any hardware. Every other cost is compared within one device model.
 _PORTABLE = frozenset(

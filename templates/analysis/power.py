@@ -14,12 +14,13 @@ from ...charter.plans.matrix import Cell, Matrix
 from ...charter.plans.plan import Items, Prediction, Stage
 from ...charter.results import Results
 from ...charter.state.state import runs_left
+from ...charter.statistics.items import ItemEstimate
+from ...charter.statistics.seeds import ALPHA
 from ..numbers import number
 from .cells import Summary, Task, by_cell, grouped, summaries
-from .clustered import ItemEstimate
 from .contrasts import contrast
 from .history import Registered, history, is_open_to, judged_by
-from .statistics import ALPHA, detectable_lead, pooled
+from .statistics import detectable_lead, pooled
 
 POWER = 0.9
 _MAX_TASKS = 4

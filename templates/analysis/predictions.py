@@ -16,12 +16,13 @@ from ...charter.audit.problem import count
 from ...charter.plans.plan import Prediction
 from ...charter.results import Results
 from ...charter.results.overview import TestSet
+from ...charter.statistics.seeds import ALPHA
 from ..numbers import probability
 from . import wording
 from .contended import contended_runs, parts_of, rests_on_time
 from .forms.parts import ClaimPart, cannot_judge_yet
 from .history import Registered, earlier_starts, evidence, history, informed_changes, is_open_to, reselected
-from .statistics import ALPHA, holm
+from .statistics import holm
 
 PredictionVerdict = Literal["supported", "not supported", "incomplete"]
 # The families whose results a restart replaced, and the results that it found.

@@ -12,10 +12,10 @@ from ...charter.search.confirmation import confirmation
 from ...charter.search.matrix import CONFIRM, candidate_of
 from ...charter.search.records import START, CandidateRecord
 from ...charter.search.standings import Standings, fresh_score, trial_score
+from ...charter.statistics.seeds import Estimate
 from .cells import Summary, cost_of, grouped, summaries
 from .contrasts import contrast
 from .predictions import Judgement, PredictionVerdict, verdicts
-from .statistics import Estimate
 
 _ON_VALIDATION = "With no `test_command`, this is on new seeds but on the data that picked the champion"
 

@@ -10,10 +10,10 @@ import msgspec
 from ...charter.entries.values import digest
 from ...charter.plans.plan import Figure, Target
 from ...charter.results import Results
+from ...charter.statistics.seeds import ROUNDING
 from .cells import Summary, by_cell, summaries
 from .effects import cell_in_words
 from .history import earlier_starts
-from .statistics import ROUNDING
 
 
 class Reproduction(msgspec.Struct, frozen=True):

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
+from ...charter.statistics.seeds import ALPHA
 from ..analysis.cells import grouped
 from ..analysis.effects import EffectSize
 from ..analysis.predictions import Judgement
-from ..analysis.statistics import ALPHA
 from ..model import Figure
 from .canvas import Canvas, house_style, label
 from .marks import GREY, Look

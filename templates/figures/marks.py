@@ -8,8 +8,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from ...charter.entries.values import identity, spell
+from ...charter.statistics.seeds import Estimate
 from ..analysis.cells import Summary, grouped
-from ..analysis.statistics import Estimate
 from ..sheet import Sheet
 from .scale import Scale, fit
 

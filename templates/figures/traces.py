@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ...charter.entries.payloads import Receipt
 from ...charter.state.selection import finite
+from ...charter.statistics.seeds import mean
 from ..analysis.cells import Summary, by_cell, grouped
 from ..analysis.curves import curve, read_columns
-from ..analysis.statistics import mean
 from ..model import Figure
 from ..sheet import Sheet
 from .canvas import MAX_PANELS, Canvas

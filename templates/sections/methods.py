@@ -10,9 +10,9 @@ from ...charter.entries.values import describe, spell
 from ...charter.plans.plan import Stage
 from ...charter.results import Results
 from ...charter.results.overview import PlanReport
+from ...charter.statistics.seeds import ALPHA
 from ..analysis.cells import grouped, summaries
 from ..analysis.predictions import Judgement
-from ..analysis.statistics import ALPHA
 from ..analysis.targets import reproductions
 from .answer import shared_caveats
 from .phrases import listed, moment, quoted, sentence, tally, when_fixed

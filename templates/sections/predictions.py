@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from ...charter.audit.problem import count
 from ...charter.results import Results
+from ...charter.statistics.seeds import ALPHA
 from ..analysis import Judgement, detectable
 from ..analysis.forms.parts import ClaimPart
-from ..analysis.statistics import ALPHA
 from ..model import Block, Column, Line, Paragraph, Section
 from . import links
 from .answer import verdict_words

@@ -5,12 +5,13 @@ from typing import TypeVar
 
 from ...charter.entries.payloads import Receipt
 from ...charter.entries.values import identity, spell
+from ...charter.statistics.seeds import ALPHA, Estimate, Exact, mean
 from ..analysis.cells import Summary, device_model, grouped
 from ..analysis.contended import WALL, contended_runs
 from ..analysis.contrasts import Comparison, Contrast, other_items, scaling
 from ..analysis.pareto import Panel, Point, stability
 from ..analysis.predictions import Judgement
-from ..analysis.statistics import ALPHA, ENOUGH_SEEDS, RESAMPLES, Estimate, Exact, Rate, mean
+from ..analysis.statistics import ENOUGH_SEEDS, RESAMPLES, Rate
 from ..model import Column, Inline, Line, Span, Table
 from ..numbers import ABSENT, amount, apart, number, probability
 from ..sheet import Sheet

@@ -10,8 +10,8 @@ from seatledger.charter.entries.payloads import Replay
 from seatledger.charter.entries.values import encode
 from seatledger.charter.entries.versions import decoder
 from seatledger.charter.results.replays import Replays
+from seatledger.charter.statistics.items import over_items
 from seatledger.templates.analysis import against_baseline, detectable, summaries, verdicts
-from seatledger.templates.analysis.clustered import over_items
 
 BETTER = {"stage": "s", "better": {"model": "b"}, "than": {"model": "a"}}
 FIXED, TRAINED = {"id": "q", "fixed": True}, {"id": "q"}

@@ -8,15 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from seatledger.templates.analysis.statistics import (
-    Rate,
-    estimate,
-    frontier,
-    frontier_shares,
-    holm,
-    mean,
-    paired,
-)
+from seatledger.charter.statistics.seeds import estimate, mean, paired
+from seatledger.templates.analysis.statistics import Rate, frontier, frontier_shares, holm
 
 # Student (1908): extra hours of sleep of ten patients on two drugs, which R ships as `sleep`.
 FIRST_DRUG = [0.7, -1.6, -0.2, -1.2, -0.1, 3.4, 3.7, 0.8, 0.0, 2.0]

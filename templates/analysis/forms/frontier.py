@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from ....charter.plans.matrix import Matrix
 from ....charter.plans.plan import Prediction
+from ....charter.statistics.seeds import ALPHA, Estimate, estimate, mean
 from ...numbers import amount, apart
 from ..cells import Summary, by_cell, cost_of, grouped, numbers
 from ..contrasts import difference, other_items, where_both
 from ..effects import interval, names
 from ..items import has_column
 from ..pareto import portable
-from ..statistics import ALPHA, Estimate, estimate, mean
 from .parts import (
     NO_SPREAD,
     ONE_SEED,

@@ -8,13 +8,13 @@ import msgspec
 from ....charter.audit.problem import count
 from ....charter.entries.values import nearest
 from ....charter.plans.plan import Prediction
+from ....charter.statistics.items import ItemEstimate
+from ....charter.statistics.seeds import Estimate
 from ...numbers import number
 from ..cells import Summary, device_model, numbers
-from ..clustered import ItemEstimate
 from ..contrasts import difference, other_items, where_both
 from ..effects import EffectSize, names
 from ..pareto import portable
-from ..statistics import Estimate
 
 ONE_SEED = "one seed cannot tell a difference from seed variation"
 ONE_CLUSTER = "all items are in one cluster, which cannot tell a difference from variation between clusters"

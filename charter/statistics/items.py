@@ -1,4 +1,4 @@
-"""Arithmetic across items, from the sums of their clusters. It knows nothing of plans.
+"""Arithmetic across items, from the sums of their clusters.
 
 The error across items is the jackknife's, leaving out one cluster at a time. Unlike the usual sandwich it
 does not shrink when a few large clusters pull the mean towards themselves. With clusters of one size it is
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from .statistics import ALPHA, ROUNDING, Estimate, mean, over_seeds, standard_error
+from .seeds import ROUNDING, Estimate, mean, over_seeds, standard_error
 
 _LEAST_P = 1e-12
 
@@ -42,10 +42,6 @@ class ItemEstimate(Estimate, frozen=True):
     # Where tasks are a sample, they stand in for items.
     unit: str = "item"
 
-    @property
-    def half_width(self) -> float | None:
-        return self._reach(ALPHA / 2) if self.error else None
-
     def p_above(self, bound: float) -> float | None:
         if self.error is None or (self.error == 0 and self.steady_within is None):
             return None
@@ -68,27 +64,25 @@ class ItemEstimate(Estimate, frozen=True):
             *(source.error * float(shift) for source, shift in zip(self.sources, shifts, strict=True))
         )
 
-    def _reach(self, tail: float) -> float:
+    def reach(self, tail: float) -> float:
         from scipy.special import stdtrit
 
         return math.hypot(*(source.error * float(stdtrit(source.freedom, tail)) for source in self.sources))
 
     def _tail(self, distance: float) -> float:
-        """The inverse of `_reach`."""
+        """The inverse of `reach`."""
         from scipy.special import stdtr
 
         if len(self.sources) == 1:
             return float(stdtr(self.sources[0].freedom, -distance / self.sources[0].error))
-        if distance >= self._reach(_LEAST_P):
+        if distance >= self.reach(_LEAST_P):
             return _LEAST_P
-        if distance <= self._reach(0.5):
+        if distance <= self.reach(0.5):
             return 0.5
         from scipy.optimize import brentq
 
         # In halvings, so that a small p is found to as many digits as a large one.
-        return float(
-            0.5 ** brentq(lambda bits: self._reach(0.5**bits) - distance, 1, 1 - math.log2(_LEAST_P))
-        )
+        return float(0.5 ** brentq(lambda bits: self.reach(0.5**bits) - distance, 1, 1 - math.log2(_LEAST_P)))
 
 
 def over_items(
@@ -99,7 +93,7 @@ def over_items(
     means = [[math.fsum(seed) / items for seed in side] for side in sides]
     if (by_seed := over_seeds(means, exact)) is None:
         return None
-    found = ItemEstimate(by_seed.mean, by_seed.seeds, None, None, items, clusters, len(sizes))
+    found = ItemEstimate(by_seed.mean, by_seed.seeds, None, items=items, clusters=clusters, groups=len(sizes))
     if len(sizes) == 1:
         return found
     if not (fixed or by_seed.error):

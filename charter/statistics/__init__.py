@@ -1,0 +1,1 @@
+"""The arithmetic of estimates and tests. It knows nothing of plans."""
