@@ -46,6 +46,13 @@ class Grants(msgspec.Struct, frozen=True):
     beyond_plan: list[str] = []
 
 
+class BuiltTree(msgspec.Struct, frozen=True):
+    """A pinned tree as the plan's `build` left it."""
+
+    archive: str
+    digest: str
+
+
 class BaseJob(msgspec.Struct, frozen=True, kw_only=True):
     """These fields are common to both kinds of job."""
 
@@ -103,6 +110,12 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     command: list[str] = []
     env: dict[str, Scalar] = {}
     repository: str = ""
+    # The plan's `build`, the hidden folder that keeps what it makes, and what it has made for this job.
+    build: list[str] = []
+    builds: str = ""
+    built: BuiltTree | None = None
+    # The metric is the time that the command takes.
+    is_timed: bool = False
     # A hidden folder in which cells leave one another their copy of the source and their data's digests.
     spares: str = ""
     # An evaluation: where its rows are, and what training owes. In a plan with a test step that is only the

@@ -159,6 +159,12 @@ def _check_pins(matrix: Matrix) -> None:
     plan, pins = matrix.plan, matrix.pins
     if plan.mode != "reported" and pins.source is None:
         raise Refused("pinned", "a plan that runs here must pin its source")
+    if pins.commits.keys() != set(plan.commits) or (
+        plan.commits and pins.commits[plan.commits[0]] != pins.source
+    ):
+        raise Refused(
+            "pinned", "a plan pins each of its `commits` and no others, and the first is its source"
+        )
     if pins.inputs.keys() != set(plan.inputs):
         raise Refused("pinned", "a plan pins each of its `inputs`, and no others")
     needed = set(plan.data)
@@ -300,6 +306,9 @@ def _change(rules: Rules, diff: Diff, old: Matrix, new: Matrix, leg: Leg) -> str
     for cell in old.cells(was, leg.family):
         if not new.has_position(cell.position) or differ((twin := new.cell(cell.position)).axes, cell.axes):
             return "axis values moved; add new ones at the end"
+        ran, runs = old.pins.source_of(cell.axes), new.pins.source_of(twin.axes)
+        if (old.plan.commits or new.plan.commits) and (ran and ran.digest) != (runs and runs.digest):
+            return f"the code of {describe(cell.axes)} changed"
         if differ(
             [twin.settings, list(twin.grid), twin.grid, twin.metric],
             [cell.settings, list(cell.grid), cell.grid, cell.metric],

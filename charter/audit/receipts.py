@@ -36,7 +36,7 @@ def source_drift(state: State, results: Results, row: Row, receipt: Receipt) -> 
         receipt.run.revision,
         *(attempt.revision for attempt in row.record.attempts[: receipt.attempt]),
     ]
-    sources = (results.revisions[number - 1].payload.pins.source for number in revisions)
+    sources = (results.revisions[number - 1].payload.pins.source_of(row.cell.axes) for number in revisions)
     if (pinned := [source.digest for source in sources if source]) and receipt.evidence.source not in pinned:
         yield from _drift("the source", pinned[0], receipt.evidence.source, receipt)
 

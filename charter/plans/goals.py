@@ -23,6 +23,12 @@ def is_time(name: str) -> bool:
     return bool(_TIME.search(name.lower()))
 
 
+def is_timed(plan: Plan, metric: str) -> bool:
+    """Whether a metric is the time that the command is seen to take, so that it need report nothing."""
+    is_read = plan.read or plan.items or plan.score_command or plan.test_command
+    return metric in ("wall_seconds", "cpu_seconds") and bool(plan.command) and not is_read
+
+
 def metric_of(plan: Plan, prediction: Prediction) -> Metric | None:
     """Returns a prediction's metric, or None if it names none or neither plan nor name gives the goal."""
     name = prediction.metric

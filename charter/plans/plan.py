@@ -40,6 +40,8 @@ from .affects import (
     WORDS,
 )
 
+COMMIT_AXIS, MOST_COMMITS = "commit", 200
+
 Mode = Literal["engine", "command", "reported"]
 # A way for a cell to break: running out of memory, or a command's exit status.
 Failure = Literal["out-of-memory"] | Annotated[int, Meta(ge=1, le=255)]
@@ -308,6 +310,10 @@ class Plan(Struct, frozen=True, kw_only=True):
     # How a cell runs: in the engine, as a command, or (with neither) elsewhere.
     engine: Annotated[bool, TRAINING] = False
     command: Annotated[list[str], CODE] = []
+    # Each is a value of the axis `commit`, whose cells run that commit's tree. Left out, all run HEAD.
+    commits: Annotated[list[Text], Meta(max_length=MOST_COMMITS), SINCE_3, CELLS] = []
+    # It runs once in each pinned tree, before any command does, and is not timed.
+    build: Annotated[list[str], SINCE_3, CODE] = []
     # Of a search: it runs from the registered code, on what a candidate's `command` left.
     score_command: Annotated[list[str], SINCE_2, CODE] = []
     test_command: Annotated[list[str], TEST_CODE] = []
@@ -443,6 +449,8 @@ class Origin(Struct, frozen=True, kw_only=True):
 
 class Pins(Struct, frozen=True, kw_only=True):
     source: Annotated[Source | None, CODE] = None
+    # By its name, each of the plan's `commits`. The first is also `source`.
+    commits: Annotated[dict[str, Source], SINCE_3, PINS] = {}
     data: Annotated[dict[str, DataPin], PINS] = {}
     # The digest of the files that each of the plan's `inputs` names.
     inputs: Annotated[dict[str, Digest], SINCE_2, PINS] = {}
@@ -453,6 +461,14 @@ class Pins(Struct, frozen=True, kw_only=True):
     deviations: Annotated[list[str], NOTHING] = []
     # In a revision, the files that differ from the source of the revision before.
     changed: Annotated[list[str], SINCE_2, NOTHING] = []
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(self.commits.values()) or list(filter(None, [self.source]))
+
+    def source_of(self, axes: Values) -> Source | None:
+        """The code that the cell with these values runs."""
+        return self.commits.get(str(axes.get(COMMIT_AXIS))) if self.commits else self.source
 
 
 def network_key(values: Values) -> str:

@@ -13,7 +13,7 @@ from ..entries.values import LARGEST_EXACT, NAME, Scalar, Value, describe, ident
 from ..search.validate import check_search
 from .claims import check_exact, check_form
 from .matrix import Matrix
-from .plan import Grid, Match, Metric, Plan, alternatives
+from .plan import COMMIT_AXIS, Grid, Match, Metric, Plan, alternatives
 
 # Columns of an export, placeholders of a command, and the pseudo-axis of `when`.
 RESERVED = ("plan", "stage", "seed", "status", "receipt", "family")
@@ -144,9 +144,13 @@ def _check_mode(plan: Plan) -> None:
 
 
 def _check_command(plan: Plan) -> None:
-    for field in ("env", "inputs", "sealed"):
+    for field in ("env", "inputs", "sealed", "commits", "build"):
         if getattr(plan, field) and not plan.command:
             raise _bad(field, "needs a `command`")
+    if plan.search and (plan.commits or plan.build):
+        raise _bad("commits" if plan.commits else "build", "a search has none; it starts from HEAD")
+    if plan.commits and plan.axes.get(COMMIT_AXIS) != plan.commits:
+        raise _bad(f"axes.{COMMIT_AXIS}", "`commits` gives this axis; remove it")
     _check_distinct("inputs", plan.inputs)
     _check_distinct("sealed", plan.sealed)
     for name in plan.sealed:

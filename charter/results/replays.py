@@ -10,6 +10,7 @@ import msgspec
 
 from ..entries.payloads import Receipt, Replay, Run, Signed
 from ..entries.values import Number
+from ..plans.goals import is_timed
 from ..plans.matrix import Matrix
 from ..state.records import RunRecord
 from ..state.selection import finite
@@ -43,7 +44,8 @@ class Replays:
     def compare(self, receipt: Receipt, replay: Replay, before: float = math.inf) -> ReplayComparison:
         """`before` is the replay's index: later receipts do not change what it was allowed."""
         matrix = self._matrices[receipt.run.revision]
-        source = receipt.evidence.source or (matrix.pins.source.digest if matrix.pins.source else "")
+        pinned = matrix.pins.source_of(matrix.cell(receipt.run.cell).axes)
+        source = receipt.evidence.source or (pinned.digest if pinned else "")
         other_code = replay.evidence.source not in ("", source)
         is_alike = not other_code and _same_arithmetic(matrix, receipt, replay)
         # The engine's checkpoint holds its random state. A script's may not, and a replay never pauses.
@@ -57,6 +59,9 @@ class Replays:
         if receipt.status != replay.status:
             return [f"the receipt says {receipt.status} and the replay {replay.status}"]
         metric, stage = matrix.cell(receipt.run.cell).metric.name, matrix.stage(receipt.run.stage)
+        if is_timed(matrix.plan, metric):
+            # Another machine, or this one at another hour, takes another time.
+            return []
         tested = receipt.scores(stage) if stage.test and receipt.status != "nonfinite" else receipt.test
         splits: list[
             tuple[str, dict[str, Number], dict[str, Number], Callable[[Receipt], dict[str, Number]]]

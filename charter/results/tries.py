@@ -15,7 +15,7 @@ def footing(matrix: Matrix) -> list[str]:
     if plan.command and pins.source:
         # The same script counts at any commit, since a second try usually changes it.
         script = list(takewhile(lambda word: not word.startswith("--") and "{" not in word, plan.command))
-        found += [pins.source.digest, digest(script or plan.command)]
+        found += [*(source.digest for source in pins.sources), digest(script or plan.command)]
     return found or [f"metric {plan.metric.name}"]
 
 

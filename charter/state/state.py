@@ -114,8 +114,10 @@ class State:
         return VERSIONS[self.charter_at(index).rules]
 
     def rules_of(self, matrix: Matrix) -> Rules:
-        """The rules that were in force when this revision of a plan was registered."""
-        return self.rules_at(self.plan(matrix.plan.name).revisions[matrix.revision - 1].index)
+        """The rules that were in force when this revision of a plan was registered, or that it would get."""
+        if (plan := self.view.get(PlanRecord, matrix.plan.name)) is None:
+            return self.rules
+        return self.rules_at(plan.revisions[matrix.revision - 1].index)
 
     def lapsed(self, attempt: Attempt, time: str, index: int | None = None) -> bool:
         return self.lease_lapsed(attempt.seat, attempt.renewed, time, index)

@@ -18,6 +18,7 @@ from .invocation import invocation
 from .observing.dependencies import observe
 from .observing.folders import Folders
 from .observing.hub import hub_commits
+from .observing.imports import require_own_packages
 from .output.advice import wanted_account, wanted_files, wanted_grants
 from .output.kept import Kept
 from .output.metrics import tracker_variables
@@ -65,6 +66,8 @@ class CommandPhase:
         prefix, ours = view.isolation.prefix(view.cwd), tracker_variables(job, view.cwd)
         given = {name: value for name, value in self._variables.items() if name not in ours}
         self._software = inspect(self.arguments, view.cwd, self._variables, prefix, view.outside)
+        if len(job.pins.commits) > 1 and view.isolation.can_mount:
+            require_own_packages(view, self._software, self.arguments)
         observed = replace(
             pinned,
             isolation=view.isolation.name,

@@ -1,6 +1,7 @@
 """Turns a plan into a preregistration by pinning what its cells will use."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from ...charter.entries.payloads import Prereg
 from ...charter.entries.values import Values, describe, nearest
 from ...charter.plans.claims import check_new
 from ...charter.plans.matrix import Matrix
-from ...charter.plans.plan import Origin, Pins, Plan, Range
+from ...charter.plans.plan import COMMIT_AXIS, Origin, Pins, Plan, Range
 from ...charter.plans.validate import validate
 from ...charter.results import results
 from ...charter.search.changes import is_editable
@@ -40,6 +41,8 @@ def shipped_plan(name: str) -> Path:
 @disk_errors()
 def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Prereg:
     """A command's code is that of the repository around `folder`, less the files `aside` and the study."""
+    if plan.commits and not plan.search:
+        plan = replace(plan, axes={COMMIT_AXIS: [*plan.commits]} | plan.axes)
     plan = with_plain_matches(plan)
     validate(Prereg(plan=plan), study.read(lambda state: state.rules))
     check_new(plan, study.read(lambda state: registered(state, plan.name)))
@@ -95,8 +98,12 @@ def _command_pins(study: Study, plan: Plan, aside: Sequence[Path], folder: Path)
     from ...engine import command
 
     command.check_placeholders(plan)
-    source, root = command.pin_source(folder, [study.folder, *aside])
-    sources.note_repository(study, source, root)
+    pinned = []
+    for revision in plan.commits or [""]:
+        source, root = command.pin_source(folder, [study.folder, *aside], revision)
+        sources.note_repository(study, source, root)
+        pinned.append(source)
+    source = pinned[0]
     files = command.check_source(root, source) if plan.search and plan.search.editable else None
     if files is not None and not any(is_editable(plan, source, path) for path in files):
         raise InputError(f"search.editable: it names no committed file, starting from {root / source.folder}")
@@ -107,7 +114,9 @@ def _command_pins(study: Study, plan: Plan, aside: Sequence[Path], folder: Path)
             "make the files first, or remove it if git tracks them"
         )
     digests = {pattern: command.input_digest(root, paths) for pattern, paths in inputs.items()}
-    return Pins(source=source, inputs=digests)
+    if pinned[1:]:
+        command.refuse_shared_programs(plan, root, pinned, chain(*inputs.values()))
+    return Pins(source=source, commits=dict(zip(plan.commits, pinned, strict=False)), inputs=digests)
 
 
 def _origins(state: State, plan: Plan) -> list[Origin]:

@@ -14,9 +14,9 @@ from msgspec.structs import asdict, replace
 
 from ...charter.entries.payloads import Run
 from ...charter.entries.values import digest
-from ...charter.plans.goals import wanted_numbers
+from ...charter.plans.goals import is_timed, wanted_numbers
 from ...charter.plans.matrix import Matrix
-from ...charter.plans.plan import Plan
+from ...charter.plans.plan import Plan, Source
 from ...charter.results.items import rows_are_due
 from ...engine import sandbox
 from ...engine.builtin.extra import require_engine
@@ -94,35 +94,52 @@ class EngineJobMaker(JobMaker):
 class CommandJobMaker(JobMaker):
     uses_trainer = False
 
-    def __init__(self, study: Study, matrix: Matrix, fetcher: Fetcher, notice: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        study: Study,
+        matrix: Matrix,
+        fetcher: Fetcher,
+        notice: Callable[[str], None],
+        *,
+        builds_afresh: bool = False,
+    ) -> None:
         # GitPython needs git, which an engine plan does not.
         from ...engine.command.code import other_trees
 
         self._study, self._matrix, self._notice, plan = study, matrix, notice, matrix.plan
         # The source is looked for before the data, which may be large and far away.
-        repository = find_source(study, matrix, fetcher.data)
+        self._repositories = {
+            source.digest: find_source(study, matrix, fetcher.data, source) for source in matrix.pins.sources
+        }
+        assert matrix.pins.source
+        repository = self._repositories[matrix.pins.source.digest]
         self._data = _fetch_data(matrix, fetcher)
         inputs_root, inputs = matching_inputs(study, matrix, repository)
         own = [tree.resolve() for tree in working_trees(study, matrix, repository)]
         others = {tree for root in own for tree in other_trees.listed(root)}.difference(own)
         self._other_trees = list(map(str, sorted(others)))
+        self._copies = {
+            source.digest: self._find_copies(source, inputs_root, inputs) if plan.sealed else {}
+            for source in matrix.pins.sources
+        }
+        spare = self._spares(study.own_folder / "spares")
         self._job = partial(
             CommandJob,
             command=plan.command,
+            build=plan.build,
+            builds=spare if builds_afresh else str(study.own_folder / "builds" / digest(plan.name)[:24]),
             env=plan.env,
             items=plan.items,
             read=plan.read,
             wanted=wanted_numbers(plan),
             refuses_conflicts=study.read(lambda state: state.rules_of(matrix)).conflicts_are_refused,
-            repository=repository,
-            spares=self._spares(study.own_folder / "spares"),
+            spares=spare,
             working_trees=list(map(str, own)),
             other_trees=self._other_trees,
             folder_notes=str(study.own_folder / "folders" / digest(plan.name)[:24]),
             inputs=inputs,
             inputs_root=str(inputs_root),
             sealed={name: self._data[name] for name in plan.sealed},
-            copies=self._copies(repository, inputs_root, inputs) if plan.sealed else {},
             hidden=self._hidden(fetcher),
             read_only=[str(study.folder)],
             secret=_secret(study),
@@ -133,9 +150,14 @@ class CommandJobMaker(JobMaker):
 
     def job(self, common: BaseJob, matrix: Matrix, run: Run) -> CommandJob:
         study, files = self._study, matrix.files(run)
+        source, timed = matrix.pins.source_of(common.values), is_timed(matrix.plan, common.metric.name)
+        assert source
         return self._job(
-            **asdict(replace(common, data=self._data)),
-            owes=_owed(matrix.plan, run.stage),
+            **asdict(replace(common, data=self._data, pins=replace(common.pins, source=source))),
+            repository=self._repositories[source.digest],
+            copies=self._copies[source.digest],
+            is_timed=timed,
+            owes="nothing" if timed else _owed(matrix.plan, run.stage),
             changes=study.read(lambda state: packed_code(study, state, run.cell[0])) if files else b"",
             files=files,
         )
@@ -170,13 +192,14 @@ class CommandJobMaker(JobMaker):
         hidden += [study.folder / "source"] if self._matrix.plan.sealed else []
         return list(map(str, hidden))
 
-    def _copies(self, repository: str, inputs_root: Path, inputs: dict[str, list[str]]) -> dict[str, Copies]:
+    def _find_copies(
+        self, source: Source, inputs_root: Path, inputs: dict[str, list[str]]
+    ) -> dict[str, Copies]:
         """Copies of sealed data lie among pinned things, so they are found once for all runs."""
         from ...engine.command.code.sealed import find_copies
         from ...engine.command.code.source import tree_contents
 
-        assert self._matrix.pins.source
-        files = tree_contents(Path(repository), self._matrix.pins.source)
+        files = tree_contents(Path(self._repositories[source.digest]), source)
         found = find_copies(
             {name: Path(path) for name, path in self._data.items()},
             self._matrix.plan.sealed,

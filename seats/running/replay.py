@@ -136,9 +136,9 @@ def _commands(matrix: Matrix, receipt: Receipt) -> str:
         getattr(plan, COMMAND_FIELDS[phase])
         for phase in phase_order(plan, tests=matrix.stage(run.stage).test)
     )
-    commit = matrix.pins.source.commit if matrix.pins.source else ""
+    source = matrix.pins.source_of(matrix.cell(run.cell).axes)
+    commit = source.commit if source else ""
     if matrix.files(run):
         commit += f", with the changes that `seat show '#{run.cell[0]}'` prints"
-    return "\n".join(
-        [f"at commit {commit}:", *(shlex.join(shown(plan, command, values)) for command in commands)]
-    )
+    lines = filter(None, [plan.build, *(shown(plan, command, values) for command in commands)])
+    return "\n".join([f"at commit {commit}:", *map(shlex.join, lines)])

@@ -77,7 +77,7 @@ class Publisher:
             for name in (name for name in plan.sealed if name in here and (here[name], unsealed) not in seen):
                 seen.add((here[name], unsealed))
                 self._sealed.append((pins[name].digest, SealedData(here[name], unsealed)))
-            if source := matrix.pins.source:
+            for source in matrix.pins.sources:
                 # A later revision may have replaced the data, and then only its own counts.
                 self._unchecked[source.digest, plan.name] = [name for name in plan.sealed if name not in here]
 

@@ -26,15 +26,17 @@ def note_repository(study: Study, source: Source, root: Path) -> None:
     study.home.save(f"sources/{source.digest}.json", str(root))
 
 
-def find_source(study: Study, matrix: Matrix, locate: "Locate | None" = None) -> str:
-    """The repository or archive that holds a command plan's pinned tree.
+def find_source(
+    study: Study, matrix: Matrix, locate: "Locate | None" = None, of: Source | None = None
+) -> str:
+    """The repository or archive that holds a command plan's pinned tree, or that `of` one of its commits.
 
     `locate` finds the sealed data that a published archive may need to be made whole.
     """
     from ...engine import command
     from . import published
 
-    pinned = matrix.pins.source
+    pinned = of or matrix.pins.source
     assert pinned
 
     def places() -> Iterator[Path]:
@@ -146,14 +148,19 @@ def export_sources(study: Study) -> list[str]:
 
     matrices = study.read(published.revisions)
     publisher, done, missing = published.Publisher(study, matrices), set[str](), list[str]()
-    for matrix in matrices:
-        if not (source := matrix.pins.source) or source.digest in done:
+    pinned = [(matrix, source) for matrix in matrices for source in matrix.pins.sources]
+    for matrix, source in pinned:
+        if source.digest in done:
             continue
         done.add(source.digest)
         if published.path_of(study, source).exists() and (matrix.plan.engine or not publisher.seals_data):
             continue
         try:
-            place = keep_engine(study, matrix) if matrix.plan.engine else Path(find_source(study, matrix))
+            place = (
+                keep_engine(study, matrix)
+                if matrix.plan.engine
+                else Path(find_source(study, matrix, of=source))
+            )
         except InputError:
             if published.path_of(study, source).exists():
                 continue

@@ -182,10 +182,15 @@ def _time_limit(plan: Plan) -> str:
 
 def _pins(results: Results) -> Iterator[Inline]:
     pins = results.matrix.pins
-    if source := pins.source:
+    for name, source in (pins.commits or dict.fromkeys([""] * bool(pins.source), pins.source)).items():
+        assert source
         found = describe(
             {name: value for name, value in (("version", source.version), ("commit", source.commit)) if value}
         )
-        yield ["Source ", Code(source.digest[: links.ID_DIGITS]), f" {found}"]
+        yield [
+            f"Source of {name} " if name else "Source ",
+            Code(source.digest[: links.ID_DIGITS]),
+            f" {found}",
+        ]
     for name, pin in pins.data.items():
         yield [f"Data {name} ", Code(pin.digest[: links.ID_DIGITS]), f" {pin.about}"]

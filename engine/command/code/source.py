@@ -21,6 +21,7 @@ from ....charter.plans.plan import Source
 from ...files import beside, tree
 from ...files.spares import Copy, note_copy, take_copy
 from . import lfs
+from .candidate import commit_named
 from .working_tree import could_run, is_under
 
 _KINDS: dict[str, tree.Kind] = {"100755": "executable", "120000": "link"}
@@ -32,24 +33,42 @@ _Pointers = Mapping[str, tuple[str, int]]
 _Only = Container[str] | None
 
 
-def pin_source(cwd: Path, aside: Sequence[Path]) -> tuple[Source, Path]:
-    """The source at HEAD of the repository around `cwd`, and that repository's root."""
+def repository_around(cwd: Path) -> Path:
     try:
-        root = Path(Git(cwd).rev_parse("--show-toplevel")).resolve()
-        status = Git(root)(no_optional_locks=True).status(
-            "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"
-        )
+        return Path(Git(cwd).rev_parse("--show-toplevel")).resolve()
     except GitCommandError as error:
         raise InputError(
             f"a command plan is registered from the git repository that holds its code, "
             f"but in {cwd} git says: {_said(error)}"
         ) from None
+
+
+def pin_source(cwd: Path, aside: Sequence[Path], revision: str = "") -> tuple[Source, Path]:
+    """The source at a revision of the repository around `cwd`, and that repository's root.
+
+    With no revision it is HEAD, and the working tree must hold nothing else.
+    """
+    root = repository_around(cwd)
     # A plan file may be a link: the link and its target are both set aside.
     places = {form for path in aside for form in (_unfollowed(cwd / path), (cwd / path).resolve())}
     if root in places:
         raise InputError(f"{root} is the study; register from the repository that holds the code")
     left_out = sorted(path.relative_to(root).as_posix() for path in places if path.is_relative_to(root))
+    commit = commit_named(root, revision) if revision else _committed_head(root, left_out)
+    seen = _Seen()
+    digest = tree.digest(tree.manifest(seen.noting(_read_commit(root, commit, left_out))))
+    _large_files(root, seen.pointers)
+    folder = Git(cwd).rev_parse("--show-prefix").rstrip("/")
+    return Source(digest=digest, commit=commit, folder=folder, aside=left_out), root
 
+
+def _committed_head(root: Path, left_out: list[str]) -> str:
+    try:
+        status = Git(root)(no_optional_locks=True).status(
+            "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none"
+        )
+    except GitCommandError as error:
+        raise InputError(f"in {root} git says: {_said(error)}") from None
     states = {it[3:]: "untracked" if it.startswith("??") else "changed" for it in status.split("\0") if it}
     unpinned = [f"{path} ({states[path]})" for path in could_run(root, states, left_out)]
     if unpinned:
@@ -59,14 +78,9 @@ def pin_source(cwd: Path, aside: Sequence[Path]) -> tuple[Source, Path]:
             "commit these files, or list them in .gitignore"
         )
     try:
-        commit = Git(root).rev_parse("--verify", "HEAD^{commit}")
+        return str(Git(root).rev_parse("--verify", "HEAD^{commit}"))
     except GitCommandError:
         raise InputError(f"{root} has no commit yet; commit the code first") from None
-    seen = _Seen()
-    digest = tree.digest(tree.manifest(seen.noting(_read_commit(root, commit, left_out))))
-    _large_files(root, seen.pointers)
-    folder = Git(cwd).rev_parse("--show-prefix").rstrip("/")
-    return Source(digest=digest, commit=commit, folder=folder, aside=left_out), root
 
 
 def check_source(repository: Path | str, source: Source) -> tree.Manifest:

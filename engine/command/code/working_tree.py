@@ -36,7 +36,7 @@ def environments(root: Path) -> list[str]:
                     yield from within(Path(entry.path), depth + 1)
 
     with suppress(GitCommandError):
-        folders = (root / it for it in _listed(root, "ls-files", "--others", "--directory"))
+        folders = (root / it for it in listed(root, "ls-files", "--others", "--directory"))
         return [
             it.relative_to(root).as_posix() for each in folders if each.is_dir() for it in within(each, 0)
         ]
@@ -62,8 +62,8 @@ def could_run(root: Path, paths: Iterable[str], aside: Sequence[str]) -> list[st
 def differs(root: Path, source: Source) -> bool:
     """Whether the working tree is now other than the pinned source, leaving out what git ignores."""
     try:
-        changed = _listed(root, "diff", "--name-only", "--no-renames", source.commit, "--")
-        untracked = _listed(root, "ls-files", "--others", "--exclude-standard")
+        changed = listed(root, "diff", "--name-only", "--no-renames", source.commit, "--")
+        untracked = listed(root, "ls-files", "--others", "--exclude-standard")
     except GitCommandError:
         return True
     return bool(could_run(root, changed + untracked, source.aside))
@@ -71,7 +71,7 @@ def differs(root: Path, source: Source) -> bool:
 
 def uncommitted(root: Path) -> list[str]:
     """Paths that have changed since HEAD, staged or not, and those that git neither tracks nor ignores."""
-    return [it[3:] for it in _listed(root, "status", "--porcelain", "--no-renames", "--untracked-files=all")]
+    return [it[3:] for it in listed(root, "status", "--porcelain", "--no-renames", "--untracked-files=all")]
 
 
 def change_times(root: Path, paths: Iterable[str]) -> list[int | None]:
@@ -109,7 +109,7 @@ def input_digest(root: Path, paths: list[str]) -> str:
     return tree.digest(tree.manifest(tree.read_files(root, paths, follow=True)))
 
 
-def _listed(root: Path, command: str, *arguments: str) -> list[str]:
+def listed(root: Path, command: str, *arguments: str) -> list[str]:
     said = getattr(Git(root)(no_optional_locks=True), command)("-z", *arguments, stdout_as_string=False)
     return [path for path in os.fsdecode(said).split("\0") if path]
 

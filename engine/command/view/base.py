@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ....charter import InputError
 from ....charter.entries.values import digest
 from ....charter.plans.plan import Source
@@ -41,10 +43,13 @@ class CommandView(ABC):
         self._lent = {".git"}
         self._stand_ins: dict[Path, StandIn] = {}
 
-        with needing(SOURCE_IS_GONE):
-            self.files = check_out(Path(job.repository).resolve(), source, self.copy, job.spares)
+        held, built = Path(job.built.archive if job.built else job.repository).resolve(), job.built
+        with needing("what the build made is missing or has changed" if built else SOURCE_IS_GONE):
+            self.files = check_out(
+                held, replace(source, digest=built.digest) if built else source, self.copy, job.spares
+            )
         # These are the digests of the pinned tree, and of a candidate's changes to it, as they were found.
-        self.source, self.changes = tree.digest(self.files), ""
+        self.source, self.changes = source.digest if built else tree.digest(self.files), ""
         if job.files:
             self._become_candidate()
         self._find_working_trees()
@@ -99,6 +104,17 @@ class CommandView(ABC):
         path = Path(os.path.normpath(self.cwd / path))
         inners = (str(path.relative_to(place)) for place in self._places if path.is_relative_to(place))
         return self._outside(path) if self._unseen.paths.isdisjoint(inners) else None
+
+    @property
+    def withheld(self) -> set[str]:
+        """These paths in the repository hold sealed data that the command may not see."""
+        return self._unseen.paths
+
+    def is_own(self, path: str) -> bool:
+        """Say whether a path within the copy is pinned or was written there, and is not lent or git's."""
+        return ".git" not in path.casefold().split("/") and self._lent.isdisjoint(
+            [path, *map(str, Path(path).parents)]
+        )
 
     def files_beside_data(self) -> int:
         """Count the files that the command has left in the data's folders. They are caches, and not kept."""
@@ -188,7 +204,9 @@ class CommandView(ABC):
     def _lend_program(self, program: str) -> None:
         """A program that git ignores, such as a compiled trainer, is taken from the working tree."""
         path = Path(os.path.normpath(self.cwd / program))
-        if "/" in program and self.working_trees and path.is_relative_to(self.root):
+        # That one was compiled from some other commit.
+        must_be_own = self._job.built or len(self._job.pins.commits) > 1
+        if "/" in program and self.working_trees and path.is_relative_to(self.root) and not must_be_own:
             inner, found = path.relative_to(self.root).as_posix(), self.outside(path)
             if found and not found.exists() and (self.working_trees[0] / inner).is_file():
                 self._lend(self.working_trees[0] / inner, inner)

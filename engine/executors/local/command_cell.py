@@ -18,6 +18,7 @@ from ...files.inputs import check_inputs
 from ...host.waits import TreeWaits
 from ...job import ENDED, CommandJob
 from . import crashes
+from .build_step import built_tree
 from .watch import Stopped, Watch
 
 # How often the time spent is written down, in case everything is killed at once.
@@ -34,6 +35,7 @@ def run_command(job: CommandJob, watch: Watch) -> Ended:
             beside.move_out(folder)
         if result := read_again(job):
             return Finished(result)
+        job = replace(job, built=built_tree(job, watch)) if job.build else job
         return _run(job, CommandPhase(job), watch)
     except OutputError as error:
         # A script may answer a stop by exiting 0. Then it has not run to its end, and goes on next time.

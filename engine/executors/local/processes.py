@@ -36,17 +36,10 @@ class ProcessTree:
     """
 
     def __init__(self) -> None:
-        self.leader = 0
-        # The leader's exit code, once it has ended.
-        self.code: int | None = None
-        self.peak_resident_bytes = 0
-        # The processor seconds of those that have been collected, and of all of them when last observed.
-        self._reaped_seconds = self._observed_seconds = 0.0
+        self.forget()
         self.has_used_srun = False
         # Those that this process has got, as every process of a preempted job does.
         self.stop_signals: list[int] = []
-        self._listed: list[psutil.Process] = []
-        self._list_at = 0.0
         # Readable after any signal.
         self.wakeup, writer = os.pipe()
         os.set_blocking(writer, False)
@@ -57,6 +50,17 @@ class ProcessTree:
             signal.signal(number, lambda number, _: self.stop_signals.append(number))
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+    def forget(self) -> None:
+        """Begin afresh for another leader. All earlier processes must have been collected."""
+        self.leader = 0
+        # The leader's exit code, once it has ended.
+        self.code: int | None = None
+        self.peak_resident_bytes = 0
+        # The processor seconds of those that have been collected, and of all of them when last observed.
+        self._reaped_seconds = self._observed_seconds = 0.0
+        self._listed: list[psutil.Process] = []
+        self._list_at = 0.0
 
     def fork(self) -> bool:
         """Fork the leader, in a group of its own. True in the leader."""

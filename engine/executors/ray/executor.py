@@ -127,6 +127,7 @@ class _JobThread(threading.Thread):
         return replace(
             job,
             spares="",
+            builds=f"{worker.cache}/builds-{digest(job.builds)[:24]}",
             folder_notes=job.folder_notes and f"{worker.cache}/folders-{digest(job.folder_notes)[:24]}",
             repository=send(self._inputs.export(job)),
             inputs_root=send(job.inputs_root, inputs) if inputs else "",
