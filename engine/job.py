@@ -11,11 +11,14 @@ from ..charter.entries.payloads import Device, Evidence, ItemSums, Status, Taken
 from ..charter.entries.values import Number, Scalar, Values
 from ..charter.plans.plan import Items, Metric, Origin, Pins, Plan, Read
 from ..charter.results.dependencies import merged
+from ..charter.search.withholding import WITHHELD
 from .files import beside, tree
 
 # In a run's folder: an engine cell's checkpoint and weights, a command's SEAT_OUTPUT, and the log of either.
 CHECKPOINT, WEIGHTS, OUTPUT, LOG = "checkpoint.safetensors", "weights.safetensors", "output", "output.log"
 ENVIRONMENT = "environment.txt"
+# The steps after training print here if their plan withholds their output.
+WITHHELD_LOG = "withheld.log"
 # By phase: says that a command has run to its end, so that it is read again and not run again.
 ENDED = {"train": "train.ended", "score": "score.ended", "test": "test.ended"}
 # By phase: says who wrote each part of the files.
@@ -154,10 +157,15 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     in_search: bool = False
     # None where the command is the registered code, which gets all that its user has.
     grants: Grants | None = None
+    # The file in `folder` that takes all that this phase prints.
+    log: str = LOG
 
     def in_phase(self, phase: Phase, plan: Plan) -> Self:
         grants = self.grants if phase == "train" else None
-        return replace(self, phase=phase, command=getattr(plan, COMMAND_FIELDS[phase]), grants=grants)
+        log = WITHHELD_LOG if plan.withholds_output and phase != "train" else LOG
+        return replace(
+            self, phase=phase, command=getattr(plan, COMMAND_FIELDS[phase]), grants=grants, log=log
+        )
 
 
 Job: TypeAlias = EngineJob | CommandJob
@@ -193,6 +201,12 @@ def joined(evidence: Evidence, other: Evidence) -> Evidence:
         tree_differed=evidence.tree_differed or other.tree_differed,
         dependencies=merged(evidence.dependencies, other.dependencies),
     )
+
+
+def log_files(folder: Path) -> dict[str, str]:
+    """Give the logs that a run's folder holds, by their roles in a receipt."""
+    names = {"output": LOG, WITHHELD: WITHHELD_LOG}
+    return {role: str(folder / name) for role, name in names.items() if (folder / name).is_file()}
 
 
 def checkpoint_files(folder: Path) -> list[Path]:

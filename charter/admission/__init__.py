@@ -15,6 +15,7 @@ gives:
                       selection-rule, x0-first, one-result, one-live-claim, attempt-limit,
                       own-claim, one-unseal, blocked-run, live-claim
     searches.py       open-search, editable, new-candidate, one-conclusion, keep-search
+    ownership.py      own-search
     gates.py          approved, no-blocking-finding, device-hours, sound-device
     requests.py       addressee, one-taker, one-response
     review.py         known-entry, one-ruling, not-own-entry
@@ -48,7 +49,7 @@ from ..entries.versions import decoder
 from ..search.records import RaceRecord
 from ..state.records import Effect, Founding, PlanRecord, Refusal, SeatActivity, Touch, ordinal
 from ..state.state import State, as_signed
-from . import gates, governance, messages, plans, requests, review, runs, samples, searches, stamps
+from . import gates, governance, messages, ownership, plans, requests, review, runs, samples, searches, stamps
 from .concerns import touches
 
 AdmissionRule = Callable[[State, Signed[Any]], list[Effect]]
@@ -109,7 +110,11 @@ def admit(state: State, entry: Entry) -> list[Effect]:
         effects = governance.found(Signed(0, signed.id, signed.seat, signed.time, signed.payload), body.key)
     else:
         role, rule = RULES[body.kind]
-        authorize(state, body.seat, body.key, role)
+        is_steering = state.rules.searches_are_owned and ownership.steered_search(state, signed.payload)
+        needed = "steward" if is_steering and ownership.is_steward(state, body.seat) else role
+        authorize(state, body.seat, body.key, needed)
+        if is_steering:
+            ownership.require_owner(state, body.seat, signed.payload)
         _check_open(state, signed.payload)
         effects = rule(state, signed)
     activity = state.view.get(SeatActivity, body.seat)
@@ -127,6 +132,9 @@ def rehearse(state: State, seat: str, prereg: Prereg) -> PlanRecord:
         raise too_large(prereg.kind, len(text))
     _well_formed(prereg.kind, Raw(text), state.rules.version)
     _check_open(state, prereg)
+    # A reader who holds no seat may still check a plan.
+    if state.member(seat):
+        ownership.require_owner(state, seat, prereg)
     plan, *_ = searches.prereg(state, Signed(state.view.size, "", seat, "", prereg))
     assert isinstance(plan, PlanRecord)
     return plan

@@ -37,6 +37,7 @@ _MAY_BE_REVISED = (
     "keep",
     "search.runs",
     "search.publish",
+    "search.show_output",
 )
 _BINDS_NO_DRAFT = ("keep-cells", "keep-search", "fresh-seeds")
 UPGRADE_FREES_DRAFTS = f"Nothing has been run yet, so anything can change once {HOW_TO_UPGRADE}"
@@ -87,8 +88,8 @@ def _revise(state: State, before: PlanRecord, entry: Signed[Prereg]) -> list[Eff
         what = "source or data" if fixed[0].field == "pins" else fixed[0].field
         raise Refused(
             "keep-search",
-            f"a search keeps its {what}; `seat revise` can change its `test_command`, `search.runs` "
-            "and `search.publish`, and anything else needs a new search",
+            f"a search keeps its {what}; `seat revise` can change its `test_command`, `search.runs`, "
+            "`search.publish` and `search.show_output`, and anything else needs a new search",
         )
     if old.plan.test_command != new.plan.test_command and (
         before.settled[CONFIRM] or not (old.plan.test_command and new.plan.test_command)
@@ -117,7 +118,7 @@ def candidate(state: State, entry: Signed[Candidate]) -> list[Effect]:
     if bool(said.files) != bool(said.code):
         raise Refused("editable", "a candidate names its code if, and only if, it changes files")
     step = _Step(state, plan, entry)
-    step.race.propose(entry.seat, said.parent)
+    step.race.propose(entry.seat, champion_under(state, plan.key, said.parent))
     stored = [
         Stored(f"{artifact.digest}/{plan.key}", artifact, plan.key, entry.index)
         for artifact in (said.code, said.encrypted)
@@ -151,9 +152,19 @@ def check_candidate(state: State, said: Candidate) -> tuple[PlanRecord, SearchMa
         )
     if (earlier := repeated(state, said)) is not None:
         raise Refused("new-candidate", f"the same code and settings are candidate #{earlier}")
-    if said.parent not in race.champions:
+    if not state.rules.any_candidate_is_a_parent and said.parent not in race.champions:
         raise Refused("known-entry", f"its parent, #{said.parent}, has not been the champion")
+    if not state.view.get(CandidateRecord, candidate_key(plan.key, said.parent)):
+        raise Refused("known-entry", f"its parent, #{said.parent}, is no candidate of search {plan.key}")
     return plan, matrix
+
+
+def champion_under(state: State, plan: str, index: int) -> int:
+    """The champion, present or past, that a candidate is or descends from. The race knows no other parent."""
+    champions = state.race(plan).champions
+    while index != START and index not in champions:
+        index = state.candidate(plan, index).parent
+    return index
 
 
 def not_editable(matrix: SearchMatrix, paths: list[str]) -> Refused:

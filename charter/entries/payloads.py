@@ -355,7 +355,7 @@ class Candidate(Payload, frozen=True, kw_only=True):
     since = 2
     plan: Name
     idea: Annotated[str, Meta(min_length=1, max_length=2000)]
-    # The entry of the champion that it was built on; 0 for the start.
+    # The candidate that it was built on, which under rules 2 has been a champion; 0 for the start.
     parent: Count
     # Its tree is the registered one but for these: each path's kind and SHA-256, or "" if it is removed.
     files: Annotated[dict[str, str], Meta(max_length=200)] = {}
@@ -429,6 +429,8 @@ class Note(Payload, frozen=True, kw_only=True):
     kind = "note"
     text: Text
     to: SeatName | None = None
+    # A note about a search's candidate is a lesson.
+    about: Annotated[list[Digest], Meta(max_length=16), SINCE_3] = []
 
 
 class Replay(Payload, frozen=True, kw_only=True):

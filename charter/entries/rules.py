@@ -86,6 +86,10 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     values_are_counted: bool
     # A new plan may not predict its selecting stage, nor have several id columns and no `cluster`.
     misleading_plans_are_refused: bool
+    # Only a search's author, or a steward, may revise, conclude or withdraw it.
+    searches_are_owned: bool
+    # A candidate's parent may be any candidate of its search, and not only a champion.
+    any_candidate_is_a_parent: bool
 
 
 # Seatledger 0.1.0.
@@ -126,6 +130,8 @@ RULES_1 = Rules(
     engine_reports_items=False,
     values_are_counted=False,
     misleading_plans_are_refused=False,
+    searches_are_owned=False,
+    any_candidate_is_a_parent=False,
 )
 # Seatledger 0.2.0.
 RULES_2 = replace(
@@ -154,6 +160,8 @@ RULES_3 = replace(
     engine_reports_items=True,
     values_are_counted=True,
     misleading_plans_are_refused=True,
+    searches_are_owned=True,
+    any_candidate_is_a_parent=True,
 )
 
 VERSIONS = {rules.version: rules for rules in (RULES_1, RULES_2, RULES_3)}

@@ -285,6 +285,8 @@ class Search(Struct, frozen=True, kw_only=True):
     sampler: Literal["tpe", "random"] = "tpe"
     # Candidates' code goes into the mirror, for anyone to read.
     publish: bool = False
+    # What the scorer prints holds no answers, although it sees sealed data.
+    show_output: Annotated[bool, SINCE_3] = False
     # Candidates get no network, few variables and no home folder, but for these.
     network: Annotated[bool, SINCE_3] = False
     pass_env: Annotated[list[Text], Meta(max_length=64), SINCE_3] = []
@@ -404,6 +406,14 @@ class Plan(Struct, frozen=True, kw_only=True):
     @property
     def replayable_statuses(self) -> tuple[str, ...]:
         return (*self.whole_statuses, "nonfinite")
+
+    @property
+    def withholds_output(self) -> bool:
+        """Whether seats get only numbers and counts of a search's steps that follow training.
+
+        All else could hold answers from sealed data, which the next candidate could then recite.
+        """
+        return bool(self.search and not self.search.show_output and self.sealed_for(self.score_command))
 
     def sealed_for(self, command: list[str]) -> set[str]:
         """The sealed data that a command names, and so may see."""

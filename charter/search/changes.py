@@ -5,7 +5,6 @@ Each change holds the file as it was too, so that any two candidates can be comp
 
 import difflib
 import hashlib
-from collections import Counter
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -92,12 +91,6 @@ def between(old: Changes, new: Changes) -> Changes:
         if was != now:
             found[path] = FileChange(was, now)
     return found
-
-
-def lines_changed(changes: Changes) -> int:
-    """Counts the changed lines. Lines that only moved are left out, so that it takes linear time."""
-    sides = ((Counter(_lines(change.was)), Counter(_lines(change.now))) for change in changes.values())
-    return sum(max(1, (was - now).total() + (now - was).total()) for was, now in sides)
 
 
 def diff(changes: Changes) -> str:

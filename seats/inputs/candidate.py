@@ -6,22 +6,17 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ...charter.admission.searches import not_editable
+from ...charter.admission.searches import champion_under, not_editable
 from ...charter.entries.payloads import Candidate
 from ...charter.entries.values import Value, Values, identity
 from ...charter.plans.plan import Range, Source
-from ...charter.search.changes import Changes, between, is_editable, lines_changed, listing
+from ...charter.search.changes import Changes, is_editable, listing
 from ...charter.search.matrix import SearchMatrix
 from ...charter.search.records import START
 from ...charter.state.state import State
-from ...ledger.errors import InputError, SeatError
-from ..study.candidate_code import changes_of
-from ..study.study import Study
+from ...ledger.errors import InputError
 from .parse import convert
 from .resolve import find_value
-
-# Of the latest champions, one of which a proposal is taken to be built on.
-_MOST_COMPARED = 8
 
 
 def working_tree(matrix: SearchMatrix, folder: Path) -> tuple[Path, Source]:
@@ -61,13 +56,9 @@ def read_code(matrix: SearchMatrix, folder: Path, revision: str | None) -> tuple
     return candidate.read_changes(root, found), commit
 
 
-def parent_of(study: Study, state: State, plan: str, changes: Changes) -> int:
-    """The champion, present or past, whose code is nearest. Of equals, the latest."""
-    distances = {}
-    for index in dict.fromkeys([*state.race(plan).champions[: -_MOST_COMPARED - 1 : -1], START]):
-        with suppress(SeatError):
-            distances[index] = lines_changed(between(changes_of(study, state, index), changes))
-    return min(distances, key=distances.__getitem__)
+def settings_of(state: State, index: int) -> Values:
+    """Those of a candidate's settings that differ from the registered ones."""
+    return {} if index == START else state.signed(index, Candidate).payload.settings
 
 
 def draft(
@@ -77,7 +68,9 @@ def draft(
     if not idea.strip():
         raise InputError("--idea: say what it changes and why; other seats read it, and so does the report")
     matrix = state.search(plan)
-    settings = {} if parent == START else state.signed(parent, Candidate).payload.settings
+    settings = settings_of(state, parent)
+    if not state.rules.any_candidate_is_a_parent:
+        parent = champion_under(state, plan, parent)
     fields = {"plan": plan, "idea": idea.strip(), "parent": parent, "files": listing(changes)}
     typed = convert({name: _typed(matrix, name, it) for name, it in given.items()}, Values)
     registered = matrix.plan.settings

@@ -8,6 +8,7 @@ import msgspec
 
 from ...charter.entries.payloads import Prereg
 from ...charter.entries.values import plain
+from ...charter.search.withholding import WHY_WITHHELD
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..views.text import folded, one_line
@@ -56,15 +57,16 @@ def new(caller: Caller, name: Annotated[str, Param(tool_default="sweep")]) -> An
     "submit prereg plan.toml --dry-run",
     "submit receipt receipt.json",
     "submit note --text 'starting the wide cells'",
+    "submit note --about '#57' --text 'Wider helps only with more steps'",
     "submit request --to researcher --title 'Register a sweep of widths'",
     "submit response --request '#5' --text 'It is plan width'",
     "submit finding --about '#7' --severity major --title 'Loss is too low'",
     "submit response --finding '#9' --text 'It is in nats'",
     "submit ruling --finding '#9' --decision dismissed --reason 'Units'",
     for_agents="An entry stays for good. A `document` has these fields for each `kind`. prereg: a plan. "
-    "receipt: plan, stage, seed, status, cell, metrics. note: text, to. request: to, title, detail, about. "
-    "response: request or finding, text. finding: about, severity, title, detail. ruling: finding, decision, "
-    "reason.",
+    "receipt: plan, stage, seed, status, cell, metrics. note: text, to, about. request: to, title, detail, "
+    "about. response: request or finding, text. finding: about, severity, title, detail. ruling: finding, "
+    "decision, reason.",
 )
 def submit(
     caller: Caller,
@@ -76,7 +78,9 @@ def submit(
     to: Annotated[
         str | None, Param("The seat that a note is for, or the seat or role that a request is for.", "NAME")
     ] = None,
-    about: Annotated[list[str] | None, Param("What a finding or request is about; may repeat.", "ID")] = None,
+    about: Annotated[
+        list[str] | None, Param("What a finding, request or note is about; may repeat.", "ID")
+    ] = None,
     severity: Annotated[str | None, Param("minor, major or blocking.")] = None,
     title: Annotated[str | None, Param("The title of a finding or a request.")] = None,
     detail: Annotated[str | None, Param("The details of a finding or a request.")] = None,
@@ -326,6 +330,7 @@ def get(
     lines = [
         f"{len(files):,} files of #{unpacked.receipt} are in {unpacked.folder}: {', '.join(tops)}",
         *([f"not on this machine: {', '.join(unpacked.absent)}"] if unpacked.absent else []),
+        *([f"withheld: {', '.join(unpacked.withheld)}. {WHY_WITHHELD}"] if unpacked.withheld else []),
     ]
     return Answer(
         unpacked, lines, brief=lambda: plain(unpacked) | {"files": files[:_FILES_LISTED], "count": len(files)}

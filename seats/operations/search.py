@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
+from ...charter.audit.problem import count
 from ...charter.entries.values import describe
 from ...charter.search.records import candidate_name
 from ...ledger.errors import InputError
@@ -12,6 +13,7 @@ from .common import ExecutorChoice, PlanArgument, signed, table
 from .definition import Answer, Param, operation
 
 if TYPE_CHECKING:
+    from ..running.proposing import Proposed
     from ..views.search import CandidateView, Idea, SearchStatus
 
 RepositoryOption = Annotated[
@@ -44,6 +46,9 @@ def propose(
         dict[str, Any] | None,
         Param("A setting to change; may repeat.", "NAME=V", flags=("--set",), parse=_parse_settings),
     ] = None,
+    parent: Annotated[
+        str | None, Param("The candidate that it is built on. By default, what was checked out.", "ID")
+    ] = None,
     run: Annotated[bool, Param("Run it until it is decided.")] = False,
     device: Annotated[str | None, Param("With --run: cpu, cuda, cuda:N, mps or a GPU's UUID.", "D")] = None,
     executor: Annotated[ExecutorChoice, Param("With --run.")] = "local",
@@ -52,42 +57,65 @@ def propose(
 ) -> Answer:
     """Sign a candidate for a search, before it runs.
 
-    It has the settings of the champion that it is built on, but for those of --set. The same code and
-    settings again give the earlier candidate back. With --run, it exits 1 if the candidate is left undecided,
-    and 4 if the champion crashes too.
+    It has the settings of the candidate that it is built on, but for those of --set. The same code and
+    settings again give the earlier candidate back. With --run, it gives the scorer's numbers and the end of
+    the output. It then exits 1 if the candidate is left undecided, and 4 if the champion crashes too.
     """
     how: dict[str, Any] = {"run": run, "device": device, "executor": executor, "sbatch": sbatch}
     with caller.progress():
-        proposed = caller.seat.propose(plan, idea, commit=commit, settings=settings, folder=folder, **how)
+        proposed = caller.seat.propose(
+            plan, idea, commit=commit, settings=settings, parent=parent, folder=folder, **how
+        )
     is_pending = proposed.outcome == "pending"
     again = f"this is {proposed.seat}'s earlier candidate, with the same code and settings: {proposed.idea}"
     lines = [
         *([] if proposed.is_new else [again]),
+        *_feedback(proposed),
         outcome_line(proposed),
         *([f"next: seat run {shlex.quote(plan)}"] if is_pending else []),
     ]
     return Answer(proposed, lines, int(run and is_pending))
 
 
-@operation("checkout faster", "checkout faster '#57'")
+def _feedback(proposed: "Proposed") -> Iterator[str]:
+    """What helps with the next idea."""
+    if output := proposed.output.rstrip():
+        yield f"the end of {'what training printed' if proposed.withheld else 'its output'}:"
+        yield from (f"  {line}" for line in output.split("\n"))
+    if proposed.numbers:
+        rounded = (
+            f"{name}={value:.6g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in proposed.numbers.items()
+        )
+        yield f"numbers: {' '.join(rounded)}"
+    settings = f", with {describe(proposed.settings)}" if proposed.settings else ""
+    yield f"built on {candidate_name(proposed.parent)}{settings}"
+
+
+@operation("checkout faster", "checkout faster '#57'", "checkout faster --branch faster")
 def checkout(
     caller: Caller,
     plan: PlanArgument,
     candidate: Annotated[str | None, Param(metavar="ID")] = None,
     *,
+    branch: Annotated[
+        str | None, Param("Change no file, and give this branch one commit for each promotion.", "NAME")
+    ] = None,
     folder: RepositoryOption = ".",
 ) -> Answer:
     """Put a search's champion in the working tree.
 
     Or another candidate, or `start`. It adds one commit on top of HEAD, so your own commits stay, and it
-    refuses to touch uncommitted work.
+    refuses to touch uncommitted work. That commit records what your next proposal is built on.
     """
-    placed = caller.seat.checkout(plan, candidate, folder=folder)
+    placed = caller.seat.checkout(plan, candidate, folder=folder, branch=branch)
     how = (
         f"is now in the working tree, as commit {placed.commit[:12]}"
         if placed.commit
         else "is in the working tree already"
     )
+    if branch is not None:
+        how = f"ends the branch {branch}, which has {count(len(placed.promotions), 'promotion')}"
     settings = [f"its settings: {describe(placed.settings)}"] if placed.settings else []
     return Answer(placed, [f"{candidate_name(placed.candidate)} {how}", *settings])
 
@@ -96,7 +124,8 @@ def checkout(
 def conclude(caller: Caller, plan: PlanArgument) -> Answer:
     """Close a search to proposals, for good.
 
-    `seat run` then decides the candidates that are waiting, and confirms the champion against the start.
+    Only its author or a steward may. `seat run` then decides the candidates that are waiting, and confirms
+    the champion against the start.
     """
     return signed(caller.seat.conclude(plan), "", f"next: seat run {shlex.quote(plan)}")
 
@@ -122,6 +151,7 @@ def candidate_lines(candidate: "CandidateView", diff: str) -> Iterator[str]:
     yield from (
         f"idea: {candidate.idea}",
         *([f"settings: {describe(candidate.settings)}"] * bool(candidate.settings)),
+        *(f"lesson #{lesson.index} from {lesson.seat}: {lesson.text}" for lesson in candidate.lessons),
         "",
     )
     rows = [
@@ -144,9 +174,7 @@ def search_lines(search: "SearchStatus") -> Iterator[str]:
 
     yield f"search {search.plan}: {search.metric}, {search.better} is better"
     if gain := search.confirmed:
-        interval = " (95% interval {:.3g} to {:.3g})".format(*gain.interval) if gain.interval else ""
-        found = gain.reason if gain.gain is None else f"gain {gain.gain:.4g}{interval}"
-        yield f"confirmation {gain.verdict}{gain.scope and ' '}{gain.scope}: {found}"
+        yield f"confirmation {gain.in_words()}"
     champion = search.champion
     fresh = (
         "no run since its promotion" if champion.index and champion.score is None else score(champion.score)
@@ -164,3 +192,7 @@ def search_lines(search: "SearchStatus") -> Iterator[str]:
         ("latest (`seat log --kind candidate WORDS` searches all)", search.latest),
     ):
         yield from [f"{title}:", *map(idea_line, ideas)] * bool(ideas)
+    if search.lessons:
+        yield "lessons (`seat log --kind note WORDS` searches all):"
+        for lesson in search.lessons:
+            yield f"  #{lesson.index} {lesson.seat}, about #{lesson.about}: {lesson.text}"

@@ -127,8 +127,8 @@ def tail(
 ) -> Answer | Iterator[Answer]:
     """Show an attempt's output, as it runs or afterwards.
 
-    It takes a plan's latest attempt, or that of a claim or a receipt. --json adds the latest numbers and the
-    curve. Nothing of the test step shows before the receipt.
+    It takes a plan's latest attempt, or that of a claim, a receipt or a search's candidate. --json adds the
+    latest numbers and the curve. Nothing of the test step shows before the receipt.
     """
     last = None
 
@@ -140,6 +140,8 @@ def tail(
             how = progress_in_words(found.metric, found.progress) if found.standing == "running" else ""
             attempt = f"#{found.claim} {found.run}, attempt {found.attempt} by {found.seat}"
             caller.listener.notice(f"{attempt}: {how or found.standing}")
+        if found.withheld and last is None:
+            caller.listener.notice(found.withheld)
         if found.output is None and not follow:
             caller.listener.notice("its output is not on this machine")
         last = shown

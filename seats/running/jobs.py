@@ -94,8 +94,8 @@ class Jobs:
         if not is_raced(matrix, run):
             return Phases(matrix, run, job)
 
-        def control(folder: Path) -> Phases | None:
-            if (proven := self._study.read(lambda state: control_run(state, run))) is None:
+        def control(folder: Path, of_start: bool) -> Phases | None:
+            if (proven := self._study.read(lambda state: control_run(state, run, of_start=of_start))) is None:
                 return None
             return Phases(self._matrix_for(proven), proven, self.job(proven, slot, folder, time_limit))
 

@@ -31,7 +31,7 @@ from ...charter.state.state import State, decode
 from ...engine.events import Advanced, Crashed, Ended, Finished, Interrupted
 from ...engine.executors import Executor, Slot
 from ...engine.host.signals import noting_stops
-from ...engine.job import Job, Result
+from ...engine.job import Job, Result, log_files
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..home.workspace import Workspace
 from ..store.contents import of_receipt
@@ -357,8 +357,7 @@ class Loop:
 
     def _sign_failure(self, held: _Held, crash: Crashed) -> None:
         kind = next(it for it in self._matrix.plan.failures if it == crash.kind)
-        log = {"output": held.workspace.log} if held.workspace.log.is_file() else {}
-        files = receipts.stored(self._matrix, log, self._jobs.artifacts)
+        files = receipts.stored(self._matrix, log_files(held.workspace.folder), self._jobs.artifacts)
         self._end(
             held, receipts.failure(held.phases.matrix, held.run, held.attempt, crash.cause, kind, files)
         )

@@ -9,6 +9,7 @@ from ...charter.entries.payloads import Run
 from ...charter.entries.values import Number, nearest
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import Plan
+from ...charter.search.withholding import WHY_WITHHELD, WITHHELD
 from ...engine.events import Crashed, Ended, Finished, Interrupted
 from ...engine.job import REPORTABLE_COSTS, Job, Phase, Result, joined
 
@@ -19,6 +20,13 @@ def phase_order(plan: Plan, *, tests: bool) -> list[Phase]:
     """List the phases of a run, a replay or a smoke. `tests` says whether it meets the test split."""
     is_due: dict[Phase, bool] = {"train": True, "score": bool(plan.score_command), "test": tests}
     return [phase for phase in is_due if is_due[phase]]
+
+
+def _without_output(ended: Ended) -> Ended:
+    """Advice quotes what a step printed or wrote, as the detail of a crash does."""
+    if isinstance(ended, Finished):
+        return Finished(replace(ended.result, advice=""))
+    return replace(ended, local_detail=ended.local_detail and WHY_WITHHELD)
 
 
 class Phases:
@@ -37,6 +45,8 @@ class Phases:
 
     def after(self, ended: Ended) -> Step:
         """Give the next phase's job if one is due, or the whole run's result, or why it has none."""
+        if self.phase != "train" and self.matrix.plan.withholds_output:
+            ended = _without_output(ended)
         if not isinstance(ended, Finished):
             return ended
         result = ended.result
@@ -87,7 +97,7 @@ class Phases:
         notes = [f"the {phase} step gave no finite score" if diverged else trained.detail]
         if self.matrix.plan.command and later.detail:
             notes.append(f"in the {phase} step, {later.detail}")
-        own = ("output", f"{phase}-step")
+        own = ("output", WITHHELD, f"{phase}-step")
         # Training's measured time must not hide a number that this step reports under the same name.
         hiding = later.metrics.keys() & REPORTABLE_COSTS
         costs = {name: value for name, value in trained.costs.items() if name not in hiding}

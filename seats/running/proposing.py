@@ -1,18 +1,17 @@
-"""A seat's turn in a search: take the champion's code, and propose a change to it."""
+"""A seat's turn in a search: it proposes a change, and learns what became of it."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from ...charter.entries.payloads import Candidate
-from ...charter.entries.values import Values
-from ...charter.search.changes import is_editable
-from ...charter.search.records import START, candidate_name
-from ..inputs.candidate import draft, parent_of, read_code, working_tree
+from ...charter.entries.values import Number
+from ...charter.search.matrix import RACE
+from ...charter.search.race import mean
+from ...charter.search.records import START
+from ...charter.state.selection import finite
+from ..inputs.candidate import draft, read_code, working_tree
 from ..inputs.prereg import check_engine_settings
-from ..study.candidate_code import changes_of
 from ..study.snapshot import Reference, Snapshot
 from ..study.study import Study
 from ..views.live import find_attempt, tail
@@ -20,35 +19,53 @@ from ..views.search import CandidateView, candidate_view
 from ..writing.candidates import sign_candidate
 from ..writing.writer import Writer
 
-_OUTPUT_LINES = 20
+# The output goes into an agent's context with every idea.
+_OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2000
 
 
 class Proposed(CandidateView):
     # False if the same code and settings had been proposed before: this is then that candidate.
     is_new: bool = True
-    # Of one that crashed, the end of its output, if that is on this machine.
+    # The end of its last run's output, if that is on this machine. The scorer prints last.
     output: str = ""
+    # Why `output` holds only what training printed, or "".
+    withheld: str = ""
+    # Each number that its runs in the race gave, as their mean.
+    numbers: dict[str, Number] = {}
 
 
-class CheckedOut(msgspec.Struct):
-    # 0 for the start.
-    candidate: int
-    # None if HEAD had its code already.
-    commit: str | None
-    # Those that differ from the registered ones. A proposal that is built on it has them too.
-    settings: Values
+def candidate_named(state: Snapshot, plan: str, reference: Reference) -> int:
+    return state.candidate(plan, START if reference == "start" else state.find(reference)).index
 
 
 def propose(
-    writer: Writer, plan: str, idea: str, folder: Path, revision: str | None, settings: Mapping[str, object]
+    writer: Writer,
+    plan: str,
+    idea: str,
+    folder: Path,
+    revision: str | None,
+    settings: Mapping[str, object],
+    parent: Reference | None,
 ) -> tuple[int, bool]:
     """Gives the candidate's entry, and whether it is new."""
     study = writer.study
     matrix = study.read(lambda state: state.search(plan))
     changes, commit = read_code(matrix, folder, revision)
-    said = study.read(
-        lambda state: draft(state, plan, idea, parent_of(study, state, plan, changes), changes, settings)
-    )
+
+    def built_on(state: Snapshot) -> int:
+        if parent is not None:
+            return candidate_named(state, plan, parent)
+        if not commit:
+            return state.race(plan).champion
+        from ..inputs.parent import History
+
+        history = History(state, plan, working_tree(matrix, folder)[0], commit)
+        found = history.parent(writer.name)
+        if revision in (None, "HEAD"):
+            history.require_certain(found)
+        return found
+
+    said = study.read(lambda state: draft(state, plan, idea, built_on(state), changes, settings))
     if matrix.plan.engine:
         check_engine_settings(study, matrix.prereg.plan, matrix.pins, said.settings)
     entry, is_new = sign_candidate(writer, msgspec.structs.replace(said, commit=commit), changes)
@@ -57,31 +74,12 @@ def propose(
 
 def proposed(study: Study, state: Snapshot, index: int, is_new: bool) -> Proposed:
     view = candidate_view(state, index)
-    last = view.runs[-1].receipt if view.outcome == "crashed" and view.runs else None
-    output = last and tail(study, state, find_attempt(state, last), lines=_OUTPUT_LINES).output
-    return Proposed(**msgspec.structs.asdict(view), is_new=is_new, output=output or "")
-
-
-def check_out(study: Study, plan: str, candidate: Reference | None, folder: Path, author: str) -> CheckedOut:
-    from ...engine.command.code.candidate import commit_changes, require_committed
-
-    def find(state: Snapshot) -> tuple[int, Candidate | None]:
-        index = (
-            state.race(plan).champion
-            if candidate is None
-            else START
-            if candidate == "start"
-            else state.find(candidate)
-        )
-        state.candidate(plan, index)
-        return index, state.signed(index, Candidate).payload if index != START else None
-
-    matrix = study.read(lambda state: state.search(plan))
-    root, source = working_tree(matrix, folder)
-    index, said = study.read(find)
-    editable = partial(is_editable, matrix.plan, source)
-    require_committed(root, editable, "commit or stash them first")
-    changes = study.read(lambda state: changes_of(study, state, index))
-    message = f"Take {candidate_name(index)} of search {plan}" + (f"\n\n{said.idea}" if said else "")
-    commit = commit_changes(root, source, changes, editable, message.replace("\0", ""), author or "seat")
-    return CheckedOut(index, commit, said.settings if said else {})
+    found = Proposed(**msgspec.structs.asdict(view), is_new=is_new)
+    ended = [run for run in view.runs if run.receipt and run.stage == RACE]
+    for name in dict.fromkeys(name for run in ended for name in run.metrics):
+        values = [run.metrics[name] for run in ended if name in run.metrics]
+        found.numbers[name] = values[-1] if None in map(finite, values) else mean(values)
+    if ended and (receipt := ended[-1].receipt):
+        last = tail(study, state, find_attempt(state, receipt), lines=_OUTPUT_LINES)
+        found.output, found.withheld = (last.output or "")[-_OUTPUT_CHARACTERS:], last.withheld
+    return found

@@ -18,6 +18,7 @@ from ...engine.sandbox import obstacle
 from ...ledger.errors import InputError, Unavailable
 from ..study.candidate_code import packed_code
 from ..study.study import Study
+from ..views.space import USED_UP, is_used_up
 from .allowing import NO_SANDBOX, allowed
 from .sampler import Sampler
 from .scheduler import Idle, Only, Scheduler
@@ -94,6 +95,8 @@ class RaceScheduler(Scheduler):
     def what_next(self, state: State) -> str:
         if self._own or state.race(self.matrix.plan.name).ended is not None:
             return ""
+        if is_used_up(state, self.matrix.plan.name):
+            return f"{USED_UP}; `seat conclude` ends the search"
         return "no candidate is waiting: `seat propose` adds one, and `seat conclude` ends the search"
 
     def one_per_cell(self) -> list[Run]:
@@ -112,9 +115,7 @@ class RaceScheduler(Scheduler):
             if len(race.pending) - len(race.draws) < _MOST_UNDECIDED and (said := self._sampler.next(state)):
                 return said
             if not race.draws:
-                self.idle = Idle(
-                    "every setting in `search.space` has been tried; `seat conclude` ends the search"
-                )
+                self.idle = Idle(f"{USED_UP}; `seat conclude` ends the search")
         elif set(self._own).intersection(race.pending) and (held := state.leases(race.key)):
             self.idle = Idle(f"its decision waits for a run that {held[0].attempt.seat} holds", wait=True)
         return None
@@ -150,7 +151,8 @@ class RaceScheduler(Scheduler):
     def _samples(self, state: State) -> bool:
         search = self._search.search
         is_open = not why_closed(state.race(self.matrix.plan.name), search.runs)
-        return bool(search.space) and is_open and not self._own and self.stages[0].name == RACE
+        may_sample = bool(search.space) and is_open and not self._own and self.stages[0].name == RACE
+        return may_sample and not is_used_up(state, self.matrix.plan.name)
 
     @cached_property
     def _sampler(self) -> Sampler:

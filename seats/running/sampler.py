@@ -2,11 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import replace
-
-from ...charter.admission import searches
 from ...charter.entries.payloads import Candidate
-from ...charter.entries.values import Value, Values, describe, identity
+from ...charter.entries.values import Value, Values, identity
 from ...charter.plans.plan import Range
 from ...charter.search.matrix import SearchMatrix
 from ...charter.search.race import mean
@@ -14,6 +11,7 @@ from ...charter.search.records import START, CandidateRecord
 from ...charter.search.validate import is_within
 from ...charter.state.state import State
 from ...ledger.errors import InputError
+from ..views.space import champion_of, first_untried, if_untried
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
@@ -22,8 +20,8 @@ if TYPE_CHECKING:
 # So that a proposal takes the same time however long the search is, it learns from so many: the best, and
 # the latest.
 _MOST_TRIALS = 200
-# Asks of the plan's sampler, and then of a random one, before every setting is taken to have been tried.
-_ASKS, _RANDOM_ASKS = 3, 500
+# Asks of the plan's sampler, and then of a random one, before the settings are gone through in order.
+_ASKS, _RANDOM_ASKS = 3, 200
 
 
 class Sampler:
@@ -43,8 +41,7 @@ class Sampler:
         import optuna
 
         name, seed = self._matrix.plan.name, state.view.size
-        champion = state.race(name).champion
-        base = self._entry(state, champion)
+        base = champion_of(state, name)
         is_tpe = self._matrix.search.sampler == "tpe"
         random = optuna.samplers.RandomSampler(seed)
         study = optuna.create_study(
@@ -53,17 +50,14 @@ class Sampler:
         study.add_trials(self._trials(state, base.files) if is_tpe else [])
         for ask in range(_ASKS + _RANDOM_ASKS):
             study.sampler = study.sampler if ask < _ASKS else random
-            chosen = {key: self._value(key, it) for key, it in study.ask(self._distributions).params.items()}
-            registered = self._matrix.plan.settings
-            own = {
-                key: it
-                for key, it in (base.settings | chosen).items()
-                if identity(it) != identity(registered[key])
+            asked = study.ask(self._distributions).params
+            # A narrow range has few values of four digits.
+            chosen = {
+                key: self._value(key, it, rounds=ask < _ASKS + _RANDOM_ASKS // 2) for key, it in asked.items()
             }
-            said = replace(base, idea=describe(chosen)[:500], parent=champion, settings=own, sampled=True)
-            if (own or said.files) and searches.repeated(state, said) is None:
+            if said := if_untried(state, name, chosen):
                 return said
-        return None
+        return first_untried(state, name)
 
     def _entry(self, state: State, index: int) -> Candidate:
         start = Candidate(plan=self._matrix.plan.name, idea="the start", parent=START)
@@ -94,12 +88,12 @@ class Sampler:
         state, merit = (TrialState.COMPLETE, mean(it.merits)) if it.merits else (TrialState.PRUNED, None)
         return create_trial(state=state, value=merit, params=params, distributions=self._distributions)
 
-    def _value(self, name: str, asked: Any) -> Value:
+    def _value(self, name: str, asked: Any, *, rounds: bool) -> Value:
         if not isinstance(options := self._space[name], Range):
             return options[int(asked)]
         # Four digits are enough, and can be read and typed.
         rounded: Value = asked if options.is_whole else float(f"{asked:.4g}")
-        return rounded if is_within(options, rounded) else float(asked)
+        return rounded if (rounds or options.is_whole) and is_within(options, rounded) else float(asked)
 
 
 def _distribution(options: Range | list[Value]) -> "BaseDistribution":

@@ -14,8 +14,9 @@ from .running import RunningMethods
 from .signing import SigningMethods
 
 if TYPE_CHECKING:
+    from ..running.checkout import CheckedOut
     from ..running.jobs import ExecutorName
-    from ..running.proposing import CheckedOut, Proposed
+    from ..running.proposing import Proposed
 
 
 class SearchingMethods(RunningMethods, SigningMethods):
@@ -27,6 +28,7 @@ class SearchingMethods(RunningMethods, SigningMethods):
         *,
         commit: str | None = None,
         settings: Mapping[str, object] | None = None,
+        parent: Reference | None = None,
         run: bool = False,
         folder: PathLike = ".",
         device: str | None = None,
@@ -35,12 +37,15 @@ class SearchingMethods(RunningMethods, SigningMethods):
     ) -> Proposed:
         """Sign a candidate: a commit of the repository around `folder`, by default HEAD, and `settings`.
 
-        With `run`, it is run until it is decided.
+        It is built on what was last checked out there, or on `parent`. With `run`, it is run until it is
+        decided.
         """
         from ..running.proposing import propose, proposed
 
         self._current()
-        index, is_new = propose(self._signing(), plan, idea, Path(folder).absolute(), commit, settings or {})
+        index, is_new = propose(
+            self._signing(), plan, idea, Path(folder).absolute(), commit, settings or {}, parent
+        )
         if run and self.ask(lambda state: state.candidate(plan, index).outcome) == "pending":
             self.listener.notice(f"racing candidate #{index}")
             ran = self.run(
@@ -57,11 +62,21 @@ class SearchingMethods(RunningMethods, SigningMethods):
 
     @disk_errors()
     def checkout(
-        self, plan: str, candidate: Reference | None = None, *, folder: PathLike = "."
+        self,
+        plan: str,
+        candidate: Reference | None = None,
+        *,
+        folder: PathLike = ".",
+        branch: str | None = None,
     ) -> CheckedOut:
-        """Commit a search's champion, or another candidate, on top of HEAD in `folder`'s working tree."""
-        from ..running.proposing import check_out
+        """Commit a search's champion, or another candidate, on top of HEAD in `folder`'s working tree.
 
+        With `branch` no file changes, and that branch gets one commit for each promotion.
+        """
+        from ..running.checkout import check_out, make_branch
+
+        if branch is not None:
+            return make_branch(self._current(), plan, candidate, Path(folder).absolute(), branch)
         return check_out(self._current(), plan, candidate, Path(folder).absolute(), self.writer.name)
 
     def allow(self, *what: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from ...charter.entries.payloads import Charter, Payload, Prereg
@@ -32,7 +32,8 @@ class SigningMethods(SeatBase):
         if isinstance(document, Payload) and document.kind == kind:
             return writer.send(document)
         # What a document names may be in entries that this clone has not fetched.
-        study = self.study if kind == "note" else self._current()
+        names_none = kind == "note" and isinstance(document, Mapping) and "about" not in document
+        study = self.study if names_none else self._current()
         payload = study.read(resolve.resolver(study, writer.name, kind, document))
         if isinstance(payload, Charter) and payload.closed:
             from ..running.closing import closing
@@ -58,8 +59,9 @@ class SigningMethods(SeatBase):
         drafts = [Draft(resolve.resolver(self.study, writer.name, kind, document)) for document in documents]
         return [entry for entry in writer.append(drafts) if entry]
 
-    def note(self, text: str, *, to: str | None = None) -> Entry:
-        return self.submit("note", {"text": text, "to": to})
+    def note(self, text: str, *, to: str | None = None, about: Reference | None = None) -> Entry:
+        """Sign a note. One `about` a search's candidate is a lesson, which that search's status shows."""
+        return self.submit("note", {"text": text, "to": to} | ({} if about is None else {"about": [about]}))
 
     def take(self, request: Reference) -> Entry:
         """Take a request to one of this seat's roles, or renew the lease on it."""

@@ -46,6 +46,8 @@ def export(
             if (matrix := state.matrix_for(receipt.run)).plan.engine:
                 return  # The engine keeps its sums, and no rows.
             try:
+                if state.matrix(state.plan(receipt.run.plan)).plan.withholds_output:
+                    raise NoRows("its scorer sees sealed data, and `search.show_output` is not set")
                 yield from rows_of(artifacts, matrix, receipt)
             except NoRows as why:
                 problems[str(why)] += 1

@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ...charter.entries.payloads import Candidate, Receipt
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import Plan
+from ...charter.search.withholding import WHY_WITHHELD, WITHHELD, withheld_files
 from ...engine.files import beside, tree
-from ...engine.job import ENDED, ENVIRONMENT, LOG, ORIGINS, WEIGHTS
+from ...engine.job import ENDED, ENVIRONMENT, LOG, ORIGINS, WEIGHTS, WITHHELD_LOG
 from ...ledger.disk import is_writable
 from ...ledger.errors import InputError, IntegrityError
 from ..store import contents
@@ -25,7 +27,13 @@ from ..study.snapshot import Reference, Snapshot
 from ..study.sources import find_source
 from ..study.study import Study
 
-_NAMES = {"output": LOG, "environment": ENVIRONMENT, "curve": "curve.json", "weights": WEIGHTS}
+_NAMES = {
+    "output": LOG,
+    "environment": ENVIRONMENT,
+    "curve": "curve.json",
+    "weights": WEIGHTS,
+    WITHHELD: WITHHELD_LOG,
+}
 
 
 class Unpacked(msgspec.Struct):
@@ -36,6 +44,8 @@ class Unpacked(msgspec.Struct):
     files: list[str]
     # The roles of those that stayed on the machine where it ran, and their digests.
     absent: dict[str, str]
+    # The roles of those that could hold answers from a search's sealed data.
+    withheld: list[str] = []
 
 
 def unpack(
@@ -47,7 +57,14 @@ def unpack(
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} is not an empty folder; name a new one")
     if isinstance(said, Receipt):
-        return _receipt(study, index, said, matrix.plan, target, notice)
+        withheld = withheld_files(
+            study.read(lambda state: state.matrix(state.plan(said.run.plan))).plan, said
+        )
+        shown = {role: artifact for role, artifact in said.artifacts.items() if role not in withheld}
+        if withheld and not shown:
+            raise InputError(f"the files of receipt #{index} are withheld. {WHY_WITHHELD}")
+        found = _receipt(study, index, replace(said, artifacts=shown), matrix.plan, target, notice)
+        return replace(found, withheld=sorted(withheld))
     from ...engine.command.code.candidate import lay_over
     from ...engine.command.code.source import check_out
 

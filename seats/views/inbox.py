@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from ...charter.admission import gates, requests, samples
+from ...charter.admission.ownership import may_steer
 from ...charter.admission.review import missed_rounds
 from ...charter.admission.searches import why_closed
 from ...charter.audit.problem import count
@@ -32,6 +33,7 @@ from ..home.outbox import Outbox
 from ..home.runners import Runners
 from ..home.workspace import Workspace
 from ..study.study import Study
+from .space import USED_UP, is_used_up
 from .status import plan_status, selection_due
 
 
@@ -227,7 +229,11 @@ def _searching(
         yield task("again", what, "checkout", ("plan", plan.key))
     drawn = len(race.draws) if race.ended is None else plan.total[CONFIRM] - plan.settled[CONFIRM]
     free = drawn - len(state.blocked(plan.key)) - sum(it.run.plan == plan.key for it in going)
-    if not is_busy and (free > 0 or (is_open and search.space)):
+    is_tried = is_open and is_used_up(state, plan.key)
+    if is_tried and not (drawn or search.editable) and may_steer(state, plan, name):
+        what = f"in search {plan.key}, {USED_UP}; end it, so that its champion can be confirmed"
+        yield task("conclude", what, "conclude", ("plan", plan.key))
+    if not is_busy and (free > 0 or (is_open and search.space and not is_tried)):
         what = f"{count(free, 'run')} to do" if free > 0 else "settings to try"
         yield from _work(state, plan, name, f"search {plan.key} has {what}")
     if is_open and (search.editable or not search.space):

@@ -11,8 +11,10 @@ from typing import Literal
 
 import msgspec
 
-from ...charter.entries.payloads import Device, Progress, Receipt, RunPayload, Status
+from ...charter.entries.payloads import Candidate, Device, Progress, Receipt, RunPayload, Status
 from ...charter.entries.values import Number, nearest
+from ...charter.search.matrix import candidate_of
+from ...charter.search.withholding import WHY_WITHHELD, withheld_files
 from ...charter.state.records import PlanRecord, RunRecord
 from ...charter.state.state import State
 from ...ledger.errors import InputError
@@ -50,6 +52,8 @@ class Tail(msgspec.Struct, kw_only=True):
     output: str | None = None
     # Where in the run's log `output` ends.
     offset: int = 0
+    # Why `output` holds nothing that was printed after training, or "".
+    withheld: str = ""
 
 
 def plan_or_attempt(state: Snapshot, target: Reference) -> tuple[str, int | None]:
@@ -69,10 +73,28 @@ def plan_or_attempt(state: Snapshot, target: Reference) -> tuple[str, int | None
 
 def find_attempt(state: Snapshot, target: Reference) -> int:
     """The claim that a plan's name or an entry stands for: in a plan the latest, and a live one first."""
+    if (claim := _of_candidate(state, target)) is not None:
+        return claim
     plan, claim = plan_or_attempt(state, target)
     if claim := claim or latest_claim(state, plan, live=False):
         return claim
     raise InputError(f"no run of plan {plan} has been claimed")
+
+
+def _of_candidate(state: Snapshot, target: Reference) -> int | None:
+    """If `target` is a search's candidate, the claim of its latest attempt."""
+    said = None
+    if not (isinstance(target, str) and state.view.get(PlanRecord, target)):
+        with suppress(InputError):
+            said = state.admitted(index := state.find(target))
+    if not isinstance(said, Candidate):
+        return None
+    records = state.view.scan(RunRecord, f"{said.plan}/")
+    if claims := [
+        run.attempts[-1].claim for run in records if run.attempts and candidate_of(run.run) == index
+    ]:
+        return max(claims)
+    raise InputError(f"candidate #{index} has not run yet; `seat run {said.plan}` runs what is waiting")
 
 
 def latest_claim(state: State, plan: str, *, live: bool) -> int | None:
@@ -105,6 +127,7 @@ def tail(study: Study, state: State, claim: int, *, lines: int = 0, offset: int 
         standing="ended" if attempt.end else "running",
         metric=metric,
         progress=progress_of(study, record, number),
+        withheld=WHY_WITHHELD if state.matrix(plan).plan.withholds_output else "",
     )
     artifacts, workspace = Artifacts(study.folder), Workspace(study.own_folder, attempt.seat, record)
     receipts = {it.attempt: it.receipt for it in record.outcomes if not it.by_proxy}
@@ -115,6 +138,8 @@ def tail(study: Study, state: State, claim: int, *, lines: int = 0, offset: int 
         receipt = state.signed(receipts.get(number, max(receipts.values())), Receipt).payload
         output = receipt.artifacts.get("output")
         log = artifacts.find(output.digest) if output else log
+        if "output" in withheld_files(state.matrix(plan).plan, receipt):
+            log, found.output = None, ""
         if number in receipts:
             found.standing, found.metrics, found.test = receipt.status, receipt.metrics, receipt.test
             found.curve = receipt_curve(artifacts, receipt, metric)

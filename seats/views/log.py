@@ -156,7 +156,9 @@ def summary(state: State, entry: Entry) -> str:
         case it.Sample():
             return f"draws {said.count} from {said.plan or 'all plans'}"
         case it.Note():
-            return f"to {said.to}: {said.text}" if said.to else said.text
+            about = f"about {', '.join(map(number, said.about))}" if said.about else ""
+            heading = ", ".join(filter(None, [said.to and f"to {said.to}", about]))
+            return f"{heading}: {said.text}" if heading else said.text
         case it.Replay():
             return f"of {number(said.receipt)}: {'agrees' if said.agrees else 'disagrees'}"
         case it.Stamp():

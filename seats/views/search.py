@@ -3,9 +3,10 @@
 import msgspec
 
 from ...charter.admission import gates
+from ...charter.admission.messages import lessons
 from ...charter.admission.searches import why_closed
-from ...charter.entries.payloads import Candidate, Receipt
-from ...charter.entries.values import Number, Values
+from ...charter.entries.payloads import Candidate, Note, Receipt, Signed
+from ...charter.entries.values import Number, Values, encode
 from ...charter.search.changes import diff
 from ...charter.search.matrix import CONFIRM, RACE
 from ...charter.search.records import START, CandidateOutcome
@@ -18,6 +19,9 @@ from ..study.study import Study
 
 # These keep a status under 2 KB, however long the ideas and however many the seats.
 _MOST_TRYING, _MOST_LATEST, _IDEA_BYTES, _WHY_BYTES = 3, 5, 72, 64
+_MOST_LESSONS, _LESSON_BYTES = 3, 160
+# Its JSON may take this much, which leaves room for the headings of its text.
+_STATUS_BYTES = 1950
 
 
 class Idea(msgspec.Struct, omit_defaults=True):
@@ -31,6 +35,15 @@ class Idea(msgspec.Struct, omit_defaults=True):
     why: str = ""
 
 
+class Lesson(msgspec.Struct):
+    """A note about a candidate."""
+
+    index: int
+    seat: str
+    about: int
+    text: str
+
+
 class Gain(msgspec.Struct):
     """The champion's lead over the start in the confirmation, where more is better."""
 
@@ -40,6 +53,11 @@ class Gain(msgspec.Struct):
     interval: tuple[float, float] | None = None
     # What belongs in the verdict's own sentence, such as "on this test set".
     scope: str = ""
+
+    def in_words(self) -> str:
+        interval = " (95% interval {:.3g} to {:.3g})".format(*self.interval) if self.interval else ""
+        found = self.reason if self.gain is None else f"gain {self.gain:.4g}{interval}"
+        return f"{self.verdict}{self.scope and ' '}{self.scope}: {found}"
 
 
 class SearchStatus(msgspec.Struct, omit_defaults=True):
@@ -66,6 +84,8 @@ class SearchStatus(msgspec.Struct, omit_defaults=True):
     confirmed: Gain | None = None
     # These beat their parents, but another candidate became the champion first or since.
     worth_another_try: list[int] = []
+    # The latest first.
+    lessons: list[Lesson] = []
 
 
 class CandidateRun(msgspec.Struct):
@@ -95,6 +115,7 @@ class CandidateView(msgspec.Struct):
     against: int
     noise: float | None
     runs: list[CandidateRun]
+    lessons: list[Lesson] = []
 
 
 def search_status(state: State, name: str) -> SearchStatus:
@@ -110,7 +131,7 @@ def search_status(state: State, name: str) -> SearchStatus:
 
     blocked, refusal = len(state.blocked(name)), gates.held(state, state.plan(name))
     held = refusal.reason if refusal else f"{blocked} blocked; `seat inbox` says why" * bool(blocked)
-    return SearchStatus(
+    status = SearchStatus(
         name,
         matrix.plan.metric.name,
         matrix.plan.metric.better,
@@ -129,6 +150,24 @@ def search_status(state: State, name: str) -> SearchStatus:
         _confirmed(state, name) if race.ended is not None else None,
         sorted(race.worth_another_try.values())[-_MOST_TRYING:] if race.ended is None else [],
     )
+    for note in lessons(state, name)[:_MOST_LESSONS]:
+        text = _cut(note.payload.text, _LESSON_BYTES)
+        status.lessons.append(Lesson(note.index, note.seat, _subject(state, name, note), text))
+    # The oldest item of the longest list gives way, and one of each kind stays.
+    while len(encode(status)) > _STATUS_BYTES:
+        lists: list[list[Idea] | list[Lesson]] = [status.latest, status.trying, status.lessons]
+        if len(longest := max(lists, key=len)) <= 1:
+            break
+        longest.pop()
+    return status
+
+
+def _subject(state: State, plan: str, note: Signed[Note]) -> int:
+    """The first of a search's candidates that a lesson is about."""
+    for index in filter(None, map(state.view.locate, note.payload.about)):
+        if isinstance(said := state.admitted(index), Candidate) and said.plan == plan:
+            return index
+    raise AssertionError("a lesson is about a candidate")
 
 
 def _confirmed(state: State, name: str) -> Gain:
@@ -167,6 +206,7 @@ def candidate_view(state: State, index: int) -> CandidateView:
         it.against,
         race.noise,
         [_run(state, run) for run in records],
+        [Lesson(note.index, note.seat, index, note.payload.text) for note in lessons(state, index)],
     )
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from ...charter.admission import gates, samples
 from ...charter.entries.payloads import Release
+from ...charter.search.records import RaceRecord
 from ...charter.state.records import Case, OpenRequest, PlanRecord, RunActivity
 from ...charter.state.state import State, seconds_between
 from ...ledger.disk import disk_errors
@@ -19,6 +20,7 @@ from ..study.snapshot import Snapshot
 from ..study.study import Study
 from ..writing.writer import Writer
 from .inbox import Message, Task, how_to_unblock, inbox, task
+from .space import USED_UP, is_used_up
 from .status import plan_status, selection_due
 
 # A look at the ledger's last file costs next to nothing.
@@ -104,11 +106,14 @@ def _obstacle(state: State, plan: PlanRecord) -> str:
         return "the study is closed"
     if (refusal := gates.held(state, plan)) and refusal.rule != "approved":
         return refusal.reason
+    search = state.matrix(plan).plan.search
+    if search and not search.editable and _is_idle(state.race(plan.key)) and is_used_up(state, plan.key):
+        return f"{USED_UP}; its author or a steward ends it with `seat conclude {shlex.quote(plan.key)}`"
     stages = plan_status(state, plan, []).legs
     is_free = selection_due(state, plan) or any(
         it.done + it.blocked < it.total and not it.waiting for it in stages
     )
-    if state.matrix(plan).plan.search and (draws := state.race(plan.key).draws):
+    if search and (draws := state.race(plan.key).draws):
         is_free = len(state.blocked(plan.key)) < len(draws)
     if not is_free:
         return how_to_unblock(state, plan.key)
@@ -125,6 +130,10 @@ def _obstacle(state: State, plan: PlanRecord) -> str:
     if latest and is_old and isinstance(last := state.admitted(latest.index), Release):
         return f"its last attempt gave no result ({last.reason}), and nobody has gone on"
     return ""
+
+
+def _is_idle(race: RaceRecord) -> bool:
+    return race.ended is None and not race.draws
 
 
 def _after(state: State, plan: PlanRecord, seat: str) -> list[Task]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import msgspec
 
 from ...charter.admission import authorize, repeated
+from ...charter.admission.ownership import require_owner
 from ...charter.entries.payloads import KINDS, Payload, Receipt, Role
 from ...charter.entries.values import encode
 from ...charter.entries.versions import encoded
@@ -202,6 +203,8 @@ class Writer:
             return None
         if (earlier := repeated(state, self.name, payload)) is not None:
             return state.entry(earlier)
+        if not state.rules.searches_are_owned:
+            require_owner(state, self.name, payload)
         return made.add(
             self.signer(state), payload.kind, encoded(payload, state.rules), draft.nonce, self.clock()
         )

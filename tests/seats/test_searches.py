@@ -59,7 +59,7 @@ def test_two_seats_improve_the_code_and_the_gain_is_confirmed(ada, bob, eve, hun
     assert ada.audit().verdict == "incomplete"
 
     assert ada.conclude("hunt").id == ada.conclude("hunt").id
-    with pytest.raises(Refused, match="one-conclusion"):
+    with pytest.raises(Refused, match="own-search"):
         bob.conclude("hunt")
     with pytest.raises(Refused, match="it was concluded"):
         ada.propose("hunt", "Too late", settings={"bonus": 1})

@@ -20,6 +20,8 @@ from .working_tree import is_under, uncommitted
 
 _MODES = {"file": "100644", "executable": "100755"}
 _NONE = "000000"
+# These mark the commits that are made here.
+ADDRESS, TRAILER = "seat@seatledger.invalid", "Seat-Candidate: "
 
 
 class PathChange(NamedTuple):
@@ -36,7 +38,7 @@ def _said(error: GitCommandError) -> str:
 
 
 @contextmanager
-def _git_errors() -> Iterator[None]:
+def git_errors() -> Iterator[None]:
     try:
         yield
     except GitCommandError as error:
@@ -59,14 +61,14 @@ def commit_named(root: Path, revision: str) -> str:
         raise InputError(f"{revision!r} names no commit in {root}") from None
 
 
-@_git_errors()
+@git_errors()
 def require_committed(root: Path, is_editable: Callable[[str], bool], otherwise: str) -> None:
     if changed := [path for path in uncommitted(root) if is_editable(path) and "__pycache__/" not in path]:
         more = f" and {len(changed) - 5:,} more" if len(changed) > 5 else ""
         raise InputError(f"changes to {', '.join(changed[:5])}{more} are not committed; {otherwise}")
 
 
-@_git_errors()
+@git_errors()
 def differences(root: Path, source: Source, commit: str) -> list[PathChange]:
     """From the pinned commit to another."""
     said = Git(root).diff_tree(
@@ -130,24 +132,41 @@ def _entries(changes: Changes) -> Iterator[tree.Entry]:
             yield tree.Entry(path, it.now.kind, len(it.now.content), BytesIO(it.now.content))
 
 
-@_git_errors()
+class CommitNote(NamedTuple):
+    """What a commit that holds a candidate's code says of it."""
+
+    # The id of the candidate's entry, which a later proposal takes for its parent.
+    entry: str
+    message: str
+    author: str
+    # By default it is the present.
+    time: str = ""
+
+
+@git_errors()
 def commit_changes(
+    root: Path, source: Source, changes: Changes, is_editable: Callable[[str], bool], note: CommitNote
+) -> str:
+    """Give HEAD the candidate's editable files by one more commit, and leave all others as they are."""
+    commit, removed = commit_on(root, source, commit_named(root, "HEAD"), changes, is_editable, note)
+    _move_to(root, commit, removed)
+    return commit
+
+
+def commit_on(
     root: Path,
     source: Source,
+    below: str,
     changes: Changes,
     is_editable: Callable[[str], bool],
-    message: str,
-    author: str,
-) -> str | None:
-    """Give HEAD the candidate's editable files by one more commit, and leave all others as they are.
-
-    Gives that commit, or None if HEAD has those files already.
-    """
-    git, head = Git(root), commit_named(root, "HEAD")
-    rows = {own.path: own.was for own in differences(root, source, head) if is_editable(own.path)}
+    note: CommitNote,
+) -> tuple[str, set[str]]:
+    """Make a commit that no branch has yet. Also gives the editable paths that it lacks."""
+    git = Git(root)
+    rows = {own.path: own.was for own in differences(root, source, below) if is_editable(own.path)}
     with tempfile.TemporaryDirectory() as scratch:
         for path, it in changes.items():
-            rows[path] = _NONE, "0" * len(head)
+            rows[path] = _NONE, "0" * len(below)
             if it.now:
                 Path(scratch, "blob").write_bytes(it.now.content)
                 rows[path] = _MODES[it.now.kind], git.hash_object("-w", "--no-filters", Path(scratch, "blob"))
@@ -155,21 +174,22 @@ def commit_changes(
         Path(scratch, "rows").write_bytes(
             b"".join(os.fsencode(f"{' '.join(it)}\t{path}\0") for path, it in listed)
         )
-        identity = {"NAME": author, "EMAIL": "seat@seatledger.invalid"}
+        message = f"{note.message}\n\n{TRAILER}{note.entry}\n".replace("\0", "")
+        Path(scratch, "message").write_bytes(message.encode(errors="replace"))
+        identity = {"NAME": note.author, "EMAIL": ADDRESS} | ({"DATE": note.time} if note.time else {})
         variables = {
             f"GIT_{who}_{name}": it for who in ("AUTHOR", "COMMITTER") for name, it in identity.items()
         }
+        # The author outlasts an amendment or a squash that replaces the message.
+        variables["GIT_AUTHOR_EMAIL"] = ADDRESS.replace("@", f"+{note.entry[:16]}@")
         with (
             git.custom_environment(GIT_INDEX_FILE=f"{scratch}/index", **variables),
             Path(scratch, "rows").open("rb") as feed,
         ):
-            git.read_tree(head)
+            git.read_tree(below)
             git.update_index("-z", "--index-info", istream=feed)
-            if (made := git.write_tree()) == git.rev_parse(f"{head}^{{tree}}"):
-                return None
-            commit = str(git.commit_tree("--no-gpg-sign", "-p", head, "-m", message, made))
-    _move_to(root, commit, removed={path for path, (mode, _) in rows.items() if mode == _NONE})
-    return commit
+            made = git.commit_tree("--no-gpg-sign", "-p", below, "-F", f"{scratch}/message", git.write_tree())
+    return str(made), {path for path, (mode, _) in rows.items() if mode == _NONE}
 
 
 def _move_to(root: Path, commit: str, removed: set[str]) -> None:

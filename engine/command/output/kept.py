@@ -25,7 +25,7 @@ from ....charter.entries.payloads import Evidence
 from ....charter.entries.values import digest
 from ...errors import SetupError, needing, writing
 from ...files import beside, tree
-from ...job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, CommandJob, Result, joined
+from ...job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, CommandJob, Result, joined, log_files
 from ...reading.formats.trackers import TRACKERS
 from .origins import Origins
 from .packing import Packing
@@ -96,7 +96,7 @@ class Kept:
 
     def files(self) -> dict[str, str]:
         roles = ("weights", "output", "environment", f"{self._job.phase}-step")
-        return {role: str(self._folder / FILES[role]) for role in roles}
+        return {role: str(self._folder / FILES[role]) for role in roles} | log_files(self._folder)
 
     def begin(self, *, resumes: bool) -> Origins:
         """Before a command starts. If it `resumes`, what the last attempt reported is kept as earlier."""
