@@ -53,6 +53,11 @@ def amount(value: float | None, *, extra: int = 0) -> str:
     )
 
 
+def confidence(share: float) -> str:
+    """Such as "95%" or "99.83%"."""
+    return f"{100 * share:.{4 if share < 0.9999 else 7}g}%"
+
+
 def probability(p: float | None, *, relation: bool = False) -> str:
     if p is None:
         return ABSENT

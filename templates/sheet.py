@@ -8,9 +8,11 @@ from ..charter.audit.problem import count
 from ..charter.entries.payloads import Receipt
 from ..charter.plans.matrix import Matrix, Position
 from ..charter.plans.plan import Stage
+from ..charter.statistics.seeds import ALPHA
 from .analysis.cells import Summary, Task
 from .analysis.contended import contended_runs
 from .analysis.effects import in_words
+from .numbers import confidence
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,18 @@ class Sheet:
     @property
     def score(self) -> str:
         return f"{'test' if self.stage.test else 'validation'} {self.task.metric.name}"
+
+    @property
+    def confidence(self) -> str:
+        """That of its intervals, such as "95%"."""
+        boundaries = self.matrix.pins.boundaries.get(self.stage.name)
+        return confidence(boundaries.confidence if boundaries else 1 - ALPHA)
+
+    @cached_property
+    def seeds(self) -> str:
+        """How many its cells have, such as "5 seeds", or "4 to 12 seeds" where some stopped early."""
+        least, *_, most = sorted([len(summary.rows) for summary in self.cells] * 2)
+        return f"{least:,} to " * (least < most) + count(most, "seed")
 
     @cached_property
     def subject(self) -> str:

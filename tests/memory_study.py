@@ -24,6 +24,7 @@ from seatledger.charter.state.state import State
 from seatledger.ledger.entry import sign
 from seatledger.ledger.keys import Signer
 from seatledger.ledger.merkle import Tree
+from seatledger.seats.inputs.boundaries import with_boundaries
 from seatledger.templates.documents import render_plan, render_rounds, render_study
 from seatledger.templates.sections.rounds import rounds_pages
 
@@ -96,9 +97,10 @@ class Bench:
             "metric": {"name": "accuracy", "goal": "max"},
             "stages": [{"name": "s", "seeds": list(seeds)}],
         }
-        return self.say(
-            payloads.Prereg(plan=msgspec.convert(plan | fields, Plan), pins=msgspec.convert(pins or {}, Pins))
+        prereg = payloads.Prereg(
+            plan=msgspec.convert(plan | fields, Plan), pins=msgspec.convert(pins or {}, Pins)
         )
+        return self.say(prereg if prereg.pins.boundaries else with_boundaries(self.state, prereg))
 
     def fill(self, outcome, plan="p"):
         """`outcome(values)` gives a run's score, its receipt's fields, or None to leave it missing.
@@ -110,8 +112,11 @@ class Bench:
             stage = leg.stage
             if waiting_for(self.state.plan(plan), matrix, leg):
                 continue
-            for run in matrix.runs(stage, self.state.picks(self.state.plan(plan)), leg.family):
-                if self.state.run(self.state.plan(plan), run).settled:
+            runs = matrix.runs(stage, self.state.picks(self.state.plan(plan)), leg.family)
+            # As `seat run` does, a sequential stage goes seed by seed.
+            for run in sorted(runs, key=lambda run: stage.sequential and stage.seeds.index(run.seed)):
+                record = self.state.plan(plan)
+                if record.spares(stage, run) or self.state.run(record, run).settled:
                     continue
                 said = outcome(matrix.values(run) | {"seed": run.seed, "stage": stage.name})
                 if isinstance(said, int | float):

@@ -16,6 +16,7 @@ from ..plans.plan import Plan, Stage, network_key
 from ..plans.validate import validate
 from ..state.records import Effect, PlanRecord, Revision, RunRecord, Seal, Touch
 from ..state.state import State, is_picked, picks_of
+from . import looks
 
 
 def register(state: State, entry: Signed[Prereg], draft: PlanRecord | None) -> PlanRecord:
@@ -30,9 +31,10 @@ def register(state: State, entry: Signed[Prereg], draft: PlanRecord | None) -> P
         check_reason(draft, plan)
     elif twin := next((other.key for other in state.plans() if other.key.lower() == plan.name.lower()), None):
         raise Refused("valid-plan", f"name: {plan.name} differs from the plan {twin} only in letter case")
+    looks.check_boundaries(matrix, {})
     total = _totals(matrix)
     revision = Revision(entry.index, dict.fromkeys(total, matrix.revision), _is_unsealed(state, matrix))
-    return PlanRecord(
+    record = PlanRecord(
         plan.name,
         [*earlier, revision],
         total,
@@ -40,6 +42,7 @@ def register(state: State, entry: Signed[Prereg], draft: PlanRecord | None) -> P
         version=draft.version if draft else state.rules.version,
         drafts=len(earlier),
     )
+    return looks.afresh(state, record, matrix, {})
 
 
 def revise(state: State, entry: Signed[Prereg], before: PlanRecord) -> PlanRecord:
@@ -49,7 +52,9 @@ def revise(state: State, entry: Signed[Prereg], before: PlanRecord) -> PlanRecor
     _check_pins(matrix)
     check_not_withdrawn(before)
     total = _totals(matrix)
+    looks.check_kept(state, before, matrix)
     carried = _check_revision(state, before, matrix)
+    looks.check_boundaries(matrix, looks.kept_boundaries(state, before, carried))
     since = {name: before.revisions[-1].since[name] if name in carried else matrix.revision for name in total}
     # A selection stands only while its leg is exactly what it was made from.
     same = (leg for leg in matrix.legs() if leg.name in carried and total[leg.name] == before.total[leg.name])
@@ -60,20 +65,22 @@ def revise(state: State, entry: Signed[Prereg], before: PlanRecord) -> PlanRecor
     )
     settled = dict.fromkeys(total, 0) | count_settled(state, before, matrix, carried, picks)
     has_begun, is_unsealed = state.has_begun(before.key), _is_unsealed(state, matrix)
-    corrects = has_begun and not is_unsealed and _is_free_correction(state, before, matrix)
+    corrects = has_begun and not is_unsealed and is_free_correction(state, before, matrix)
     informed = (has_begun or is_unsealed) and not corrects
     outdated = [index for index in before.selections.values() if index not in stand.values()]
-    return replace(
+    record = replace(
         before,
         revisions=[*before.revisions, Revision(entry.index, since, informed, corrects=corrects)],
         total=total,
         settled=settled,
         selections=stand,
         former_selections=before.former_selections + outdated,
+        looked={},
     )
+    return looks.afresh(state, record, matrix, picks)
 
 
-def _is_free_correction(state: State, before: PlanRecord, new: Matrix) -> bool:
+def is_free_correction(state: State, before: PlanRecord, new: Matrix) -> bool:
     """Whether a revision changes only how a command's output is read, while at most one run has ended."""
     diff = Diff(before, state.matrix(before), new)
     is_reading = bool(diff.names(READING)) and not diff.others(READING, REVISION, NOTHING)

@@ -43,7 +43,7 @@ from ..state.records import (
     ordinal,
 )
 from ..state.state import State, seconds_between
-from . import requests
+from . import looks, requests
 from .messages import locate
 from .runs import reopened, without_receipt, without_selection
 
@@ -141,7 +141,11 @@ def _void(state: State, about: list[int], ruling: int) -> list[Effect]:
             if state.is_current(plan, run):
                 plan = reopened(state, plan, record)
         plans[plan.key], runs[record.key] = plan, record
-    return [*plans.values(), *runs.values()]
+    looked = (
+        looks.afresh(state, plan, state.matrix(plan), state.picks(plan), runs.values())
+        for plan in plans.values()
+    )
+    return [*looked, *runs.values()]
 
 
 def replay(state: State, entry: Signed[Replay]) -> list[Effect]:

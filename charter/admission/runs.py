@@ -37,7 +37,7 @@ from ..state.records import (
 )
 from ..state.selection import select
 from ..state.state import State, is_picked, picks_of, runs_left
-from . import gates
+from . import gates, looks
 from .attempts import attempts_left, is_blocked, is_left_unread, ran_out_under_rules_1
 from .plans import check_not_withdrawn, count_settled, test_sets
 
@@ -51,6 +51,7 @@ def claim(state: State, entry: Signed[Claim]) -> list[Effect]:
     if matrix.plan.needs_checks and not x0_passed(state, matrix):
         raise Refused("x0-first", "X0 has not passed on this plan's source; run `seat x0`")
     _check_open(matrix, record)
+    looks.check_not_spared(plan, matrix, claim.run)
     if refusal := gates.held(state, plan) or gates.out_of_hours(state, entry.seat):
         raise refusal
     if refusal := gates.differing(state, plan, entry.seat, claim.device):
@@ -195,10 +196,13 @@ def receipt(state: State, entry: Signed[Receipt]) -> list[Effect]:
         leg = matrix.leg_of(run)
         if not before.settled:
             plan = replace(plan, settled=plan.settled | {leg.name: plan.settled[leg.name] + 1})
+            plan = looks.after_receipt(state, plan, record, entry)
         elif record.counted is outcome and stage.selects and leg.family in plan.selections:
             chosen = picks_of(state.matrix(plan), select(state, plan, leg.family, [(record, receipt)]))
             stands = chosen.items() <= state.picks(plan).items()
             plan = plan if stands else without_selection(state, plan, leg.family)
+        if before.settled and record.counted is outcome:
+            plan = looks.afresh(state, plan, state.matrix(plan), state.picks(plan), [record], entry)
     effects = [plan, *_store(record, entry.index)]
     if before.live and ends == "receipt":
         effects.append(gates.charged(state, before.live, entry.time, entry.seat))
@@ -234,7 +238,8 @@ def selection(state: State, entry: Signed[Selection]) -> list[Effect]:
     own = [it.name for it in matrix.legs() if it.family == leg.family]
     settled = plan.settled | count_settled(state, plan, matrix, own, picks_of(matrix, said))
     selections = plan.selections | {leg.family: entry.index}
-    return [replace(plan, selections=selections, settled=settled), Touch(plan.key, entry.index)]
+    plan = replace(plan, selections=selections, settled=settled)
+    return [looks.afresh(state, plan, matrix, picks_of(matrix, said)), Touch(plan.key, entry.index)]
 
 
 def without_receipt(record: RunRecord, receipt: int, by: int) -> RunRecord:

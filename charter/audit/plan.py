@@ -10,7 +10,7 @@ from ..results.replays import RESUMED, Replays
 from ..search.confirmation import without_the_race
 from ..state.selection import finite
 from ..state.state import State, runs_left, seconds_between
-from . import commands, devices, disclosures, held_out, reading, searches, threads
+from . import commands, devices, disclosures, held_out, looks, reading, searches, threads
 from .items import item_sets
 from .problem import AuditCheck, Problem, count
 from .receipts import RECEIPT_CHECKS
@@ -186,7 +186,10 @@ def completeness(state: State, results: Results) -> Iterator[Problem]:
                 message = f"stage {stage.name}{ladder and f', ladder {ladder}'}: {missing:,} of {total} to go"
                 yield MISSING_RUNS.problem(message + f" ({where})" * (len(own) > 1))
     if spent := [
-        outcome.receipt for row in results.rows if row.record.spent for outcome in row.record.outcomes
+        outcome.receipt
+        for row in results.rows
+        if row.record.spent and not row.is_spared
+        for outcome in row.record.outcomes
     ]:
         message = f"{count(len(spent), 'receipt')} voided after the unseal; those runs can have no result"
         yield SPENT_RUNS.problem(message, spent)
@@ -200,6 +203,7 @@ PLAN_CHECKS: list[PlanCheck] = [
     each_receipt,
     matched_runs,
     item_sets,
+    looks.boundaries,
     replays,
     sampling,
     leases,

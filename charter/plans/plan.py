@@ -457,6 +457,29 @@ class Origin(Struct, frozen=True, kw_only=True):
     network: str
 
 
+class Look(Struct, frozen=True, kw_only=True):
+    """A point at which a sequential stage's comparisons may stop. Boundaries are values of Student's t."""
+
+    # It uses the first so many of the registered seeds.
+    seeds: Count
+    # The claim, or its opposite, is shown if its own t is above this.
+    decided: Positive
+    # A comparison is given up if the claim's t is below `hopeless`, and its opposite's is below `opposite`.
+    hopeless: Finite
+    opposite: Finite
+
+
+class Boundaries(Struct, frozen=True, kw_only=True):
+    # The most that the chance of showing a false claim may be, over all looks. So too for a false opposite.
+    level: Annotated[float, Meta(gt=0, le=0.5)]
+    looks: Annotated[list[Look], Meta(min_length=1, max_length=100)]
+
+    @property
+    def confidence(self) -> float:
+        """That of the intervals which hold all that the looks could not rule out."""
+        return 1 - 2 * self.level
+
+
 class Pins(Struct, frozen=True, kw_only=True):
     source: Annotated[Source | None, CODE] = None
     # By its name, each of the plan's `commits`. The first is also `source`.
@@ -471,6 +494,8 @@ class Pins(Struct, frozen=True, kw_only=True):
     deviations: Annotated[list[str], NOTHING] = []
     # In a revision, the files that differ from the source of the revision before.
     changed: Annotated[list[str], SINCE_2, NOTHING] = []
+    # By the name of each sequential stage. Admission holds a stage that goes on to those that it has.
+    boundaries: Annotated[dict[str, Boundaries], SINCE_3, NOTHING] = {}
 
     @property
     def sources(self) -> list[Source]:

@@ -11,6 +11,7 @@ from ..entries.payloads import Prereg
 from ..entries.rules import PlanLimits, Rules
 from ..entries.values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
 from ..search.validate import check_search
+from ..sequential.comparisons import check_sequential
 from .claims import check_exact, check_form
 from .matrix import Matrix
 from .plan import COMMIT_AXIS, Grid, Match, Metric, Plan, alternatives
@@ -52,6 +53,7 @@ def validate(prereg: Prereg, rules: Rules) -> None:
     if (runs := sum(matrix.total(stage) for stage in plan.stages)) > limits.runs:
         raise _bad("stages", f"this plan has {runs:,} runs and the limit is {limits.runs:,}; split it")
     _check_shared_grids(matrix)
+    check_sequential(matrix)
 
 
 def _bad(field: str, problem: str) -> InputError:

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from ...ledger.timestamps import Timestamp
 
 # "voided": unsealed and then voided, so it has no result and will get none.
-RowStatus = Status | Literal["missing", "voided"]
+# "spared": a sequential stage stopped before it.
+RowStatus = Status | Literal["missing", "voided", "spared"]
 
 
 class Row(msgspec.Struct, frozen=True):
@@ -30,10 +31,14 @@ class Row(msgspec.Struct, frozen=True):
     # Attempts, unseals and every receipt, counted or not.
     record: RunRecord
     receipt: Signed[Receipt] | None
+    # No comparison needs it. If it was under way by then, it keeps its receipt and enters no estimate.
+    is_spared: bool = False
 
     @property
     def status(self) -> RowStatus:
-        return self.receipt.payload.status if self.receipt else "voided" if self.record.spent else "missing"
+        if self.receipt:
+            return self.receipt.payload.status
+        return "voided" if self.record.spent else "spared" if self.is_spared else "missing"
 
     @property
     def score(self) -> float | None:
@@ -146,7 +151,8 @@ def results(state: State, name: str) -> Results:
             undecided = matrix.is_undecided(stage, cell, picks)
             record = (not undecided and runs.get(key)) or RunRecord(key, run)
             receipt = receipts.pop(counted.receipt) if (counted := record.counted) else None
-            rows.append(Row(run, stage, cell, None if undecided else cell.point(run.point), record, receipt))
+            point = None if undecided else cell.point(run.point)
+            rows.append(Row(run, stage, cell, point, record, receipt, plan.spares(stage, run)))
 
     replayed = state.view.scan(ReplayRecord, f"{name}/")
     signed = state.all_signed((replay.index for replay in replayed), Replay)

@@ -75,7 +75,8 @@ def _standing(
 ) -> tuple[LegStanding, str]:
     matrix, left = state.matrix(plan), plan.total[leg.name] - plan.settled[leg.name]
     if not left and not leg.stage.selects:
-        return "complete", ""
+        spared = matrix.total(leg.stage) - plan.total[leg.name] if leg.stage.sequential else 0
+        return "complete", f"{spared:,} spared by stopping early" if spared else ""
     if not left and leg.family in plan.selections:
         return "complete", f"selected in #{plan.selections[leg.family]}"
     if plan.withdrawn is not None:

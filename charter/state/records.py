@@ -20,7 +20,7 @@ from ..entries.payloads import (
     Verdict,
 )
 from ..entries.rules import VERSIONS, Rules
-from ..plans.plan import Plan
+from ..plans.plan import Plan, Stage
 
 
 class Record(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -119,9 +119,23 @@ class FirstStamp(Record, frozen=True):
     index: int
 
 
+def cell_key(position: tuple[int, ...]) -> str:
+    return ".".join(map(str, position))
+
+
+class Looked(msgspec.Struct, frozen=True, array_like=True):
+    """How far a sequential stage has come."""
+
+    # For each of its comparisons, the seeds of the look that ended it, or else of the one that it waits for.
+    seeds: list[int]
+    ended: list[bool]
+    # By `cell_key`, how many of the first seeds each cell runs.
+    needed: dict[str, int]
+
+
 class PlanRecord(Record, frozen=True):
     revisions: list[Revision]
-    # For each leg of the current revision: runs registered, and runs that have a result.
+    # For each leg of the current revision: runs registered and not spared, and runs that have a result.
     total: dict[str, int]
     settled: dict[str, int]
     # The selections in force, by `Leg.family`, and those that were voided or outdated.
@@ -134,6 +148,13 @@ class PlanRecord(Record, frozen=True):
     withdrawn: int | None = None
     # How many of its first revisions were replaced whole. They have no runs, and bind no later revision.
     drafts: int = 0
+    # By the name of each sequential stage.
+    looked: dict[str, Looked] = {}
+
+    def spares(self, stage: Stage, run: Run) -> bool:
+        """Whether no comparison needs this run of the current revision. It may have a result even so."""
+        looked = self.looked.get(stage.name)
+        return looked is not None and stage.seeds.index(run.seed) >= looked.needed[cell_key(run.cell)]
 
     @property
     def rules(self) -> Rules:

@@ -145,8 +145,12 @@ class State:
         return [
             blocked
             for blocked in self.view.scan(Blocked, f"{plan}/" if plan else "")
-            if self._is_wanted(blocked.run)
+            if self._is_wanted(blocked.run) and not self._is_spared(blocked.run)
         ]
+
+    def _is_spared(self, run: Run) -> bool:
+        plan = self.plan(run.plan)
+        return bool(plan.looked) and plan.spares(self.matrix(plan).stage(run.stage), run)
 
     def _is_wanted(self, run: Run) -> bool:
         plan = self.plan(run.plan)

@@ -22,6 +22,7 @@ from ...ledger.disk import disk_errors
 from ...ledger.errors import InputError
 from ..study import sources
 from ..study.study import Study
+from .boundaries import with_boundaries
 from .matches import with_plain_matches
 
 # Of the files that a revision changes. An entry has room for no more.
@@ -41,6 +42,11 @@ def shipped_plan(name: str) -> Path:
 @disk_errors()
 def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Prereg:
     """A command's code is that of the repository around `folder`, less the files `aside` and the study."""
+    pinned = _pinned(study, plan, aside, folder)
+    return study.read(lambda state: with_boundaries(state, pinned))
+
+
+def _pinned(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Prereg:
     if plan.commits and not plan.search:
         plan = replace(plan, axes={COMMIT_AXIS: [*plan.commits]} | plan.axes)
     plan = with_plain_matches(plan)

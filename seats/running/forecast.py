@@ -113,6 +113,8 @@ def forecast(state: State, scheduler: Scheduler, data: dict[str, str]) -> Foreca
     by = {matrix.method_axis: shares(lambda run: _method(matrix, run))}
     if matrix.plan.families:
         by["family"] = shares(lambda run: matrix.cell(run.cell).family)
+    if any(stage.sequential for stage in scheduler.stages) and every:
+        basis += "; at most, since a sequential stage may stop early"
     return Forecast(plan.key, stages, len(every), time_of(every), basis, by)
 
 

@@ -15,7 +15,7 @@ from ...charter.entries.values import Value, nearest, spell
 from ...charter.plans.limits import baseline_runs, limiting_cell
 from ...charter.plans.matrix import Leg, Matrix
 from ...charter.plans.plan import Match, Stage
-from ...charter.state.records import PlanRecord, RunRecord
+from ...charter.state.records import Looked, PlanRecord, RunRecord
 from ...charter.state.selection import select, selections_due
 from ...charter.state.state import State, runs_left, seconds_between
 from ...ledger.entry import now
@@ -59,6 +59,13 @@ def shuffled_place(registration: str, run: Run) -> bytes:
     return hashlib.sha256(" ".join(map(str, words)).encode()).digest()
 
 
+def _by_look(stage: Stage, looked: Looked, runs: Sequence[Run]) -> list[Sequence[Run]]:
+    """The runs that the next look waits for, and then the rest."""
+    waiting = (seeds for seeds, has_ended in zip(looked.seeds, looked.ended, strict=True) if not has_ended)
+    due = set(stage.seeds[: min(waiting, default=0)])
+    return [[run for run in runs if run.seed in due], [run for run in runs if run.seed not in due]]
+
+
 class Scheduler:
     """The runs of one revision that are in scope. It keeps its place, so a long plan costs O(1) a claim."""
 
@@ -73,8 +80,8 @@ class Scheduler:
             if leg.stage in self.stages
             and (not leg.family or any(it.matches(self._match) for it in matrix.cells(None, leg.family)))
         ]
-        # For each leg, the selection that its queue was made under, and the queue.
-        self._queues: dict[str, tuple[int | None, deque[Run]]] = {}
+        # For each leg, the selection and the stops that its queue was made under, and the queue.
+        self._queues: dict[str, tuple[object, deque[Run]]] = {}
         self._postponed: list[Run] = []
         self.idle = Idle()
         # A seat that claims by hand may rely on getting the baseline and then the cells as they are listed.
@@ -119,7 +126,9 @@ class Scheduler:
         plan, matrix = self.plan(state), self.matrix
         if not runs_left(plan, *matrix.legs(stage)):
             return []
-        left = [it for it in self.records(state, stage, family) if not it.settled]
+        left = [
+            it for it in self.records(state, stage, family) if not (it.settled or plan.spares(stage, it.run))
+        ]
         spent = {
             it.key: matrix.plan.attempts - attempts_left(state, matrix, it) for it in left if it.attempts
         }
@@ -130,10 +139,15 @@ class Scheduler:
 
         def rank(record: RunRecord) -> tuple[int, bool, int, int, bool, bytes]:
             run, cell = record.run, matrix.cell(record.run.cell)
+            # A look waits for every cell, so putting one off would only make the others run on.
+            setbacks = (
+                (False, 0)
+                if stage.sequential
+                else ((run.cell, run.point) in crashing, spent.get(record.key, 0))
+            )
             return (
                 self._urgency(record),
-                (run.cell, run.point) in crashing,
-                spent.get(record.key, 0),
+                *setbacks,
                 seed_places[run.seed],
                 limiting_cell(matrix, run) is not None if self.shuffles else matrix.baseline(cell) != cell,
                 shuffled_place(registration, run) if self.shuffles else b"",
@@ -233,7 +247,8 @@ class Scheduler:
         return Idle(f"later stages wait for the rest of stage {leg.name}" if is_awaited else "")
 
     def _candidates(self, state: State, plan: PlanRecord, leg: Leg) -> Iterator[RunRecord]:
-        selection = plan.selections.get(leg.family)
+        looked = plan.looked.get(leg.stage.name)
+        selection = plan.selections.get(leg.family), looked and looked.needed
         made_under, queue = self._queues.get(leg.name, (None, deque()))
         while queue and state.run(plan, queue[0]).settled:
             queue.popleft()
@@ -243,14 +258,15 @@ class Scheduler:
             self._queues[leg.name] = selection, queue
         late = [run for run in self._postponed if run in queue]
         suspects = {(run.cell, run.point) for run in late}
-        for runs in (
-            (run for run in queue if (run.cell, run.point) not in suspects),
-            (run for run in queue if (run.cell, run.point) in suspects and run not in late),
-            late,
-        ):
-            for run in runs:
-                if not (record := state.run(plan, run)).settled:
-                    yield replace(record, run=run)
+        for part in _by_look(leg.stage, looked, queue) if late and looked else [queue]:
+            for runs in (
+                (run for run in part if (run.cell, run.point) not in suspects),
+                (run for run in part if (run.cell, run.point) in suspects and run not in late),
+                (run for run in late if run in part),
+            ):
+                for run in runs:
+                    if not (record := state.run(plan, run)).settled:
+                        yield replace(record, run=run)
 
     def _is_over(self, state: State, plan: PlanRecord, run: Run) -> bool:
         record = state.run(plan, run)

@@ -10,7 +10,7 @@ import msgspec
 from ...charter.entries.payloads import Receipt
 from ...charter.entries.values import Values, describe, spell
 from ...charter.plans.matrix import Cell, Matrix, Position
-from ...charter.plans.plan import Items, Metric, Stage
+from ...charter.plans.plan import Boundaries, Items, Metric, Stage
 from ...charter.results import Results, Row, RowStatus
 from ...charter.results.items import same_items
 from ...charter.state.selection import finite
@@ -54,7 +54,7 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
     # None while the selection that decides it is missing.
     point: Values | None
     task: Task
-    # A row for each seed, in registered order.
+    # A row for each seed, in registered order. A sequential stage's end where the cell stopped.
     rows: list[Row]
     # In the selecting stage, whether the selection in force chose this point.
     selected: bool = False
@@ -64,6 +64,19 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
     items: Items | None = None
     # Other grid points of its cell stand beside it, so only its point tells it from them.
     has_siblings: bool = False
+    # Its stage's, if that is sequential.
+    boundaries: Boundaries | None = None
+
+    def first(self, seeds: int) -> "Summary":
+        return self if seeds >= len(self.rows) else msgspec.structs.replace(self, rows=self.rows[:seeds])
+
+    def allowing_for_stops(self, found: Estimate | None) -> Estimate | None:
+        """Widens an estimate that was made from these rows, if results decided how many there are."""
+        if found is None or self.boundaries is None:
+            return found
+        from ...charter.sequential.boundaries import allowance
+
+        return msgspec.structs.replace(found, allowance=allowance(self.boundaries, len(self.rows)))
 
     @property
     def label(self) -> str:
@@ -167,8 +180,8 @@ class Summary(msgspec.Struct, frozen=True, dict=True):
         if self.is_inexact or (self.items and unpaired(self.scored, self.column)):
             return Estimate(mean(sound), len(sound), None)
         if self.column:
-            return by_item(self.scored, [], self.column, fixed=self.fixed)
-        return over_seeds([sound], [self.exact])
+            return self.allowing_for_stops(by_item(self.scored, [], self.column, fixed=self.fixed))
+        return self.allowing_for_stops(over_seeds([sound], [self.exact]))
 
     @cached_property
     def mean(self) -> float | None:
@@ -243,7 +256,7 @@ def summaries(results: Results, stage: str) -> list[Summary]:
     """Summarises each cell of a stage in registered order, whether or not it has results."""
     matrix = results.matrix
     picks = results.picks() if matrix.stage(stage).selects else {}
-    rows = (row for row in results.rows if row.stage.name == stage)
+    rows = (row for row in results.rows if row.stage.name == stage and not row.is_spared)
     lost = _lost_in_selection(results, matrix.stage(stage))
     found = grouped(rows, lambda row: (row.run.cell, row.run.point))
     points = Counter(position for position, _ in found)
@@ -257,6 +270,7 @@ def summaries(results: Results, stage: str) -> list[Summary]:
             lost[matrix.selector(own[0].cell).position] if lost else 0,
             matrix.plan.items,
             points[position] > 1 and position not in picks,
+            matrix.pins.boundaries.get(stage),
         )
         for (position, point), own in found.items()
     ]

@@ -16,6 +16,7 @@ from ...charter.results.contention import least_seconds
 from .cells import Summary
 from .forms import form_of
 from .forms.parts import ClaimPart
+from .forms.stopped import stopped
 
 WALL = "wall_seconds"
 
@@ -30,6 +31,10 @@ def rests_on_time(prediction: Prediction, cells: list[Summary]) -> bool:
 
 
 def parts_of(matrix: Matrix, prediction: Prediction, cells: list[Summary]) -> list[ClaimPart]:
+    if matrix.stage(prediction.stage).sequential:
+        # Its looks have allowed for the waits.
+        return list(stopped(matrix, prediction, cells))
+
     def is_own(summary: Summary) -> bool:
         if prediction.scales and matrix.size_axis:
             largest = matrix.plan.families[summary.cell.family][-1]
@@ -58,7 +63,10 @@ def _least(row: Row) -> float | None:
 def _quiet(row: Row) -> Row:
     if row.receipt is None or (least := _least(row)) is None:
         return row
-    receipt = replace(row.receipt.payload, costs=row.receipt.payload.costs | {WALL: least})
+    receipt = row.receipt.payload
+    # Where the plan's metric is the command's time, the receipt gives it as a score too.
+    scored = {WALL: least} if receipt.metrics.get(WALL) == receipt.costs[WALL] else {}
+    receipt = replace(receipt, costs=receipt.costs | {WALL: least}, metrics=receipt.metrics | scored)
     return replace(row, receipt=replace(row.receipt, payload=receipt))
 
 

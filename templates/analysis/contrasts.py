@@ -25,6 +25,7 @@ Reading = Literal[
     "different items",
     "too few clusters to tell",
     "not measured",
+    "not tested",
 ]
 
 
@@ -53,6 +54,8 @@ class Comparison(msgspec.Struct, frozen=True):
         subject, reference = self.contrast.subject, self.contrast.reference
         if (gain := self.contrast.gain) is None:
             return "different items" if other_items([subject, reference]) else "not measured"
+        if gain.allowance:
+            return "not tested"
         if self.adjusted is not None and self.adjusted < ALPHA:
             if (reference if gain.mean > 0 else subject).lost_in_selection:
                 return "a run failed in selection"
@@ -84,9 +87,11 @@ def pairs(
 
 
 def contrast(subject: Summary, reference: Summary) -> Contrast:
+    """Cells of a sequential stage are compared on the seeds that both have run."""
+    subject, reference = subject.first(len(reference.rows)), reference.first(len(subject.rows))
     if subject.task != reference.task or subject.lost or reference.lost or other_items([subject, reference]):
         return Contrast(subject, reference, None)
-    return Contrast(subject, reference, difference(subject, reference))
+    return Contrast(subject, reference, subject.allowing_for_stops(difference(subject, reference)))
 
 
 def other_items(cells: Sequence[Summary], column: str = "") -> str:
@@ -130,9 +135,13 @@ def _point(summary: Summary) -> frozenset[object]:
 
 
 def against_baseline(matrix: Matrix, cells: Sequence[Summary]) -> list[Comparison]:
-    """`cells` is one whole stage, since that is the family that Holm's correction covers."""
+    """`cells` is one whole stage, since that is the family that Holm's correction covers.
+
+    A sequential stage has spent its error rate on its predictions, so no other test is made of it.
+    """
     found = [contrast(*pair) for pair in pairs(cells, lambda cell: filter(None, [matrix.baseline(cell)]))]
-    p_values = [compared.difference.p_nonzero() if compared.difference else None for compared in found]
+    differences = (compared.difference for compared in found)
+    p_values = [own.p_nonzero() if own and not own.allowance else None for own in differences]
     return [Comparison(*parts) for parts in zip(found, p_values, holm(p_values), strict=True)]
 
 

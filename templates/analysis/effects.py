@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import msgspec
 
 from ...charter.entries.values import Values, describe, identity
-from ...charter.statistics.seeds import ALPHA, Estimate
-from ..numbers import number
+from ...charter.statistics.seeds import Estimate
+from ..numbers import confidence, number
 from .cells import Summary
 from .items import extent
 
@@ -40,7 +40,9 @@ def interval(gain: Estimate) -> str:
     """Returns an estimate's interval in words, or "" if it has none."""
     half = gain.half_width
     return (
-        f"{1 - ALPHA:.0%} interval {number(gain.mean - half)} to {number(gain.mean + half)}" if half else ""
+        f"{confidence(gain.confidence)} interval {number(gain.mean - half)} to {number(gain.mean + half)}"
+        if half
+        else ""
     )
 
 

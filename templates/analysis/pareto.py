@@ -105,14 +105,14 @@ def _flagged(points: list[Point], sign: int) -> list[Point]:
 def stability(panel: Panel) -> list[float] | None:
     """Returns, for each point, the share of seed resamples that put it on the frontier.
 
-    None with one seed, or if some of a cell's seeds ran on another device model.
+    None with one seed, if cells stopped at different looks, or if a cell ran on several device models.
     """
     known = {
         at: (point.costs, [score * panel.task.sign for score in scores])
         for at, point in enumerate(panel.points)
         if len(point.summary.rows) > 1 and point.costs and (scores := point.summary.scores)
     }
-    if not known or any(len(costs) < len(merits) for costs, merits in known.values()):
+    if len({len(values) for entry in known.values() for values in entry}) != 1:
         return None
     shares = frontier_shares([entry[0] for entry in known.values()], [entry[1] for entry in known.values()])
     found = dict(zip(known, shares, strict=True))

@@ -58,6 +58,8 @@ class Power(msgspec.Struct, frozen=True):
     leads: list[Lead] = []
     # The stage has other predictions too, such as exact ones, of which this says nothing.
     has_others: bool = False
+    # `seeds` are the most that it may use.
+    is_sequential: bool = False
 
     @property
     def sentence(self) -> str:
@@ -87,7 +89,8 @@ class Power(msgspec.Struct, frozen=True):
             for spread in self.spreads[:_MAX_TASKS]
         ]
         return (
-            f"Stage {self.stage}: nine times in ten, {count(self.seeds, 'seed')} can detect a difference of "
+            f"Stage {self.stage}: nine times in ten, {'up to ' * self.is_sequential}"
+            f"{count(self.seeds, 'seed')} can detect a difference of "
             f"{self.deviations:,.1f} standard deviations between seeds."
             f"{' That is ' * bool(seen)}{'; '.join(seen)}{'.' * bool(seen)}"
         ) + " Variation between items adds to that." * bool(self.items)
@@ -104,7 +107,7 @@ def detectable(plan: Matrix | Results) -> list[Power]:
     else:
         fixed = [Registered(prediction, matrix, None) for prediction in matrix.plan.predictions]
     # The level that Holm's correction sets when no other prediction passes.
-    level = ALPHA / max(1, len(fixed))
+    share = ALPHA / max(1, len(fixed))
     by_stage = grouped(fixed, lambda registered: registered.prediction.stage) or {
         matrix.plan.stages[-1].name: []
     }
@@ -112,6 +115,7 @@ def detectable(plan: Matrix | Results) -> list[Power]:
     for name, own in by_stage.items():
         then = own[0].matrix if own else matrix
         seeds = len(then.stage(name).seeds)
+        level = _last_level(matrix, name) or share
         every = [registered.prediction for registered in own] or [Prediction(stage=name)]
         if not (predictions := [prediction for prediction in every if _is_of_one_pair(then, prediction)]):
             continue
@@ -134,9 +138,19 @@ def detectable(plan: Matrix | Results) -> list[Power]:
                 then.plan.items,
                 list(leads.values()),
                 predictions != every,
+                then.stage(name).sequential,
             )
         )
     return found
+
+
+def _last_level(matrix: Matrix, stage: str) -> float | None:
+    """A sequential stage has about the power of its last look alone. Earlier passes make up for giving up."""
+    if (boundaries := matrix.pins.boundaries.get(stage)) is None:
+        return None
+    from ...charter.sequential.boundaries import allowance
+
+    return allowance(boundaries, boundaries.looks[-1].seeds).tail
 
 
 def _is_of_one_pair(matrix: Matrix, prediction: Prediction) -> bool:

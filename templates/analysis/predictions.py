@@ -2,7 +2,8 @@
 
 A prediction is a conjunction of parts: pairs of cells, or families. It is `incomplete` while any part cannot
 be judged. Otherwise its p-value is the largest of its parts', since all must hold (an intersection-union
-test), and it is `supported` if that passes Holm's correction over the plan's predictions.
+test), and it is `supported` if that passes Holm's correction over the plan's predictions. One in a
+sequential stage keeps the equal share of the error rate that its boundaries were made for.
 """
 
 from collections.abc import Iterator, Sequence
@@ -74,6 +75,8 @@ class _Tested(msgspec.Struct, frozen=True):
     parts: list[ClaimPart]
     # Of a claim about wall time, the runs of its stage that waited for a core.
     contended: int = 0
+    # In a sequential stage, the level that its boundaries were made for.
+    share: float | None = None
 
     @property
     def p(self) -> float | None:
@@ -130,7 +133,9 @@ def _test(results: Results, registered: Registered) -> _Tested:
     parts = parts_of(registered.matrix, prediction, cells) or [
         ClaimPart(None, "the stage has no cells to compare")
     ]
-    return _Tested(registered, parts, contended_runs(cells) if rests_on_time(prediction, cells) else 0)
+    boundaries = results.matrix.pins.boundaries.get(stage.name)
+    contended = contended_runs(cells) if rests_on_time(prediction, cells) else 0
+    return _Tested(registered, parts, contended, boundaries.level if boundaries else None)
 
 
 def _own_starts(registered: Registered, starts: dict[str, list[_EarlierStart]]) -> list[_EarlierStart]:
@@ -162,15 +167,20 @@ def _corrected(tested: list[_Tested], spent: int) -> list[tuple[float | None, fl
     family = [*(test.p for test in tested), *[None] * spent]
     adjusted = holm(family)
     passed = [own or 0.0 for own, p in zip(family, adjusted, strict=True) if p is not None and p < ALPHA]
-    return [
-        (p, ALPHA / (len(family) - sum(test.p is None or other < test.p for other in passed)))
-        for test, p in zip(tested, adjusted, strict=False)
-    ]
+
+    def corrected(test: _Tested, p: float | None) -> tuple[float | None, float]:
+        if test.share is None:
+            return p, ALPHA / (len(family) - sum(test.p is None or other < test.p for other in passed))
+        level = min(test.share, ALPHA / len(family))
+        return None if test.p is None else min(1.0, test.p * ALPHA / level), level
+
+    return [corrected(test, p) for test, p in zip(tested, adjusted, strict=False)]
 
 
 def _judge(results: Results, test: _Tested, level: float, caveats: list[str]) -> Judgement:
     registered = test.registered
     parts = [part if part.p is None else replace(part, holds=part.p < level) for part in test.parts]
+    parts = [replace(part, stop=part.stop._replace(level=level)) if part.stop else part for part in parts]
     unknown, failing = ([part for part in parts if part.holds is state] for state in (None, False))
     refuted = [part for part in failing if _is_refuted(part, len(parts))]
     verdict: PredictionVerdict = "incomplete" if unknown else "not supported" if failing else "supported"
@@ -213,7 +223,7 @@ def _judge(results: Results, test: _Tested, level: float, caveats: list[str]) ->
 
 
 def _is_refuted(part: ClaimPart, among: int) -> bool:
-    return part.p_against is not None and part.p_against * among < ALPHA
+    return part.p_against is not None and part.p_against * among < (part.stop.level if part.stop else ALPHA)
 
 
 def _weighed(part: ClaimPart, level: float, among: int) -> str:

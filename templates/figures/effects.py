@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 
-from ...charter.statistics.seeds import ALPHA
 from ..analysis.cells import grouped
 from ..analysis.effects import EffectSize
 from ..analysis.predictions import Judgement
 from ..model import Figure
+from ..numbers import confidence
 from .canvas import Canvas, house_style, label
 from .marks import GREY, Look
 from .scale import fit
@@ -56,7 +56,11 @@ def effects_figure(judged: Sequence[Judgement]) -> Figure | None:
         for metric, own in by_metric.items():
             _draw(canvas.panel("", f"lead in {metric}; to the right is better", ""), own, len(judged) > 1)
         caption = "How far the first of each pair is ahead"
-        caption += f", with its {1 - ALPHA:.0%} interval." if bars else "."
+        gains = [row.effect.gain for row in kept]
+        levels = " or ".join({confidence(gain.confidence): None for gain in gains})
+        caption += f", with its {levels} interval." if bars else "."
+        if bars and any(gain.allowance for gain in gains):
+            caption += " An interval of a sequential stage allows for its stopping."
         if bars < len(kept):
             caption += " A point with no bar has one seed, or seeds that do not differ, and so no interval."
         if len(kept) < len(rows):

@@ -41,13 +41,9 @@ def _standing(sheet: Sheet) -> list[Summary]:
 def _notes(sheet: Sheet, cells: Sequence[Summary], off_scale: bool) -> list[str]:
     bars = any((found := drawn_estimate(summary)) and found.error for summary in cells)
     extents = {extent(summary.estimate) for summary in cells if summary.column and summary.estimate}
-    over = (
-        "each cell's own items"
-        if len(extents) > 1
-        else min(extents, default=f"{len(sheet.stage.seeds)} seeds")
-    )
+    over = "each cell's own items" if len(extents) > 1 else min(extents, default=sheet.seeds)
     return [
-        f"Means of {over}; bars are 95% Student intervals, cut at the frame." if bars else "",
+        f"Means of {over}; bars are {sheet.confidence} Student intervals, cut at the frame." if bars else "",
         "A cell with a run that diverged or failed has no bar."
         if bars and any(summary.diverged.count or summary.lost for summary in cells)
         else "",

@@ -104,6 +104,12 @@ def _stages(results: Results) -> Iterator[str]:
 
 def _stage(results: Results, stage: Stage) -> str:
     said = f"Stage {stage.name} has {count(len(stage.seeds), 'seed')}"
+    if boundaries := results.matrix.pins.boundaries.get(stage.name):
+        said += (
+            f" at most, with {count(len(boundaries.looks), 'look')} at which a comparison may stop, by "
+            f"group-sequential t-tests at a one-sided level of {boundaries.level:.3g} whose boundaries were "
+            "registered with the plan,"
+        )
     if not stage.selects:
         return f"{said} and is scored on {'the test split' if stage.test else 'validation data'}."
     grid = list({name: None for row in results.rows if row.stage.selects for name in row.cell.grid})
@@ -153,14 +159,16 @@ def _tests(results: Results, judged: Sequence[Judgement]) -> Iterator[str]:
     ]
     by = "item and seed" if plan.items or (paired and all(paired)) else "seed"
     if fixed := [judgement for judgement in judged if not judgement.late]:
-        correction = " with Holm's correction" * (len(fixed) > 1)
+        kinds = {judgement.prediction.stage in results.matrix.pins.boundaries for judgement in fixed}
+        named = " or ".join("Bonferroni's" if is_sequential else "Holm's" for is_sequential in sorted(kinds))
+        correction = f" with {named} correction" * (len(fixed) > 1)
         yield (
             f"It fixed {count(len(fixed), 'prediction')} {when_fixed(results)}, judged by one-sided tests "
             f"paired by {by} at the {ALPHA:.0%} level{correction}: "
             f"{tally(judgement.verdict for judgement in fixed)}."
         )
         yield from _verdicts(fixed)
-        if results.matrix.plan.baseline is not None:
+        if plan.baseline is not None and not all(stage.sequential for stage in plan.stages):
             yield "Tables against the baseline are apart from that, and their tests are two-sided."
     if late := len(judged) - len(fixed):
         yield f"It also has {count(late, 'prediction')} made after the results."

@@ -41,7 +41,7 @@ def marked(word: str) -> Mark:
 
 
 def status(word: str) -> Span:
-    return word if word in ("completed", "missing") else marked(word)
+    return word if word in ("completed", "missing", "spared") else marked(word)
 
 
 def tally(counts: Mapping[str, int] | Iterable[str]) -> str:

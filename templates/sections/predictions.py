@@ -45,8 +45,9 @@ def _judgement(plan: str, number: int, judgement: Judgement, citations: Citation
     when = ", made after the results," if judgement.late else ""
     # What decides the verdict comes first, so that the cut cannot hide it.
     parts = sorted(judgement.parts, key=lambda part: list(_PARTS).index(part.holds))
+    most = "at most " * any(part.stop for part in parts)
     said = [
-        f"Checked in stage {judgement.prediction.stage} on {count(len(judgement.seeds), 'seed')}: "
+        f"Checked in stage {judgement.prediction.stage} on {most}{count(len(judgement.seeds), 'seed')}: "
         f"{judgement.claim}"
     ]
     if any(part.p is not None for part in parts):
@@ -66,6 +67,8 @@ def _limits(judged: Sequence[Judgement]) -> Iterator[str]:
     ]:
         by = "item and seed" if any(cell.column for cell in tested) else "seed"
         yield f"Tests are one-sided and paired by {by}, at {ALPHA:.0%} for the plan's predictions together."
+    if any(part.stop for judgement in judged for part in judgement.parts):
+        yield "In a sequential stage each has an equal share, and p-values and intervals allow for stopping."
     supported = (judgement for judgement in judged if judgement.verdict == "supported")
     if any(
         not cell.needs_no_seeds for judgement in supported for part in judgement.parts for cell in part.cells

@@ -14,10 +14,10 @@ from ..analysis.pareto import Panel, panels
 from ..analysis.predictions import Judgement
 from ..model import Block, Bullets, Figure, Paragraph, Section, Table
 from ..sheet import Sheet
-from .phrases import tally
+from .phrases import listed, tally
 from .receipts import Citations
 from .scoring import scoring
-from .tables import PredictedPairs, Tables, predicted_pairs
+from .tables import Tables, predicted_pairs
 
 _MAX_TASKS = 24
 _MAX_EDGES = 20
@@ -43,7 +43,7 @@ class Stages:
         citations: Citations,
         read: Callable[[str], bytes | None],
     ) -> None:
-        plan, predicted = results.matrix.plan, predicted_pairs(judged)
+        plan = results.matrix.plan
         self.shown: list[Section] = []
         self.rest: list[Section] = []
         for ladder in ("", *plan.ladders):
@@ -52,7 +52,7 @@ class Stages:
             main = {latest[-1], *(prediction.stage for prediction in plan.predictions)}
             # Results come before the selection that led to them.
             parts = [
-                _stage(results, stage, citations, read, ladder, predicted, is_shown=stage.name in main)
+                _stage(results, stage, citations, read, ladder, judged, is_shown=stage.name in main)
                 for stage in sorted(plan.stages, key=lambda stage: stage.selects)
             ]
             for sections, own in zip((self.shown, self.rest), zip(*parts, strict=True), strict=True):
@@ -66,7 +66,7 @@ def _stage(
     citations: Citations,
     read: Callable[[str], bytes | None],
     ladder: str,
-    predicted: PredictedPairs,
+    judged: Sequence[Judgement],
     *,
     is_shown: bool,
 ) -> tuple[Section, Section]:
@@ -84,14 +84,14 @@ def _stage(
         rest.append(Bullets([*warnings[:_MAX_EDGES], *more]))
     # A grid search that later stages build on is shown as a selection, not as a result.
     searching = stage.selects and stage is not matrix.plan.stages[-1]
-    comparisons = [] if searching else against_baseline(matrix, cells)
+    comparisons = [] if searching or stage.sequential else against_baseline(matrix, cells)
     tasks = list(grouped(cells, lambda summary: summary.task).items())
     for at, (task, own) in enumerate(tasks[:_MAX_TASKS], 1):
         # Numbered, because stage names may differ only in case and file names may not.
         name = f"{matrix.plan.stages.index(stage) + 1}-{stage.name}" + (f"-{at}" if len(tasks) > 1 else "")
         name += f"-ladder{matrix.plan.ladders.index(ladder) + 1}" if ladder else ""
         sheet = Sheet(matrix, stage, task, own, name)
-        tables = Tables(sheet, citations, predicted)
+        tables = Tables(sheet, citations, predicted_pairs(judged))
         if searching:
             content: list[tuple[Block, bool]] = [
                 (block, False) for block in (*tables.selection(), *tables.cells())
@@ -99,7 +99,7 @@ def _stage(
         else:
             mine = [comparison for comparison in comparisons if comparison.contrast.subject.task == task]
             content = list(
-                _analysis(tables, mine, len(comparisons), read if at <= _MAX_DRAWN_TASKS else None)
+                _analysis(tables, judged, mine, len(comparisons), read if at <= _MAX_DRAWN_TASKS else None)
             )
         for blocks, wanted in ((shown, True), (rest, False)):
             if taken := [block for block, is_main in content if (is_main and is_shown) == wanted]:
@@ -113,7 +113,9 @@ def _stage(
 
 def _preamble(results: Results, stage: Stage, cells: list[Summary], families: list[str]) -> Iterator[str]:
     endings = [how for summary in cells for how in summary.endings]
-    yield f"{count(len(endings), 'run')} on {count(len(stage.seeds), 'seed')}: {tally(endings)}."
+    seeds = max(len(summary.rows) for summary in cells) if stage.sequential else len(stage.seeds)
+    yield f"{count(len(endings), 'run')} on {count(seeds, 'seed')}: {tally(endings)}."
+    yield from _of_looks(results, stage)
     yield f"Scores are on {'the test split' if stage.test else 'validation data'}."
     yield from scoring(results.matrix.plan, stage)
     yield from _of_items(cells)
@@ -142,8 +144,21 @@ def _preamble(results: Results, stage: Stage, cells: list[Summary], families: li
     elif any((found := summary.estimate) and found.error for summary in cells):
         yield (
             "Tests and intervals take scores to be roughly symmetric across seeds. With strong skew, or "
-            f"a rare bad run that {len(stage.seeds)} seeds have missed, they claim too much."
+            f"a rare bad run that {seeds} seeds have missed, they claim too much."
         )
+
+
+def _of_looks(results: Results, stage: Stage) -> Iterator[str]:
+    if (boundaries := results.matrix.pins.boundaries.get(stage.name)) is None:
+        return
+    points = listed([f"{look.seeds:,}" for look in boundaries.looks])
+    yield f"The stage is sequential: a comparison is looked at after {points} seeds, until a look ends it."
+    spared = [row for row in results.rows if row.is_spared and row.stage.name == stage.name]
+    made = sum(row.receipt is not None for row in spared)
+    if len(spared) > made:
+        yield f"That spared {count(len(spared) - made, 'run')}."
+    if made:
+        yield f"The receipts also list {count(made, 'run')} that no look needed, and that no estimate uses."
 
 
 def _of_items(cells: list[Summary]) -> Iterator[str]:
@@ -164,7 +179,11 @@ def _of_items(cells: list[Summary]) -> Iterator[str]:
 
 
 def _analysis(
-    tables: Tables, comparisons: list[Comparison], family: int, read: Callable[[str], bytes | None] | None
+    tables: Tables,
+    judged: Sequence[Judgement],
+    comparisons: list[Comparison],
+    family: int,
+    read: Callable[[str], bytes | None] | None,
 ) -> Iterator[tuple[Block, bool]]:
     """Yields each table and figure, and whether it is a main one. With no `read`, nothing is drawn."""
     sheet = tables.sheet
@@ -185,6 +204,7 @@ def _analysis(
 
     matrix = tables.matrix()
     yield from short(tables.selection())
+    yield from ((table, True) for table in tables.stops(judged))
     yield from ((table, True) for table in matrix)
     yield from figures("scores", "scaling")
     yield from short(tables.cells(), _MAX_SHOWN_LINES if matrix else _MAX_ONLY_LINES)

@@ -9,6 +9,8 @@ from ...charter.statistics.seeds import ALPHA, Estimate, Exact, mean
 from ..analysis.cells import Summary, device_model, grouped
 from ..analysis.contended import WALL, contended_runs
 from ..analysis.contrasts import Comparison, Contrast, other_items, scaling
+from ..analysis.effects import names as names_of
+from ..analysis.forms.parts import ClaimPart
 from ..analysis.pareto import Panel, Point, stability
 from ..analysis.predictions import Judgement
 from ..analysis.statistics import ENOUGH_SEEDS, RESAMPLES, Rate
@@ -20,10 +22,15 @@ from .receipts import Citations
 
 T = TypeVar("T")
 
-_INTERVAL = f"{1 - ALPHA:.0%} interval"
 # Filled where a difference leaves out seeds on which either side diverged.
 _PAIRS = "Seeds with no divergence"
 _MAX_COLUMNS = 13
+_UNDECIDED = {
+    "hopeless": "undecided: hopeless",
+    "out of seeds": "undecided: out of seeds",
+    "no spread": "undecided: no spread",
+    "spoiled": "undecided: no fair test",
+}
 # In this order, before any other cost.
 _COSTS = {
     "wall_seconds": "Wall s",
@@ -113,7 +120,8 @@ class Tables:
         self._score = apart(summary.mean for summary in sheet.cells)
         self._grid = list({name: None for summary in sheet.cells for name in summary.point or {}})
         self._axes = [*map(Column, (*sheet.matrix.plan.axes, *self._grid))]
-        self._averaged = f", mean of {len(sheet.stage.seeds)} seeds" if len(sheet.stage.seeds) > 1 else ""
+        self._averaged = f", mean of {sheet.seeds}" if len(sheet.stage.seeds) > 1 else ""
+        self._interval = f"{sheet.confidence} interval"
         by_item = any(summary.column for summary in sheet.cells)
         self._has_tests = bool(self._averaged) or any(summary.needs_no_seeds for summary in sheet.cells)
         self._noise = "seed" if not by_item else "item and seed" if self._averaged else "item"
@@ -196,6 +204,7 @@ class Tables:
         def line(summary: Summary) -> Line:
             found = summary.estimate
             scores = [
+                f"{len(summary.rows):,}" if sheet.stage.sequential else "",
                 ABSENT if summary.mean is None else self._link(self._score(summary.mean), summary),
                 _rate(summary.diverged) if diverged and summary.settled else "",
                 number(found.mean if found and summary.diverged.count else None),
@@ -218,11 +227,13 @@ class Tables:
             *self._axes,
             Column("Chosen"),
             Column("Status"),
-            *_numeric(sheet.score, "Diverged", "Mean of the rest", _INTERVAL, *titles),
+            *_numeric("Seeds", sheet.score, "Diverged", "Mean of the rest", self._interval, *titles),
             RECEIPTS,
         ]
         student = " with Student intervals" if self._has_tests else ""
         student += f" by {self._noise}" if student and self._noise != "seed" else ""
+        if sheet.stage.sequential:
+            rest += " Intervals allow for the stopping. Means of different seeds are no comparison."
         if diverged:
             rest += " An interval is of the runs that did not diverge. The rate of divergence has its own."
         return self._table(
@@ -349,11 +360,53 @@ class Tables:
             for contrast in scaling(sheet.matrix, sheet.cells)
             if contrast.subject.settled or contrast.reference.settled
         ]
-        columns = [*self._axes, *_numeric("Smallest", "Largest", "Change", _INTERVAL, _PAIRS)]
+        columns = [*self._axes, *_numeric("Smallest", "Largest", "Change", self._interval, _PAIRS)]
         caption = (
             f"{sheet.score} from the smallest size to the largest, paired by {self._noise}; {self._goal}."
         )
         return self._table("scaling", caption, columns, found, line)
+
+    def stops(self, judged: Sequence[Judgement]) -> list[Table]:
+        """In a sequential stage this takes the place of the table against the baseline."""
+        own = {summary.cell.position for summary in self.sheet.cells}
+        listed = [
+            (at, judgement, part)
+            for at, judgement in enumerate(judged, 1)
+            for part in judgement.parts
+            if part.stop and judgement.prediction.stage == self.sheet.stage.name
+            if part.cells[0].cell.position in own
+        ]
+
+        def line(item: tuple[int, Judgement, ClaimPart]) -> Line:
+            at, judgement, part = item
+            prediction, gain = judgement.prediction, part.effect.gain if part.effect else None
+            assert part.stop and part.outcome
+            other = part.cells[len(part.cells) // 2] if prediction.level is None else prediction.level
+            first, second, where = names_of(part.cells[0], other, prediction.across)
+            ended: Span = _UNDECIDED.get(part.stop.ending, "undecided")
+            if part.outcome != "undecided":
+                is_plain = prediction.better and not prediction.margin_of(part.cells[0].task.metric)
+                ended = marked(part.outcome if is_plain else "holds" if part.holds else "refuted")
+            return Line(
+                [
+                    f"{at}",
+                    f"{first} against {second}{where}",
+                    part.cells[0].task.metric.name,
+                    f"{part.stop.seeds:,}",
+                    number(gain.mean if gain else None, signed=True),
+                    _interval(gain),
+                    ended,
+                    self._cite(*part.cells),
+                ]
+            )
+
+        caption = (
+            f"each comparison at the look that ended it, paired by {self._noise}. A lead above 0 favours the "
+            "first. Intervals allow for the stopping; a lead that stopped early tends to be overstated."
+        )
+        columns = [Column("Prediction"), Column("Comparison", prose=True), Column("In")]
+        columns += [*_numeric("Seeds", "Lead", self._interval), Column("Outcome"), RECEIPTS]
+        return self._table("stops", caption, columns, listed, line)
 
     def baseline(self, comparisons: Sequence[Comparison], family: int) -> list[Table]:
         """`family` is how many comparisons the whole stage registers."""
@@ -390,7 +443,7 @@ class Tables:
             )
         )
         numbers = _numeric(
-            f"Baseline ({name})", self.sheet.score, "Difference", _INTERVAL, _PAIRS, "p", "Holm p"
+            f"Baseline ({name})", self.sheet.score, "Difference", self._interval, _PAIRS, "p", "Holm p"
         )
         found = [comparison for comparison in comparisons if comparison.contrast.subject.settled]
         return self._table("baseline", caption, [*self._axes, *numbers, Column("Reading")], found, line)

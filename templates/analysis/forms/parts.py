@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from ....charter.audit.problem import count
 from ....charter.entries.values import nearest
 from ....charter.plans.plan import Prediction
+from ....charter.sequential.stopping import Ending
 from ....charter.statistics.items import ItemEstimate
 from ....charter.statistics.seeds import Estimate
 from ...numbers import number
@@ -19,6 +21,24 @@ from ..pareto import portable
 ONE_SEED = "one seed cannot tell a difference from seed variation"
 ONE_CLUSTER = "all items are in one cluster, which cannot tell a difference from variation between clusters"
 NO_SPREAD = "no spread beyond rounding, so the seeds count as one run (the script may be ignoring its seed)"
+
+
+class Stop(NamedTuple):
+    """How a comparison of a sequential stage ended."""
+
+    ending: Ending
+    # How many it used, and the most that it could have.
+    seeds: int
+    most: int
+    # What a p-value must be under, for the claim or for its opposite.
+    level: float
+
+    @property
+    def words(self) -> str:
+        if self.seeds == self.most:
+            return f"it used all {self.most:,} seeds"
+        how = {"passed": "was decided", "refuted": "was decided", "hopeless": "stopped as hopeless"}
+        return f"it {how.get(self.ending, 'stopped')} after {self.seeds:,} of at most {self.most:,} seeds"
 
 
 class ClaimPart(msgspec.Struct, frozen=True):
@@ -33,6 +53,16 @@ class ClaimPart(msgspec.Struct, frozen=True):
     p_against: float | None = None
     # The difference that the reason quotes, if it quotes one.
     effect: EffectSize | None = None
+    # Only in a sequential stage, once the comparison has ended. The p-values and the interval allow for it.
+    stop: Stop | None = None
+
+    @property
+    def outcome(self) -> Literal["better", "worse", "undecided"] | None:
+        """Of a comparison that has a `stop`: whether it showed the claim, its opposite, or neither."""
+        if self.stop is None:
+            return None
+        is_refuted = self.p_against is not None and self.p_against < self.stop.level
+        return "better" if self.holds else "worse" if is_refuted else "undecided"
 
 
 def cannot_judge_yet(cells: Sequence[Summary]) -> ClaimPart | None:
