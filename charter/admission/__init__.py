@@ -14,6 +14,7 @@ gives:
     runs.py           registered-run, current-revision, plan-mode, stage-order, selected-point,
                       selection-rule, x0-first, one-result, one-live-claim, attempt-limit,
                       own-claim, one-unseal, blocked-run, live-claim
+    looks.py          spared-run, keep-looks
     searches.py       open-search, editable, new-candidate, one-conclusion, keep-search
     ownership.py      own-search
     gates.py          approved, no-blocking-finding, device-hours, sound-device
