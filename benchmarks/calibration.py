@@ -1,9 +1,12 @@
 """How often verdicts and intervals are wrong, in simulated studies whose truth is known.
 
     python benchmarks/calibration.py [--studies 2000] [manual] [false] [cases] [power] [intervals] [items]
+                                     [sequential] [stopping]
 
 Every study is registered, signed and admitted for real, in memory, and is judged by `templates.analysis`.
-`manual` is the table of docs/statistics.md. Each figure has its own random stream, so runs repeat exactly.
+`manual` is the table of docs/statistics.md, and `sequential` and `stopping` are those of docs/sequential.md.
+`stopping` has ten times the studies, and hands unsigned receipts to the function that admission stops by.
+Each figure has its own random stream, so runs repeat exactly.
 """
 
 import argparse
@@ -16,8 +19,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import nctdtrinc, stdtrit
 
+from seatledger.charter.entries.payloads import Receipt
 from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.sequential.comparisons import comparisons
+from seatledger.charter.sequential.stopping import standing
 from seatledger.templates.analysis import against_baseline, summaries, verdicts
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -70,8 +77,14 @@ NOISES = {
 }
 
 
+class AtMost(int):
+    """The seeds of a sequential stage."""
+
+
 def study(seeds, outcome, rules=LATEST.version, **plan):
     bench = Bench(rules)
+    if isinstance(seeds, AtMost):
+        plan["stages"] = [{"name": "s", "seeds": list(range(seeds)), "sequential": True}]
     bench.register(seeds=range(seeds), **{"metric": METRIC} | plan)
     return bench.fill(outcome)
 
@@ -267,7 +280,8 @@ def with_rows(draw, seeds, questions, samples, tasks=1, is_shared=False):
         )
 
     plan = {"axes": {"model": ["a", "b"], "task": list(range(tasks))}, "items": {"id": "q", "cluster": "q"}}
-    return supported(study(seeds, outcome, predictions=[BETTER | {"across": ["task"]}], **plan))
+    claim = BETTER if isinstance(seeds, AtMost) else BETTER | {"across": ["task"]}
+    return supported(study(seeds, outcome, predictions=[claim], **plan))
 
 
 CASES = {
@@ -352,6 +366,109 @@ _IN_MANUAL = [
     "Mean, strong skew",
 ]
 TABLES["manual"] = ("Supported, or holds the truth", {name: _EVERY[name] for name in _IN_MANUAL})
+
+
+def called_worse(draw, seeds):
+    results = study(seeds, lambda it: NORMAL.run(draw), predictions=[BETTER])
+    return verdicts(results)[0].parts[0].outcome == "worse"
+
+
+def steps(commits):
+    """A plan that sets each commit against the one before, and the last against the first."""
+    pairs = [*((at + 1, at) for at in range(commits - 1)), (commits - 1, 0)]
+    claims = [BETTER | {"better": {"model": own}, "than": {"model": rival}} for own, rival in pairs]
+    return {"axes": {"model": list(range(commits))}, "predictions": claims}
+
+
+def any_step(outcome, draw, seeds):
+    judged = verdicts(study(seeds, lambda it: NORMAL.run(draw), **steps(5)))
+    return any(judgement.parts[0].outcome == outcome for judgement in judged)
+
+
+def with_items(draw, seeds, by_seed):
+    numbers = np.random.default_rng(draw.getrandbits(64))
+    return Evaluation(seeds, fixed=False, by_seed=by_seed).trial(numbers, 40, 0.0)[0]
+
+
+def covers_at_stop(what, draw, seeds, lead):
+    results = study(
+        seeds, lambda it: NORMAL.run(draw, MEAN + lead * (it["model"] == "b")), predictions=[BETTER]
+    )
+    if what == "mean":
+        found, truth = summaries(results, "s")[1].estimate, MEAN + lead
+    else:
+        found, truth = verdicts(results)[0].parts[0].effect.gain, lead
+    return abs(found.mean - truth) <= found.half_width
+
+
+_STOPPING_FORMS = ("better", "margin = -0.02", "equivalent", "than = 0.8", "exact", "across", "generalise")
+SEQUENTIAL = {
+    **{f"`{name}`": FORMS[name] for name in _STOPPING_FORMS},
+    "`better`, called worse": called_worse,
+    "Any of five steps called a gain": partial(any_step, "better"),
+    "Any of five steps called a loss": partial(any_step, "worse"),
+    "`better`, 500 test examples with rows": CASES["`better`, 500 test examples with rows"],
+    "`better`, 40 uneven clusters, and seeds that matter more": partial(with_items, by_seed=0.08),
+    "`better`, 40 uneven clusters, and seeds that matter less": partial(with_items, by_seed=0.02),
+    "`better`, a fifth of the rival's runs diverge": partial(better, rival=Noise(diverges=0.2)),
+    "`better`, strong skew on both sides": partial(better, own=STRONG, rival=STRONG),
+    "`better`, strong skew on one side": partial(better, own=STRONG),
+    "The 90% interval of a difference holds the truth, with no effect": partial(
+        covers_at_stop, "difference", lead=0.0
+    ),
+    "The same, with a lead of two standard deviations": partial(covers_at_stop, "difference", lead=2 * SD),
+    "The same, for a cell's mean": partial(covers_at_stop, "mean", lead=2 * SD),
+}
+FIXED_SEEDS, MOST_SEEDS = 20, 24
+
+
+def stops(effect, studies, commits=2):
+    """The shares of comparisons that pass and that are refuted, and the mean of the seeds that they use.
+
+    Each step's effect is a multiple of what 20 fixed seeds find nine times in ten, at a one-sided 5%.
+    """
+    stage = {"name": "s", "seeds": list(range(MOST_SEEDS)), "sequential": True}
+    bench = Bench()
+    bench.register(stages=[stage], **steps(commits) if commits > 2 else {"predictions": [BETTER]})
+    matrix = bench.results().matrix
+    first = comparisons(matrix, "s")[0]
+    freedom, run = FIXED_SEEDS - 1, bench.results().rows[0].run
+    lead = effect * nctdtrinc(freedom, 0.1, stdtrit(freedom, 0.95)) * math.sqrt(2 / FIXED_SEEDS) * SD
+    draw = random.Random(f"stops {effect} {commits}")
+
+    def trial():
+        drawn = {cell.position: [] for cell in first.cells}
+
+        def receipts(cell, seeds):
+            own, mean = drawn[cell.position], MEAN + lead * (cell is first.own[0])
+            for _ in seeds[len(own) :]:
+                own.append(Receipt(run=run, status="completed", metrics={"accuracy": draw.gauss(mean, SD)}))
+            return own
+
+        return standing(matrix, first, matrix.pins.boundaries["s"], receipts)
+
+    ended = [trial() for _ in range(studies)]
+    shares = (sum(it.ending == ending for it in ended) / studies for ending in ("passed", "refuted"))
+    return *shares, sum(it.look.seeds for it in ended) / studies
+
+
+def print_stopping(studies):
+    print(f"| Predictions | Effect | Better | Worse | Seeds used | Against {FIXED_SEEDS} fixed seeds |")
+    print("|--:|--:|--:|--:|--:|--:|")
+    for commits, effect in [*product([2], (0, 1, 2, -1, -2)), *product([60], (0, 1, 2, -2))]:
+        passed, refuted, seeds = stops(effect, studies, commits)
+        figures = f"{passed:.2%} | {refuted:.2%} | {seeds:.1f} | {seeds / FIXED_SEEDS:.2f}×"
+        print(f"| {commits if commits > 2 else 1} | {effect} | {figures} |", flush=True)
+    print()
+
+
+def print_sequential(studies):
+    print(f"| Share of studies, by the most seeds | 6 | {MOST_SEEDS} |\n|---|--:|--:|")
+    for name, trial in SEQUENTIAL.items():
+        print_row(
+            name, [share(f"{name}, sequential", trial, AtMost(most), studies) for most in (6, MOST_SEEDS)]
+        )
+    print()
 
 
 def share(name, trial, seeds, studies):
@@ -466,14 +583,14 @@ def print_item_tables(studies):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    known = [*TABLES, "items"]
+    known = [*TABLES, "items", "sequential", "stopping"]
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(known)}; all if none is named")
     parser.add_argument("--studies", type=int, default=2000, help="for each figure")
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="a column for each")
     options = parser.parse_args()
     if unknown := set(options.tables) - set(known):
         parser.error(f"no table is named {min(unknown)}")
-    for title, rows in (TABLES[it] for it in options.tables or TABLES if it != "items"):
+    for title, rows in (TABLES[it] for it in options.tables or TABLES if it in TABLES):
         columns = " | ".join(map(str, options.seeds))
         print(f"| {title}, by seeds | {columns} |\n|---|{'--:|' * len(options.seeds)}")
         for name, trial in rows.items():
@@ -481,6 +598,10 @@ def main():
         print()
     if "items" in (options.tables or known):
         print_item_tables(options.studies)
+    if "sequential" in (options.tables or known):
+        print_sequential(options.studies)
+    if "stopping" in (options.tables or known):
+        print_stopping(10 * options.studies)
 
 
 if __name__ == "__main__":
