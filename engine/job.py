@@ -117,6 +117,8 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     build: list[str] = []
     builds: str = ""
     built: BuiltTree | None = None
+    # Its user wrote flags and no plan, so advice names those.
+    has_flags: bool = False
     # The metric is the time that the command takes.
     is_timed: bool = False
     # A hidden folder in which cells leave one another their copy of the source and their data's digests.

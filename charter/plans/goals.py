@@ -11,7 +11,7 @@ _WORDS: dict[Literal["max", "min"], str] = {
     "min": "loss nll perplexity ppl error mse rmse mae seconds latency bytes macs flops parameters",
 }
 # What may stand before the word. Anything else could turn it round, as in `neg_loss` or `per_seconds`.
-_QUALIFIERS = r"((train|val|valid|validation|test|eval|best|final|mean|top\d+|wall|peak|allocated)[_/])*"
+_QUALIFIERS = r"((train|val|valid|validation|test|eval|best|final|mean|top\d+|wall|cpu|peak|allocated)[_/])*"
 _TIME = re.compile(
     r"(?<![a-z])(?:[nuµm]?s|secs?|(?:milli|micro|nano)?seconds?|minutes|hours|(?:run|wall|cpu)?time|latency"
     r"|duration|elapsed|throughput|speed(?:up)?|[fqtr]ps)(?![a-z])"
@@ -41,9 +41,14 @@ def metric_of(plan: Plan, prediction: Prediction) -> Metric | None:
     ]
     if namesakes := [metric for metric in given if isinstance(metric, Metric) and metric.name == name]:
         return namesakes[0] if len({metric.goal for metric in namesakes}) == 1 else None
+    return Metric(name=name, goal=goal) if (goal := goal_of(name)) else None
+
+
+def goal_of(name: str) -> Literal["max", "min"] | None:
+    """Says whether more or less is better, if the name leaves no doubt."""
     for goal, words in _WORDS.items():
         if re.fullmatch(f"{_QUALIFIERS}({'|'.join(words.split())})", name.lower()):
-            return Metric(name=name, goal=goal)
+            return goal
     return None
 
 

@@ -26,3 +26,12 @@ def footings(state: State) -> dict[str, list[str]]:
 def other_tries(every: Mapping[str, Sequence[str]], plan: str) -> int:
     own = set(every[plan])
     return sum(not own.isdisjoint(other) for name, other in every.items() if name != plan)
+
+
+def plans_on_same_trees(state: State, name: str) -> list[str]:
+    """Lists the other plans that have compared this one's first commit with its last, by their content."""
+    pinned = {
+        plan.key: [source.digest for source in state.matrix(plan).pins.sources] for plan in state.plans()
+    }
+    own = pinned.pop(name)
+    return [other for other, trees in pinned.items() if own[1:] and own[0] in trees and own[-1] in trees]

@@ -60,6 +60,8 @@ class Build:
             if cache.is_dir() and access.outside(cache) == cache:
                 access.show(cache, cache, writable=True)
         view.finish(self._job.command[0], variables)
+        # A write that seemed to succeed, and was then discarded, would leave an older program in its place.
+        access.discarded, access.discarded_shown = [], []
         self._before = self._program_elsewhere()
         with writing(), self.log.open("wb") as log:
             try:

@@ -66,7 +66,7 @@ class CommandPhase:
         prefix, ours = view.isolation.prefix(view.cwd), tracker_variables(job, view.cwd)
         given = {name: value for name, value in self._variables.items() if name not in ours}
         self._software = inspect(self.arguments, view.cwd, self._variables, prefix, view.outside)
-        if len(job.pins.commits) > 1 and view.isolation.can_mount:
+        if len(job.pins.commits) > 1:
             require_own_packages(view, self._software, self.arguments)
         observed = replace(
             pinned,
@@ -90,6 +90,10 @@ class CommandPhase:
                 return view.isolation.start(self.arguments, view.cwd, self._variables, log)
             except OSError as error:
                 raise SetupError(f"the command cannot be started ({reason(error)})", str(error)) from None
+
+    @property
+    def started_at(self) -> float:
+        return self._view.isolation.started_at
 
     def _live(self) -> Written:
         """Say where the command's writing is while it runs."""

@@ -24,15 +24,15 @@ Observe = Callable[[], tuple[float, bool]]
 
 
 class RunningClock:
-    """Seconds spent running since it was made. It must be read about once in each `TICK_SECONDS`."""
+    """Seconds spent running `since` a moment just past. Read it about once in each `TICK_SECONDS`."""
 
-    def __init__(self, observe: Observe, threads: int) -> None:
+    def __init__(self, observe: Observe, threads: int, since: float | None = None) -> None:
         self._observe, self._threads = observe, threads
         self._lock = threading.Lock()
         # The threads that read this clock, and how long each had waited for a core at the last tick.
         self._waited: dict[int, float | None] = {}
         self.add_reader()
-        self._seconds, self._ticked = 0.0, time.monotonic()
+        self._seconds, self._ticked = 0.0, since or time.monotonic()
         self._used, self._was_stopped = observe()
         # Waiting that was counted at the last tick, but came after that tick had looked at the time.
         self._waited_since = 0.0

@@ -35,7 +35,7 @@ _READ_ONLY = (
 # the command's death by a signal as an exit status. So this starts the command and ends at once, and
 # bubblewrap with it. The command then becomes a child of its supervisor, as it is with no sandbox.
 _STARTER = """
-import marshal, posix, sys, _signal
+import marshal, posix, sys, time, _signal
 arguments, variables, log = marshal.loads(sys.stdin.buffer.read())
 posix.putenv("PATH", variables.get("PATH", "/bin:/usr/bin"))
 files = [(posix.POSIX_SPAWN_DUP2, log, 1), (posix.POSIX_SPAWN_DUP2, log, 2), (posix.POSIX_SPAWN_CLOSE, log)]
@@ -43,9 +43,11 @@ files.append((posix.POSIX_SPAWN_OPEN, 0, "/dev/null", posix.O_RDONLY, 0))
 ignored = (_signal.SIGPIPE, _signal.SIGXFSZ)
 try:
     how = dict(file_actions=files, setpgroup=0, setsigdef=ignored)
-    print(posix.posix_spawnp(arguments[0], arguments, variables, **how))
+    began = time.monotonic()
+    print(posix.posix_spawnp(arguments[0], arguments, variables, **how), began, flush=True)
 except OSError as error:
-    print(-error.errno)
+    print(-error.errno, 0, flush=True)
+posix._exit(0)
 """
 
 
@@ -110,7 +112,9 @@ class Bubblewrap(Isolation):
         if not started.stdout:
             said = started.stderr.decode(errors="replace").strip()
             raise SetupError("the sandbox cannot be set up", f"{said}; SEAT_SANDBOX=off runs without it")
-        if (number := int(started.stdout)) < 0:
+        process, began = started.stdout.split()
+        self.started_at = float(began)
+        if (number := int(process)) < 0:
             raise OSError(-number, os.strerror(-number), arguments[0])
         return number
 

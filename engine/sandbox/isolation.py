@@ -1,6 +1,7 @@
 """The interface of every way to isolate a process, and the way that isolates nothing."""
 
 import subprocess
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,8 @@ class Isolation(ABC):
 
     def __init__(self, access: Access) -> None:
         self.access = access
+        # When `start` started the process itself, by `time.monotonic`, after all that it set up.
+        self.started_at = 0.0
 
     def adapt(self, variables: Mapping[str, str]) -> dict[str, str]:
         """Give the variables that must be set, over these, for a program to work in this isolation."""
@@ -39,6 +42,7 @@ class NoIsolation(Isolation):
     name, can_mount = "copy", False
 
     def start(self, arguments: list[str], cwd: Path, variables: Mapping[str, str], log: IO[bytes]) -> int:
+        self.started_at = time.monotonic()
         # The object is held, since it would reap its process when it is collected.
         self._process = subprocess.Popen(
             arguments, cwd=cwd, env=variables, stdout=log, stderr=log, process_group=0

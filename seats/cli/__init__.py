@@ -2,6 +2,7 @@
 
 import os
 import sys
+from itertools import takewhile
 
 import click
 
@@ -82,6 +83,6 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _fail(message: str, code: int, arguments: list[str], rule: str | None = None) -> int:
     warn(f"seat: {message}")
-    if "--json" in arguments:
+    if "--json" in takewhile("--".__ne__, arguments):
         emit({"ok": False, "error": printable(message), "exit_code": code} | ({"rule": rule} if rule else {}))
     return code

@@ -26,6 +26,22 @@ def shared_options() -> list[click.Parameter]:
     ]
 
 
+class _CommandBeforeDashes(click.Command):
+    """Click would run the words after `--` together with the arguments before it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["seat.dashed"] = tuple(args[end + 1 :])
+        try:
+            return super().parse_args(ctx, args[:end])
+        except click.NoSuchOption as error:
+            hint = "" if "--" in args else " If it is your command's, put -- before that command."
+            raise click.UsageError(error.format_message() + hint, ctx) from None
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
+
+
 def command_for(name: str, defined: Operation | OperationGroup) -> click.Command:
     if isinstance(defined, OperationGroup):
         members = [command_for(member.name.removeprefix(f"{name}_"), member) for member in defined.members]
@@ -34,8 +50,11 @@ def command_for(name: str, defined: Operation | OperationGroup) -> click.Command
     parameters = [parameter for parameter in defined.parameters if parameter.in_command]
 
     def callback(**words: Any) -> int:
-        values = {parameter.name: _value(parameter, words[parameter.name]) for parameter in parameters}
         given, exit_code = click.get_current_context().meta.get, 0
+        values = {
+            parameter.name: _value(parameter, words.get(parameter.name, given("seat.dashed")))
+            for parameter in parameters
+        }
         wants_json = bool(given("seat.json"))
         with TerminalCaller(given("seat.study"), given("seat.as"), wants_json=wants_json) as caller:
             answers = defined.function(caller, **values)
@@ -44,8 +63,9 @@ def command_for(name: str, defined: Operation | OperationGroup) -> click.Command
                 exit_code = answer.exit_code
         return exit_code
 
-    params = [*map(_click_parameter, parameters), *shared_options()]
-    return click.Command(
+    plain = [parameter for parameter in parameters if not parameter.marks.after_dashes]
+    params = [*map(_click_parameter, plain), *shared_options()]
+    return (click.Command if plain == parameters else _CommandBeforeDashes)(
         name, callback=callback, params=params, help=defined.help, epilog=_epilog(defined.examples)
     )
 

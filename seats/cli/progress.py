@@ -42,9 +42,9 @@ class Bars(Listener):
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
+        self.pause()
 
-    def stop(self) -> None:
+    def pause(self) -> None:
         self._bars.live.stop()
 
     def planned(self, runs: int) -> None:

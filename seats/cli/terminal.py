@@ -4,6 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+import click
+
 from ...charter.entries.values import encode
 from ..operations import Answer, Caller
 from ..running.listener import Listener
@@ -56,6 +58,22 @@ class TerminalCaller(Caller):
             return True
         print("Run it? [y/N] ", end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+    def choose(self, question: str, choices: list[str]) -> int:
+        if self._can_ask():
+            listed = (f"  {number}. {one_line(choice)}" for number, choice in enumerate(choices, 1))
+            warn("\n".join([question, *listed]))
+            return int(click.prompt("Number", type=click.IntRange(1, len(choices)), err=True)) - 1
+        return super().choose(question, choices)
+
+    def agree(self, question: str) -> None:
+        if not (self._can_ask() and click.confirm(f"{question} Start?", err=True)):
+            super().agree(question)
+
+    def _can_ask(self) -> bool:
+        """The bars are taken down, since they would draw over a question."""
+        self.listener.pause()
+        return sys.stdin.isatty() and sys.stderr.isatty()
 
     def show_screen(self, on_finding: list[str]) -> None:
         if self._wants_json or not (sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty()):

@@ -46,10 +46,20 @@ def prereg(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pre
     return study.read(lambda state: with_boundaries(state, pinned))
 
 
-def _pinned(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Prereg:
+def prereg_on(study: Study, plan: Plan, pins: Pins) -> Prereg:
+    """The same for a plan whose code and data were pinned for an earlier draft of it."""
+    pins = replace(pins, commits={name: pins.commits[name] for name in plan.commits})
+    return study.read(lambda state: with_boundaries(state, Prereg(plan=_spelt_out(plan), pins=pins)))
+
+
+def _spelt_out(plan: Plan) -> Plan:
     if plan.commits and not plan.search:
         plan = replace(plan, axes={COMMIT_AXIS: [*plan.commits]} | plan.axes)
-    plan = with_plain_matches(plan)
+    return with_plain_matches(plan)
+
+
+def _pinned(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Prereg:
+    plan = _spelt_out(plan)
     validate(Prereg(plan=plan), study.read(lambda state: state.rules))
     check_new(plan, study.read(lambda state: registered(state, plan.name)))
     if plan.read or plan.items:

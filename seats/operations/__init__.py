@@ -13,6 +13,7 @@ __all__ = ["REQUIRED", "Answer", "Caller", "Operation", "OperationGroup", "Param
 
 # For each module, its heading in `seat --help` and its commands in the order in which they are listed there.
 SECTIONS = {
+    "answers": ("Start here", "compare"),
     "studies": ("Studies and seats", "init clone use keygen admit revoke rotate spare charter upgrade close"),
     "entries": ("Entries", "new submit revise withdraw status log show get"),
     "team": ("Working together", "inbox wait take approve tail stop"),

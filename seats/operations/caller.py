@@ -67,6 +67,14 @@ class Caller:
             raise Declined(f"read this, then call again with run_their_code = true; it runs {commands}")
         return True
 
+    def choose(self, question: str, choices: list[str]) -> int:
+        """Give the place of the user's choice. Each is written as the flags that would settle it."""
+        raise InputError("\n  ".join([f"{question} Add one of these:", *choices]))
+
+    def agree(self, question: str) -> None:
+        """Return only if the user wants to go on."""
+        raise InputError(f"{question} To start, add --yes")
+
     def show_screen(self, on_finding: list[str]) -> None:
         """Show the watcher's screen until the user leaves it."""
         raise InputError("the screen needs a terminal; use --once or --headless")

@@ -33,6 +33,8 @@ class Param(msgspec.Struct, frozen=True):
     is_path: bool = False
     # The shell completes it with the names of plans.
     is_plan: bool = False
+    # On the command line, it is all that follows `--`.
+    after_dashes: bool = False
     # This turns the words of a repeated option into the table that the operation takes.
     parse: Callable[[Sequence[str]], object] | None = None
     # The parameter is only on the command line, as it needs a terminal, or only in the tool.
@@ -105,7 +107,7 @@ _PAGING = (
 
 
 class Operation(msgspec.Struct, frozen=True, dict=True):
-    # It gives one answer after another only if asked by a parameter that the command line alone has.
+    # One that yields its answer may go on working after it. A tool gives the last of them.
     function: Callable[..., Answer | Iterator[Answer]]
     examples: tuple[str, ...]
     effect: Literal["reads", "writes", "removes"]
@@ -139,7 +141,8 @@ class Operation(msgspec.Struct, frozen=True, dict=True):
         values |= self._checked(arguments)
         paging = {parameter.name: values.pop(parameter.name) for parameter in _PAGING if self.is_paged}
         answer = self.function(caller, **values)
-        assert isinstance(answer, Answer)
+        if not isinstance(answer, Answer):
+            *_, answer = answer
         result: Any = answer.brief() if answer.brief else answer.value
         return plain(result.page(**paging) if isinstance(result, Paged) else result)  # type: ignore[arg-type]
 

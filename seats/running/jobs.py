@@ -33,7 +33,8 @@ ExecutorName = Literal["local", "ray", "slurm"]
 class Jobs:
     """Making one refuses drift of source or data, so that happens before anything is claimed.
 
-    With `any_engine`, as for a replay, an engine plan runs on whatever engine is installed.
+    With `any_engine`, as for a replay, an engine plan runs on whatever engine is installed, and a command's
+    tree is built afresh.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class Jobs:
         self.maker: JobMaker = (
             EngineJobMaker(study, matrix, fetcher, any_engine=any_engine)
             if matrix.plan.engine
-            else CommandJobMaker(study, matrix, fetcher, self._notice)
+            else CommandJobMaker(study, matrix, fetcher, self._notice, builds_afresh=any_engine)
         )
 
     def warn(self, name: ExecutorName) -> None:

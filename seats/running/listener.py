@@ -32,6 +32,9 @@ class Listener:
 
     def notice(self, text: str) -> None: ...
 
+    def pause(self) -> None:
+        """Nothing is to be drawn until the next run starts, since the user is about to be asked something."""
+
     def is_cancelled(self) -> bool:
         """Asked a few times a second. If true, cells are stopped as by Ctrl-C, and `Cancelled` is raised."""
         return False

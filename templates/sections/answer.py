@@ -64,14 +64,14 @@ def shared_caveats(judged: Sequence[Judgement]) -> list[str]:
     ]
 
 
-def answers(plan: str, judged: Sequence[Judgement]) -> list[Inline]:
+def answers(plan: str, judged: Sequence[Judgement], shown: Sequence[Judgement]) -> list[Inline]:
+    """Those that are not `shown` have a table of their own."""
     if not judged:
         return ["The plan makes no prediction, so its results are described and not tested against a claim."]
     shared = shared_caveats(judged)
-    said: list[Inline] = [
-        _answer(plan, at, judgement, shared) for at, judgement in enumerate(judged[:_MAX_ANSWERS], 1)
-    ]
-    if rest := judged[_MAX_ANSWERS:]:
+    numbered = [(at, own) for at, own in enumerate(judged, 1) if any(own is judgement for judgement in shown)]
+    said: list[Inline] = [_answer(plan, at, judgement, shared) for at, judgement in numbered[:_MAX_ANSWERS]]
+    if rest := shown[_MAX_ANSWERS:]:
         passed = sum(judgement.verdict == "supported" for judgement in rest)
         more = links.details(plan, count(len(rest), "more prediction"), "predictions")
         said.append(["Of ", more, f", the evidence supports {passed:,}."])

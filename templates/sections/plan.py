@@ -11,6 +11,7 @@ from ...charter.results.tries import other_tries
 from ...charter.search.confirmation import confirmation
 from ..analysis import Judgement, verdicts
 from ..analysis.searches import confirmed
+from ..analysis.steps import commit_steps
 from ..analysis.targets import reproductions
 from ..model import Block, Bullets, Figure, Inline, Link, Paragraph, Section, joined
 from . import links
@@ -26,6 +27,7 @@ from .registration import caveats, registration
 from .review import findings_table, problems_table, standing
 from .search import ReadArtifact, candidates_section, search_answers, search_figure, search_sections
 from .stage import Stages
+from .steps import steps_answer, steps_section
 from .targets import targets_answer, targets_section
 
 _MAX_PROBLEMS = 40
@@ -126,15 +128,19 @@ def _stages(report: PlanReport, citations: Citations, read: ReadArtifact) -> _Fi
     judged = verdicts(results, report.setting.test_sets, other_tries(report.setting.footings, name))
     stages = Stages(results, judged, citations, read)
     figure, shown = _lead_figure(results, judged, stages.shown)
+    steps = commit_steps(results.matrix.plan, judged)
+    claims = [judgement for judgement in judged if not any(step.judgement is judgement for step in steps)]
     return _Findings(
         judged,
         [
-            *(answers(name, judged) if judged or not results.matrix.plan.targets else []),
+            *(answers(name, judged, claims) if judged or not results.matrix.plan.targets else []),
+            *([steps_answer(name, steps)] if steps else []),
             *targets_answer(results),
         ],
         figure,
         [
             *targets_section(results, citations),
+            *steps_section(name, steps),
             *shown,
             *execution_section(results),
             *attempts_section(results),
@@ -147,7 +153,11 @@ def _stages(report: PlanReport, citations: Citations, read: ReadArtifact) -> _Fi
 def _lead_figure(
     results: Results, judged: Sequence[Judgement], stages: list[Section]
 ) -> tuple[Figure | None, list[Section]]:
-    """The effects that decide the predictions, or else the targets, or else the stages' first figure."""
+    """The first that there is: a range's steps, the predictions' effects, the targets, a stage's figure."""
+    if steps := commit_steps(results.matrix.plan, judged):
+        from ..figures.steps import steps_figure
+
+        return steps_figure(steps), stages
     if any(part.effect for judgement in judged if not judgement.late for part in judgement.parts):
         from ..figures.effects import effects_figure
 

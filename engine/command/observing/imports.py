@@ -23,12 +23,18 @@ def require_own_packages(view: CommandView, software: Software, arguments: list[
         if name.lower().replace("_", "-") not in python.packages:
             continue
         imported = next(_copies(view, name, [first, *map(Path, python.folders)]), None)
-        if imported and not imported.is_relative_to(view.copy):
+        if imported and not _is_pinned(view, imported):
             raise SetupError(
                 f"Python would import {name} from an installed copy, which is the same for every commit",
                 f"it is {imported}. Install the repository with `pip install -e .`, or set "
                 f"PYTHONPATH={view.root / (folder or '')}",
             )
+
+
+def _is_pinned(view: CommandView, file: Path) -> bool:
+    """With no sandbox, an import from a working tree is turned to the copy."""
+    roots = [view.copy, *([] if view.isolation.can_mount else view.working_trees)]
+    return any(str(file.relative_to(root)) in view.files for root in roots if file.is_relative_to(root))
 
 
 def _copies(view: CommandView, name: str, folders: list[Path]) -> Iterator[Path]:

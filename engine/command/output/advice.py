@@ -41,7 +41,7 @@ _MOST_SHOWN, _MOST_NAMES, _MOST_TRIED, _LARGEST_TRIED = 4, 12, 50, 32 << 20
 _MOST_PLACES, _MOST_KINDS = 6, 500
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     read: Read
     # Empty where a tracker is in use, and has left nothing to look at.
     names: list[str]
@@ -77,6 +77,9 @@ def wanted_files(job: CommandJob, view: CommandView, arguments: list[str], outpu
     wanted = ", ".join(paths_to_add[: len(lacking)])
     line = tomli_w.dumps({"inputs": [*job.pins.inputs, *paths_to_add]})
     less = ", less any that it does not need" if others else ""
+    if job.has_flags:
+        flags = " ".join(f"--input {shlex.quote(path)}" for path in paths_to_add)
+        return f"The command wanted {wanted}, which git does not hold. To let it read, add{less}: {flags}"
     return (
         f"The command wanted {wanted}, which the pinned commit does not hold. Add this to the plan{less}, "
         f"and give the plan to `seat revise`:\n\n{line}"
@@ -88,7 +91,8 @@ def wanted_account(job: CommandJob, output: str) -> str:
     if "wandb" not in (read.source for read in job.read) and re.search(
         r"wandb.*(login|api.key)", output, re.I
     ):
-        return 'To run it with no W&B account, add this to the plan:\n\n[[read]]\nfrom = "wandb"\n'
+        what = "--from wandb" if job.has_flags else 'this to the plan:\n\n[[read]]\nfrom = "wandb"\n'
+        return f"To run it with no W&B account, add {what}"
     return ""
 
 
@@ -123,22 +127,25 @@ def wanted_grants(job: CommandJob, view: CommandView, variables: Mapping[str, st
     )
 
 
-def numbers_seen(job: CommandJob, files: RunFiles) -> str:
-    """A `read` for each place in which a command left numbers, those most like the plan's metric first."""
+def places_seen(job: CommandJob, files: RunFiles) -> list[Place]:
+    """Each place in which a command left numbers. What is most like the metric comes first."""
     metric = job.metric.name
     words = set(re.findall(r"[a-z]{3,}", metric.lower()))
 
     def likeness(name: str) -> tuple[bool, int]:
-        return _plain(name) == _plain(metric), sum(word[:3] in name.lower() for word in words)
+        return plain_name(name) == plain_name(metric), sum(word[:3] in name.lower() for word in words)
 
     places = [*_in_files(job, files), *_in_print(files.written.printed)]
     places.sort(key=lambda place: max(map(likeness, place.names or [metric])), reverse=True)
+    return [place._replace(names=sorted(place.names, key=likeness, reverse=True)) for place in places]
+
+
+def numbers_seen(job: CommandJob, files: RunFiles) -> str:
+    """A `read` for each of those places."""
+    metric, places = job.metric.name, places_seen(job, files)
     if not places:
         return "No number was seen in what it printed, nor in a JSON, CSV or TensorBoard file that it wrote."
-    blocks = [
-        _suggestion(job, files, place._replace(names=sorted(place.names, key=likeness, reverse=True)))
-        for place in places[:_MOST_PLACES]
-    ]
+    blocks = [_suggestion(job, files, place) for place in places[:_MOST_PLACES]]
     marks = " A pattern captures what is marked «so»." if any("«" in block for block in blocks) else ""
     return "\n\n".join(
         [
@@ -149,11 +156,11 @@ def numbers_seen(job: CommandJob, files: RunFiles) -> str:
     )
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name).strip("_").lower()
 
 
-def _suggestion(job: CommandJob, files: RunFiles, place: _Place) -> str:
+def _suggestion(job: CommandJob, files: RunFiles, place: Place) -> str:
     read, names, line = place
     shown = names if line else names[:_MOST_NAMES]
     more = f" and {len(names) - len(shown)} more" if len(names) > len(shown) else ""
@@ -163,7 +170,7 @@ def _suggestion(job: CommandJob, files: RunFiles, place: _Place) -> str:
     lines += [f"# {line}"] if line else []
     lines.append(tomli_w.dumps({"from": read.source}).strip())
     lines += [f"pattern = '{read.pattern}'"] if read.pattern else []
-    if names and names[0] != job.metric.name and _plain(names[0]) == _plain(job.metric.name):
+    if names and names[0] != job.metric.name and plain_name(names[0]) == plain_name(job.metric.name):
         lines.append(f"rename = {{ {tomli_w.dumps({names[0]: job.metric.name}).strip()} }}")
     lines += [f'phase = "{job.phase}"'] if job.phase != "train" else []
     unsettled = _tried(job, files, read).unsettled
@@ -192,14 +199,14 @@ def _tried(job: CommandJob, files: RunFiles, read: Read) -> Numbers:
     return Numbers()
 
 
-def _in_files(job: CommandJob, files: RunFiles) -> Iterator[_Place]:
+def _in_files(job: CommandJob, files: RunFiles) -> Iterator[Place]:
     for source in (METRICS, STDOUT, *TRACKERS, *islice(_general_paths(job, files), _MOST_TRIED)):
         numbers = _tried(job, files, read := Read(source=source))
         several = [name for name, error in numbers.unsettled.items() if isinstance(error, Conflict)]
         if names := [*numbers.values, *several]:
-            yield _Place(read, names)
+            yield Place(read, names)
         elif source in TRACKERS and read not in job.read and _has_printed(files, TRACKERS[source].sign):
-            yield _Place(read, [])
+            yield Place(read, [])
 
 
 def _has_printed(files: RunFiles, sign: str) -> bool:
@@ -230,8 +237,8 @@ def _general_paths(job: CommandJob, files: RunFiles) -> dict[str, None]:
     return paths
 
 
-def _in_print(file: Path) -> Iterator[_Place]:
+def _in_print(file: Path) -> Iterator[Place]:
     for line in islice(printed_kinds(file), _MOST_KINDS) if file.is_file() else ():
         # A line of JSON is read better with no pattern.
         if not line.shown.startswith('{"'):
-            yield _Place(Read(source=STDOUT, pattern=line.pattern), line.names, line.shown)
+            yield Place(Read(source=STDOUT, pattern=line.pattern), line.names, line.shown)

@@ -72,7 +72,7 @@ class Kept:
 
     def _identity(self) -> str:
         job, source = self._job, self._job.pins.source
-        code = [source and source.digest, source and source.folder, job.command, job.env]
+        code = [source and source.digest, source and source.folder, job.command, job.env, *job.build]
         # Such a tracker leaves its numbers in the run's files only if the plan reads it.
         caught = sorted(
             {it.source for it in job.read if it.source in TRACKERS and TRACKERS[it.source].strays}

@@ -54,7 +54,7 @@ def _run(job: CommandJob, phase: CommandPhase, watch: Watch) -> Ended:
     watch.heed()
     waits = TreeWaits()
     watch.processes.leader = phase.start()
-    watch.begin()
+    watch.begin(phase.started_at)
     try:
         with following(phase.numbers_so_far, job.metric.name) as news:
             timed_out = _wait(phase, watch, waits, news)

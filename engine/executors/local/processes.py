@@ -45,7 +45,7 @@ class ProcessTree:
         os.set_blocking(writer, False)
         os.set_blocking(self.wakeup, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGCHLD, self._note_an_end)
         for number in STOP_SIGNALS:
             signal.signal(number, lambda number, _: self.stop_signals.append(number))
         if sys.platform == "linux":
@@ -56,11 +56,16 @@ class ProcessTree:
         self.leader = 0
         # The leader's exit code, once it has ended.
         self.code: int | None = None
+        # When it ended, by `time.monotonic`. The signal tells that sooner than the next look does.
+        self.ended_at = self._signalled_at = 0.0
         self.peak_resident_bytes = 0
         # The processor seconds of those that have been collected, and of all of them when last observed.
         self._reaped_seconds = self._observed_seconds = 0.0
         self._listed: list[psutil.Process] = []
         self._list_at = 0.0
+
+    def _note_an_end(self, *_: object) -> None:
+        self._signalled_at = time.monotonic()
 
     def fork(self) -> bool:
         """Fork the leader, in a group of its own. True in the leader."""
@@ -118,12 +123,15 @@ class ProcessTree:
                 # This includes every thread, and each descendant that the process has itself waited for.
                 self._reaped_seconds += usage.ru_utime + usage.ru_stime
                 if pid == self.leader:
+                    self.ended_at = self._signalled_at or time.monotonic()
                     self.code = os.waitstatus_to_exitcode(status)
                     self.peak_resident_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         except ChildProcessError:
             # An observation may count a child twice, if its parent collects it between the two readings.
             self._observed_seconds = self._reaped_seconds
             return signal_group(self.leader, 0)
+        finally:
+            self._signalled_at = 0.0
         return True
 
     def end(self, grace: float) -> None:

@@ -40,8 +40,9 @@ class Watch:
 
     @property
     def seconds(self) -> float:
-        """How long the cell has run since `begin`."""
-        return self._clock.read()
+        """How long the cell has run since `begin`, up to now or to its leader's end."""
+        ended_at = self.processes.ended_at
+        return max(0.0, self._clock.read() - (time.monotonic() - ended_at if ended_at else 0))
 
     @property
     def was_killed_for_memory(self) -> bool:
@@ -49,10 +50,10 @@ class Watch:
         is_killed = self.processes.code in (-signal.SIGKILL, 128 + signal.SIGKILL)
         return is_killed and kernel.oom_kills() > self._oom_kills
 
-    def begin(self) -> None:
+    def begin(self, started_at: float | None = None) -> None:
         """The cell's process has just been started."""
         self.tell(Spawned(self.processes.leader))
-        self._clock = RunningClock(self.processes.observe, self._job.threads)
+        self._clock = RunningClock(self.processes.observe, self._job.threads, started_at)
 
     def ticks(self, sources: list[Connection], waits: TreeWaits | None = None) -> Iterator[float]:
         """Gives the running time at each tick, or when a source can be read, until the cell ends."""
