@@ -125,6 +125,8 @@ class Search(RuleBasedStateMachine):
     def conclude(self, name):
         if self.concluded or self.race.ended:
             self.cheat("conclude twice", name, Conclude(plan="hunt"))
+        elif name != "ada":
+            self.cheat("conclude another's search", name, Conclude(plan="hunt"))
         elif len(self.levels) > 2:
             self.seats[name].conclude("hunt")
             self.concluded = True
@@ -220,6 +222,7 @@ def test_every_cheat_is_played():
         (game.work, "ada", 2),
         *((game.propose, "ada", level) for level in (0.7, 0.3, 0.3, 0.3, 0.3)),
         (game.propose_too_late, "bob"),
+        (game.conclude, "bob"),
         (game.conclude, "ada"),
         (game.conclude, "bob"),
         (game.propose_too_late, "bob"),
@@ -231,5 +234,5 @@ def test_every_cheat_is_played():
     ]:
         step(*arguments)
         game.the_search_agrees_with_the_model()
-    assert (game.levels[game.race.champion], game.waiting, len(Search.played)) == (0.7, [], 14)
+    assert (game.levels[game.race.champion], game.waiting, len(Search.played)) == (0.7, [], 15)
     game.teardown()
