@@ -12,7 +12,7 @@ from ..errors import SetupError, reason, writing
 from ..files import beside
 from ..files.inputs import pinned_inputs, raw_data
 from ..host.environment import inspect
-from ..job import ENVIRONMENT, LOG, CommandJob, Result, checkpoint_files
+from ..job import ENVIRONMENT, CommandJob, Result, checkpoint_files
 from ..reading.numbers import Numbers
 from .invocation import invocation
 from .observing.dependencies import observe
@@ -39,7 +39,7 @@ class CommandPhase:
         self._job, self._folder = job, Path(job.folder).resolve()
         self._kept = kept = Kept(job)
         # Attempts and phases follow one another in the same file.
-        self.log, self.offset = self._folder / LOG, 0
+        self.log, self.offset = self._folder / job.log, 0
         pinned = Evidence(
             source=job.pins.source.digest,
             data=raw_data(job),
