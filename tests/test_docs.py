@@ -107,7 +107,7 @@ def test_examples_use_commands_and_options_that_exist():
     examples = re.findall(r"(?:^|\| |exec )seat (\w.*)", text, re.MULTILINE)
     assert len(examples) > 50
     for example in examples:
-        command, words = group, shlex.split(example.partition("|")[0].rstrip("\\"), comments=True)
+        command, words = group, shlex.split(re.split(r"\|| -- ", example)[0].rstrip("\\"), comments=True)
         while isinstance(command, click.Group):
             command = command.get_command(None, words.pop(0))
         assert command, example

@@ -25,7 +25,8 @@ ONLY_IN_COMMAND = {
     "export": {"format"},
     "watch": {"once", "headless", "on_finding"},
 }
-ONLY_IN_TOOL = {"submit": {"document"}, "check_plan": {"document"}, "log": {"full"}}
+# The command takes what follows `--` apart from its other arguments.
+ONLY_IN_TOOL = {"compare": {"command"}, "submit": {"document"}, "check_plan": {"document"}, "log": {"full"}}
 PAGING = {"start", "limit"}
 
 
