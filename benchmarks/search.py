@@ -1,9 +1,9 @@
-"""Searches: the race against keep-if-better on simulated candidates, and our own time for each candidate.
+"""Searches: the race on simulated candidates, and our own time for each candidate.
 
-    python benchmarks/search.py [race|time] [--searches N]
+    python benchmarks/search.py [race|harm|falling|items|time] [--searches N] [--seed TEXT]
 
 In the simulation effects add up, and one run's noise is 1. Of candidates, 15% gain (exponential, mean s),
-25% change nothing and 60% lose (exponential, mean 2s).
+25% change nothing and 60% lose (exponential, mean 2s). The other parts say how they differ.
 """
 
 import argparse
@@ -15,15 +15,19 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from seatledger.charter.entries.payloads import Candidate, Claim, Device, Evidence, Payload, Receipt
-from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.entries.rules import LATEST, RULES_2, Rules
 from seatledger.charter.entries.values import digest
+from seatledger.charter.search.judges import Declared
 from seatledger.charter.search.race import Race
-from seatledger.charter.search.records import START, CandidateRecord, RaceRecord
+from seatledger.charter.search.records import START, Answers, CandidateRecord, RaceRecord
 from seatledger.charter.state.state import State
+from seatledger.charter.statistics.items import over_items
 from seatledger.charter.statistics.seeds import ALPHA, paired
 from seatledger.seats import Seat
 from seatledger.seats.writing.writer import Draft
@@ -54,64 +58,201 @@ def keep_if_better(rng: random.Random, size: float) -> Outcome:
     return Outcome(level, best - level, useless)
 
 
-def raced(rng: random.Random, size: float) -> Outcome:
-    """One seat proposes whenever the race wants no run. The confirmation's runs come on top."""
-    records: dict[int, CandidateRecord] = {}
-    record, numbers, levels = RaceRecord("simulated"), itertools.count(1), {START: 0.0}
+class Version(NamedTuple):
+    """A candidate as it truly is."""
 
-    def step(what: str, *arguments: object) -> int:
-        nonlocal record
-        race = Race(
-            LATEST.race, record, RUNS, entry := next(numbers), records.__getitem__, lambda _: next(numbers)
-        )
+    level: float
+    noise: float = 1.0
+    # In a search with items, what it adds to its ease with each.
+    knack: Sequence[float] = ()
+
+
+def measure(rng: random.Random, version: Version) -> tuple[float, Answers | None]:
+    return version.level + version.noise * rng.gauss(), None
+
+
+class Simulated:
+    """The product's race, told of one entry at a time."""
+
+    def __init__(
+        self,
+        rules: Rules,
+        start: Version,
+        run: Callable[[Version], tuple[float, Answers | None]],
+        budget: int = RUNS,
+        is_fixed: bool = False,
+    ) -> None:
+        self.record, self.versions, self.records = RaceRecord("simulated"), {START: start}, {}
+        self._rules, self._run, self._budget, self._declared = rules, run, budget, Declared(fixed=is_fixed)
+        self._numbers = itertools.count(1)
+        self._step("open", "seat")
+        self._run_drawn()
+
+    @property
+    def champion(self) -> Version:
+        return self.versions[self.record.champion]
+
+    def propose(self, version: Version) -> CandidateRecord:
+        """Runs it until it is decided, and the champion for as long as the race asks."""
+        self.versions[index := self._step("propose", "seat", self.record.champion)] = version
+        self._run_drawn()
+        return self.records[index]
+
+    def finish(self, idea: Callable[[Version], Version]) -> "Simulated":
+        while self.record.ended is None:
+            self.propose(idea(self.champion))
+        return self
+
+    def _run_drawn(self) -> None:
+        while self.record.draws:
+            draw = self.record.draws[0]
+            self._step("begin", draw.candidate, draw.seed)
+            self._step("score", draw.candidate, draw.seed, *self._run(self.versions[draw.candidate]))
+
+    def _step(self, what: str, *arguments: object) -> int:
+        entry, load = next(self._numbers), self.records.__getitem__
+        race = Race(self._rules.race, self.record, self._budget, entry, load, self._new_seed, self._declared)
         getattr(race, what)(*arguments)
-        record = race.record
-        records.update(race.changed)
+        self.record = race.record
+        self.records.update(race.changed)
         return entry
 
-    step("open", "seat")
-    while record.ended is None:
-        if record.draws:
-            draw = record.draws[0]
-            step("begin", draw.candidate, draw.seed)
-            step("score", draw.candidate, draw.seed, levels[draw.candidate] + rng.gauss())
-        else:
-            level = levels[record.champion] + effect(rng, size)
-            levels[step("propose", "seat", record.champion)] = level
-    useless = sum(levels[later] <= levels[earlier] for earlier, later in itertools.pairwise(record.champions))
-    if record.champion == START:
+    def _new_seed(self, index: int) -> int:
+        return next(self._numbers)
+
+
+def raced(rules: Rules, rng: random.Random, size: float) -> Outcome:
+    """One seat proposes whenever the race wants no run. The confirmation's runs come on top."""
+    race = Simulated(rules, Version(0.0), partial(measure, rng))
+    race.finish(lambda champion: Version(champion.level + effect(rng, size)))
+    levels = [race.versions[index].level for index in race.record.champions]
+    useless = sum(later <= earlier for earlier, later in itertools.pairwise(levels))
+    if race.record.champion == START:
         return Outcome(0.0, 0.0, 0)
-    gain = levels[record.champion]
+    gain = levels[-1]
     found = paired(*([level + rng.gauss() for _ in range(CONFIRM)] for level in (gain, 0.0)))
     return Outcome(gain, found.mean - gain, useless, (found.p_above(0) or 1.0) < ALPHA)
 
 
-def simulate(searches: int) -> None:
-    def both(rows: list[list[Outcome]], field: str) -> str:
-        plain, ours = ([getattr(it, field) for it in own] for own in rows)
-        means = statistics.fmean(plain), statistics.fmean(ours)
-        if field == "overstated" or not means[0]:
-            return f"{means[0]:.2f}, {means[1]:.2f} ± {statistics.stdev(ours) / searches**0.5:.2f}"
-        error = sum(
-            (statistics.stdev(own) / mean) ** 2 for own, mean in zip((plain, ours), means, strict=True)
-        )
-        ratio = means[1] / means[0]
-        return f"{means[0]:.1f}, {means[1]:.1f} ({ratio:.3f}× ± {ratio * (error / searches) ** 0.5:.3f})"
+def with_error(values: Sequence[float], digits: int = 2) -> str:
+    error = statistics.stdev(values) / len(values) ** 0.5
+    return f"{statistics.fmean(values):.{digits}f} ± {error:.{digits}f}"
 
-    print(
-        f"{searches} searches of {RUNS} runs. Each cell: keep-if-better, then the race (± a standard error)."
-    )
+
+def simulate(searches: int, seed: str) -> None:
+    print(f"{searches} searches of {RUNS} runs. Each cell: keep-if-better, the race of rules 2, the latest.")
     print("| s | True gain | Reported gain overstated by | Changes kept that gained nothing | `supported` |")
     for size in (0, 0.5, 1, 3, 10):
-        rng = random.Random(f"benchmark {size}")
-        rows = [[rule(rng, size) for _ in range(searches)] for rule in (keep_if_better, raced)]
-        cells = [both(rows, field) for field in ("gain", "overstated", "useless_kept")]
-        print(
-            f"| {size} | {' | '.join(cells)} | {statistics.fmean(it.supported for it in rows[1]):.1%} |",
-            flush=True,
+        rng = random.Random(f"{seed} {size}")
+        ways = (keep_if_better, partial(raced, RULES_2), partial(raced, LATEST))
+        rows = [[way(rng, size) for _ in range(searches)] for way in ways]
+        cells = [
+            ", ".join(with_error([getattr(outcome, field) for outcome in own]) for own in rows)
+            for field in ("gain", "overstated", "useless_kept")
+        ]
+        supported = (f"{statistics.fmean(outcome.supported for outcome in own):.1%}" for own in rows[1:])
+        print(f"| {size} | {' | '.join(cells)} | {', '.join(supported)} |", flush=True)
+
+
+def harm(searches: int, seed: str) -> None:
+    """Every idea loses half a deviation."""
+
+    def loss(rules: Rules, start: float = 1.0, noisier: float = 0.0, leap: float = 0.0) -> float:
+        race = Simulated(rules, Version(0.0, start), partial(measure, rng))
+        if leap:
+            race.propose(Version(leap))
+        race.finish(lambda champion: Version(champion.level - 0.5, 5.0 if rng.random() < noisier else 1.0))
+        return leap - race.champion.level
+
+    print(f"| Deviations lost in {searches} searches | Rules 2 | The latest |")
+    for name, how in (
+        ("Equal noise", {}),
+        ("A fifth of candidates five times noisier", {"noisier": 0.2}),
+        ("A start with no noise", {"start": 0.0}),
+        ("After a first idea that gained 100", {"leap": 100.0}),
+    ):
+        rng = random.Random(f"{seed} {name}")
+        cells = (with_error([loss(rules, **how) for _ in range(searches)]) for rules in (RULES_2, LATEST))
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def falling(searches: int, seed: str) -> None:
+    """A time falls from 1,000 to 1 with noise of 10%, and after each fall a candidate halves it."""
+
+    def timed(level: float) -> Version:
+        return Version(-level, level / 10)
+
+    def halvings(rules: Rules, falls: list[float], idle: int) -> list[bool]:
+        race, kept = Simulated(rules, timed(1000), partial(measure, rng), 100_000), []
+        for fall in falls:
+            for _ in range(idle):
+                race.propose(timed(-race.champion.level * rng.choice((1, 1.1, 1.5))))
+            if fall > 1:
+                race.propose(timed(-race.champion.level / fall))
+            kept.append(race.propose(timed(-race.champion.level / 2)).outcome == "promoted")
+        return kept
+
+    print(f"| Halvings promoted at the worst stage, in {searches} searches | Rules 2 | The latest |")
+    for name, falls, idle in (
+        ("Ten halvings in a row", [1] * 10, 0),
+        ("With five useless ideas before each", [1] * 10, 5),
+        ("After one fall of a thousandfold", [1000], 0),
+        ("The same, after 50 useless ideas", [1000], 50),
+    ):
+        rng = random.Random(f"{seed} {name}")
+        stages = (
+            zip(*(halvings(rules, falls, idle) for _ in range(searches)), strict=True)
+            for rules in (RULES_2, LATEST)
         )
+        cells = (f"{min(map(statistics.fmean, own)):.1%}" for own in stages)
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
+def items(searches: int, seed: str) -> None:
+    """Each prompt answers 200 questions, and the confirmation 200 others, by a model that samples or not.
+
+    An answer is right if the question's ease, the prompt's level, its knack with that question and the
+    run's noise add up to more than 0. A new prompt keeps most of the champion's knacks.
+    """
+    questions = 200
+    sizes = [1] * questions
+
+    def right(version: Version, noise: float, among: range) -> list[float]:
+        return [float(ease[at] + version.level + version.knack[at] + noise * rng.gauss() > 0) for at in among]
+
+    def answer(noise: float, is_paired: bool, version: Version) -> tuple[float, Answers | None]:
+        sums = right(version, noise, range(questions))
+        return sum(sums) / questions, Answers("same", sizes, sums) if is_paired else None
+
+    def reworded(size: float, champion: Version) -> Version:
+        knack = [0.8 * old + 0.6 * rng.gauss(0, 0.7) for old in champion.knack]
+        return Version(champion.level + effect(rng, size), knack=knack)
+
+    def search(noise: float, size: float, is_paired: bool) -> tuple[float, bool]:
+        ease[:] = [rng.gauss() for _ in range(2 * questions)]
+        start = Version(0.0, knack=[rng.gauss(0, 0.7) for _ in ease])
+        race = Simulated(LATEST, start, partial(answer, noise, is_paired), 60, is_paired)
+        champion = race.finish(partial(reworded, size)).champion
+        if champion is start:
+            return 0.0, False
+        held_out = range(questions, 2 * questions)
+        sides = [[right(own, noise, held_out) for _ in range(CONFIRM)] for own in (champion, start)]
+        means = ([statistics.fmean(run) for run in side] for side in sides)
+        found = over_items(sizes, questions, sides, fixed=True) if is_paired else paired(*means)
+        p = found.p_above(0)
+        return champion.level, p is not None and p < ALPHA
+
+    ease: list[float] = []
+    print(f"| {searches} searches of 60 runs: `supported`, and the true gain | No `[items]` | With it |")
+    for noise, size in itertools.product((0.2, 0.05, 0), (0, 0.2)):
+        rng, cells = random.Random(f"{seed} {noise} {size}"), []
+        for is_paired in (False, True):
+            gains, supported = zip(*(search(noise, size, is_paired) for _ in range(searches)), strict=True)
+            cells.append(f"{statistics.fmean(supported):.1%}, {with_error(gains)}")
+        print(f"| Noise {noise}, s = {size} | {' | '.join(cells)} |", flush=True)
+
+
+SIMULATIONS = {"race": simulate, "harm": harm, "falling": falling, "items": items}
 TRAIN = 'echo "$1" > "$2/model"\n'
 SCORE = 'echo "{\\"score\\": $(cat "$1/model")}" > "$SEAT_METRICS"\n'
 PLAN = {
@@ -195,11 +336,13 @@ def time_candidates(root: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("part", nargs="?", choices=["race", "time"])
-    parser.add_argument("--searches", type=int, default=4000)
+    parser.add_argument("part", nargs="?", choices=[*SIMULATIONS, "time"])
+    parser.add_argument("--searches", type=int, default=2000)
+    parser.add_argument("--seed", default="benchmark")
     given = parser.parse_args()
-    if given.part != "time":
-        simulate(given.searches)
-    if given.part != "race":
+    for part, simulation in SIMULATIONS.items():
+        if given.part in (None, part):
+            simulation(given.searches, given.seed)
+    if given.part in (None, "time"):
         with tempfile.TemporaryDirectory() as scratch:
             time_candidates(Path(scratch))

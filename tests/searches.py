@@ -3,8 +3,9 @@
 import itertools
 
 from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.search.judges import Declared
 from seatledger.charter.search.race import Race
-from seatledger.charter.search.records import RaceRecord
+from seatledger.charter.search.records import Answers, RaceRecord
 from support import git
 
 # Its score is LEVEL, its setting and a little noise. Tests break the machine with the file $CONTROL/outage.
@@ -53,16 +54,16 @@ def edit(code, level=0.5, more="", **files):
 class Played:
     """Each call stands for one entry."""
 
-    def __init__(self, budget=300):
+    def __init__(self, budget=300, rules=LATEST, **declared):
+        self._rules, self._declared = rules.race, Declared(**declared)
         self.record, self.candidates, self._budget = RaceRecord("hunt"), {}, budget
         self._entries, self._seeds = itertools.count(1), itertools.count()
         self.do("open", "ada")
 
     def do(self, what, *arguments):
         entry = next(self._entries)
-        race = Race(
-            LATEST.race, self.record, self._budget, entry, self.candidates.get, lambda _: next(self._seeds)
-        )
+        load, draw = self.candidates.get, lambda _: next(self._seeds)
+        race = Race(self._rules, self.record, self._budget, entry, load, draw, self._declared)
         getattr(race, what)(*arguments)
         self.record = race.record
         self.candidates |= race.changed
@@ -75,11 +76,14 @@ class Played:
         return [it.candidate for it in self.record.draws]
 
     def run(self, index, *merits):
-        """None is a crash."""
+        """None is a crash, and a list has a score for each item."""
         for merit in merits:
             seed = next(it.seed for it in self.record.draws if it.candidate == index)
             self.do("begin", index, seed)
-            self.do(
-                *(("fail", index, seed, "crashed", "") if merit is None else ("score", index, seed, merit))
-            )
+            if merit is None:
+                self.do("fail", index, seed, "crashed", "")
+            elif isinstance(merit, list):
+                self.do("score", index, seed, sum(merit) / len(merit), Answers("", [1] * len(merit), merit))
+            else:
+                self.do("score", index, seed, merit)
         return self.candidates[index].outcome

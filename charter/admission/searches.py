@@ -14,10 +14,12 @@ from ..entries.payloads import Candidate, Claim, Conclude, Prereg, Receipt, Ruli
 from ..entries.rules import HOW_TO_UPGRADE
 from ..entries.values import digest, identity
 from ..plans.diff import Diff
+from ..results.items import mismatch
 from ..search.changes import is_editable
+from ..search.judges import Declared
 from ..search.matrix import CONFIRM, RACE, SearchMatrix, candidate_of, is_raced
 from ..search.race import Race
-from ..search.records import START, CandidateRecord, Draw, RaceRecord, TeamKey, candidate_key
+from ..search.records import START, Answers, CandidateRecord, Draw, RaceRecord, TeamKey, candidate_key
 from ..search.validate import broken_limit, check_settings
 from ..state.records import Case, Drop, Effect, Filed, PlanRecord, Revision, RunRecord, Stored, Touch
 from ..state.selection import finite
@@ -38,6 +40,7 @@ _MAY_BE_REVISED = (
     "search.runs",
     "search.publish",
     "search.show_output",
+    "metric.exact",
 )
 _BINDS_NO_DRAFT = ("keep-cells", "keep-search", "fresh-seeds")
 UPGRADE_FREES_DRAFTS = f"Nothing has been run yet, so anything can change once {HOW_TO_UPGRADE}"
@@ -84,12 +87,13 @@ def _revise(state: State, before: PlanRecord, entry: Signed[Prereg]) -> list[Eff
         raise Refused("keep-search", "a revision cannot turn a plan into a search, or back; use another name")
     # The revision that replaced a draft names the files that it changed, and a mend changes none.
     free = (*_MAY_BE_REVISED, "pins.changed") if before.drafts else _MAY_BE_REVISED
-    if fixed := [change for change in Diff(before, old, new).changes if change.name not in free]:
+    changes = Diff(before, old, new).changes
+    if fixed := [change for change in changes if change.name not in free]:
         what = "source or data" if fixed[0].field == "pins" else fixed[0].field
         raise Refused(
             "keep-search",
             f"a search keeps its {what}; `seat revise` can change its `test_command`, `search.runs`, "
-            "`search.publish` and `search.show_output`, and anything else needs a new search",
+            "`search.publish`, `search.show_output` and `metric.exact`, and anything else needs a new search",
         )
     if old.plan.test_command != new.plan.test_command and (
         before.settled[CONFIRM] or not (old.plan.test_command and new.plan.test_command)
@@ -102,7 +106,13 @@ def _revise(state: State, before: PlanRecord, entry: Signed[Prereg]) -> list[Eff
         raise Refused(
             "keep-search", f"`search.runs` must be above the {race.spent} spent, in a race that is on"
         )
-    revisions = [*before.revisions, Revision(entry.index, before.revisions[-1].since, race.spent > 0)]
+    if old.plan.metric.exact != new.plan.metric.exact and (old.plan.metric.exact or race.ended is not None):
+        raise Refused("keep-search", "`metric.exact` can only be added, and only while the race is on")
+    # To declare it once the repeats have agreed gains nothing over declaring it at first, since the race
+    # sets that aside if the start's runs differ.
+    declares_exact = {change.name for change in changes} - {"reason", "pins.changed"} == {"metric.exact"}
+    is_informed = race.spent > 0 and not declares_exact
+    revisions = [*before.revisions, Revision(entry.index, before.revisions[-1].since, is_informed)]
     step = _Step(state, replace(before, revisions=revisions), entry, SearchMatrix(new, len(revisions)))
     step.race.advance()
     return step.effects()
@@ -244,8 +254,20 @@ def receipt(state: State, entry: Signed[Receipt]) -> list[Effect]:
     elif index != START and (broken := broken_limit(matrix.search, said.metrics | said.costs)):
         step.race.fail(index, run.seed, "dropped", broken)
     else:
-        step.race.score(index, run.seed, max(-1e150, min(1e150, matrix.sign * score)))
+        step.race.score(index, run.seed, _merit(matrix, score), _answers(matrix, said))
     return [*effects, *step.effects()]
+
+
+def _merit(matrix: SearchMatrix, score: float) -> float:
+    """More is better, and sums of its squares stay finite."""
+    return max(-1e150, min(1e150, matrix.sign * float(score)))
+
+
+def _answers(matrix: SearchMatrix, said: Receipt) -> Answers | None:
+    name, items = matrix.plan.metric.name, said.items
+    if not (matrix.plan.items and items and name in items.sums) or mismatch(said, matrix.stage(RACE), name):
+        return None
+    return Answers(items.digest, items.sizes, [_merit(matrix, total) for total in items.sums[name]])
 
 
 def ruling(state: State, entry: Signed[Ruling]) -> list[Effect]:
@@ -298,7 +320,7 @@ class _Step:
         self._before = race or state.race(plan.key)
         self._numbers = itertools.count()
         self._drawn: set[int] = set()
-        budget = self._matrix.search.runs
+        budget, said = self._matrix.search.runs, self._matrix.plan
         self.race = Race(
             plan.rules.race,
             self._before,
@@ -306,6 +328,7 @@ class _Step:
             entry.index,
             lambda index: state.candidate(plan.key, index),
             self._draw,
+            Declared(said.metric.exact, bool(said.items and said.items.fixed)),
         )
 
     def _draw(self, index: int) -> int:

@@ -249,6 +249,7 @@ SEARCH_CHECKS: list[PlanCheck] = [
         _of_the_confirmation,
         (
             completeness,
+            item_sets,
             disclosures.discarded_work,
             disclosures.second_chances,
             disclosures.stops_by_hand,

@@ -17,8 +17,31 @@ class PlanLimits(msgspec.Struct, frozen=True, kw_only=True):
     runs: int
 
 
+class NearbyRules(msgspec.Struct, frozen=True, kw_only=True):
+    """The constants of a race that measures its noise near the champion."""
+
+    # The usual noise is pooled over this many of the latest candidates that were repeated.
+    window: int
+    # A champion whose runs are too alike for that noise, by this deviance, has all before it forgotten.
+    forgetting: float
+    # In a candidate's own variance, the usual one counts as this many degrees of freedom.
+    usual_weight: float
+    # Where a challenger's variance is over `noisier_from` times the champion's, its bar rises by up to this.
+    noisier: float
+    noisier_from: float
+    # One run can promote from this haste on. A promotion adds at most `largest_gain` deviations to the pace.
+    one_run: float
+    largest_gain: float
+    # A champion gives way if its runs since its promotion trail its predecessor's by this many errors.
+    behind: float
+    # With no noise, a score is taken as known once this many runs agree.
+    agreeing: int
+    # A lead must also exceed this many standard errors across items.
+    across_items: float
+
+
 class RaceRules(msgspec.Struct, frozen=True, kw_only=True):
-    """The constants of a search's race, which `search/race.py` explains."""
+    """The constants of a search's race, which `search/judges.py` explains."""
 
     # The start has this many runs before anything is decided.
     first_runs: int
@@ -39,6 +62,8 @@ class RaceRules(msgspec.Struct, frozen=True, kw_only=True):
     # With no haste it also gets a run for so many challengers, unless only `too_late` runs are left.
     challengers_a_run: int
     too_late: int
+    # With None, the noise is pooled over the whole race, which knows nothing of items or of exact scores.
+    nearby: NearbyRules | None
 
 
 class Rules(msgspec.Struct, frozen=True, kw_only=True):
@@ -111,6 +136,7 @@ RULES_1 = Rules(
         champion_share=1.5,
         challengers_a_run=4,
         too_late=10,
+        nearby=None,
     ),
     stops_are_free=False,
     attempts_outlast_closing=False,
@@ -153,6 +179,23 @@ RULES_2 = replace(
 RULES_3 = replace(
     RULES_2,
     version=3,
+    # These too were chosen on other random numbers than the benchmark reports.
+    race=replace(
+        RULES_2.race,
+        fast=0.2,
+        nearby=NearbyRules(
+            window=16,
+            forgetting=8.0,
+            usual_weight=2.0,
+            noisier=1.5,
+            noisier_from=2.0,
+            one_run=0.5,
+            largest_gain=5.0,
+            behind=0.5,
+            agreeing=2,
+            across_items=0.9,
+        ),
+    ),
     attempts_outlast_closing=True,
     drafts_may_change=True,
     true_differs_from_one=True,

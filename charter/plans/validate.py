@@ -32,6 +32,7 @@ def validate(prereg: Prereg, rules: Rules) -> None:
             {name: options for name, options in plan.search.space.items() if isinstance(options, list)},
         )
         _check_mode(plan)
+        _check_items(plan)
         return
     for field in ("axes", "stages"):
         if not getattr(plan, field):

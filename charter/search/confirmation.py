@@ -21,8 +21,11 @@ def confirmation(results: Results) -> Results | None:
     claim = Prediction(
         stage=CONFIRM, says=CLAIM, better={AXIS: "champion"}, than={AXIS: "start"}, within_timeout=True
     )
+    # The race, which ended before these seeds were drawn, may have shown that the score is not exact.
+    varies = any(found.records[index].varies for index in (START, race.champion))
     plan = replace(
         registered,
+        metric=replace(registered.metric, exact=registered.metric.exact and not varies),
         search=None,
         axes={AXIS: ["champion", "start"]},
         baseline="start",

@@ -1,33 +1,29 @@
 """The race: which run a search needs next, and which candidate is its champion.
 
-A challenger's lead over the champion is measured in standard errors, as t = lead / (σ·√(1/n + 1/m)). Here σ
-is the pooled noise, n counts the challenger's runs, and m those that the champion has had since it was
-promoted: the runs that promoted it were picked for being good. A high t promotes, a low t drops, and a close
-call earns another run.
-
-A run spent on a close call is a run not spent on a new idea. So the faster a search has been gaining, the
-more *haste* it has, and the nearer the two bars come to each other.
-
-Every seat must reach the same decisions, so this uses only arithmetic that IEEE 754 defines exactly.
+It keeps the budget and the runs that are drawn. A judge, in `judges.py`, says what their scores show.
 """
 
-import math
-from collections.abc import Callable, Collection
-from typing import Any, Literal
+from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
 from ..entries.rules import RaceRules
-from .records import START, CandidateOutcome, CandidateRecord, Draw, RaceRecord, candidate_key, candidate_name
+from .judges import Declared, judge_for, lead_of
+from .noise import mean
+from .records import (
+    START,
+    Answers,
+    CandidateOutcome,
+    CandidateRecord,
+    Draw,
+    RaceRecord,
+    candidate_key,
+    candidate_name,
+)
 
 _LATEST_KEPT = 8
-
-RaceCall = Literal["promote", "drop", "close"]
-
-
-def mean(values: Collection[float]) -> float:
-    # Dividing first keeps the sum finite, and equal values must give that very value.
-    return min(values) if len(set(values)) == 1 else math.fsum(value / len(values) for value in values)
+_NOTHING_DECLARED = Declared()
 
 
 class Race:
@@ -44,9 +40,11 @@ class Race:
         entry: int,
         load: Callable[[int], CandidateRecord],
         draw: Callable[[int], int],
+        declared: Declared = _NOTHING_DECLARED,
     ) -> None:
         self.record, self._budget, self._entry = record, budget, entry
         self._rules, self._load, self._draw = rules, load, draw
+        self._judge = judge_for(rules, declared)
         self.changed: dict[int, CandidateRecord] = {}
 
     def open(self, seat: str) -> None:
@@ -76,8 +74,10 @@ class Race:
         if self._left <= 0:
             self._cancel(lambda _: True)
 
-    def score(self, index: int, seed: int, merit: float) -> None:
+    def score(self, index: int, seed: int, merit: float, answers: Answers | None = None) -> None:
         race, candidate = self._without(index, seed), self._get(index)
+        if answers and index in (*race.pending, *race.champions):
+            self._change(index, answers=candidate.answers | {seed: answers})
         self._set_scores(
             candidate,
             *(
@@ -88,11 +88,17 @@ class Race:
         )
         gain = 0.0
         if index == race.champion and candidate.lead is not None and not candidate.fresh:
-            gain = mean(self._get(index).merits) - (mean(candidate.merits or [merit]) - candidate.lead)
+            former = mean(candidate.merits or [merit]) - candidate.lead
+            gain = self._judge.counted_gain(self.record, mean(self._get(index).merits) - former)
         self._note(
             recent_gain=race.recent_gain * self._rules.fading + gain,
             recent_runs=race.recent_runs * self._rules.fading + 1,
         )
+        if index == race.champion != START:
+            former_champion = self._get(race.champions[-2])
+            if self._judge.has_fallen_behind(self.record, self._get(index), former_champion):
+                name = candidate_name(former_champion.index)
+                self._remove(index, "dropped", f"it was promoted, but its later runs fell behind {name}")
         self.advance()
 
     def fail(self, index: int, seed: int, outcome: CandidateOutcome, why: str) -> None:
@@ -143,7 +149,8 @@ class Race:
 
     def _is_champion_measured(self) -> bool:
         race = self.record
-        due = (self._rules.first_runs if race.champion == START else 1) - len(self._get(race.champion).fresh)
+        champion = self._get(race.champion)
+        due = (self._judge.first_runs(champion) if race.champion == START else 1) - len(champion.fresh)
         for _ in range(due - sum(draw.candidate == race.champion for draw in race.draws)):
             self._want(race.champion)
         return due <= 0
@@ -158,59 +165,53 @@ class Race:
     def _decide(self, challenger: CandidateRecord) -> bool:
         """Returns whether it is the new champion."""
         champion = self._get(self.record.champion)
-        call, lead = self._call(challenger, champion)
-        if call == "close" and len(challenger.trials) < self._rules.most_trials:
-            if len(champion.fresh) >= self._rules.champion_share * len(challenger.trials):
+        call = self._judge.call(self.record, challenger, champion, self._left)
+        lead = lead_of(challenger, champion)
+        if call.action in ("again", "champion") and len(challenger.trials) < self._rules.most_trials:
+            if call.action == "again":
                 self._want(challenger.index)
             elif self._idle([champion.index]):
                 self._want(champion.index)
             return False
         self._change(challenger.index, against=champion.index, lead=lead)
-        if call == "promote":
+        if call.action == "promote":
             self._promote(challenger, champion)
             return True
-        self._drop(challenger, champion, lead)
+        usual = "its lead could be chance" if lead > 0 else "it is no better than the champion"
+        self._drop(challenger, champion, call.why or usual)
         return False
-
-    def _call(self, challenger: CandidateRecord, champion: CandidateRecord) -> tuple[RaceCall, float]:
-        lead, runs = mean(challenger.merits) - mean(champion.fresh.values()), len(challenger.trials)
-        if not (noise := self.record.noise):
-            return "promote" if lead > 0 else "drop", lead
-        t, haste = lead / (noise * math.sqrt(1 / runs + 1 / len(champion.fresh))), self._haste
-        promote, drop = self._rules.promote, self._rules.drop
-        high, low = promote[0] + promote[1] / runs, drop[0] + drop[1] * runs
-        if t > high + (self._rules.in_haste - high) * haste:
-            return "promote", lead
-        return "close" if t > low + (self._rules.in_haste - low) * haste else "drop", lead
-
-    @property
-    def _haste(self) -> float:
-        race = self.record
-        pace = race.recent_gain / race.recent_runs / race.noise if race.noise else math.inf
-        return min(1.0, max(0.0, (pace - self._rules.slow) / (self._rules.fast - self._rules.slow)))
 
     def _promote(self, challenger: CandidateRecord, former: CandidateRecord) -> None:
         self._settle(challenger.index, "promoted", "")
         self._cancel(lambda draw: draw.candidate == former.index)
         self._note(champions=[*self.record.champions, challenger.index], challengers=0)
+        if self._judge.is_noiseless(self.record, challenger):
+            # With no noise there was no luck to pick, so the run that checked it serves as the champion's.
+            *trials, check = challenger.trials.items()
+            self._change(challenger.index, trials=dict(trials), fresh=dict([check]))
+        self._measure_noise()
         if challenger.parent != former.index != START:
             self._suggest(former)
 
-    def _drop(self, challenger: CandidateRecord, champion: CandidateRecord, lead: float) -> None:
-        why = "its lead could be chance" if lead > 0 else "it is no better than the champion"
+    def _drop(self, challenger: CandidateRecord, champion: CandidateRecord, why: str) -> None:
         parent = self._get(challenger.parent)
-        if parent.index != champion.index and parent.fresh and self._call(challenger, parent)[0] != "drop":
+        if (
+            parent.index != champion.index
+            and parent.fresh
+            and self._judge.call(self.record, challenger, parent, self._left).action != "drop"
+        ):
             why = f"it beat its parent, {candidate_name(parent.index)}, but did not clearly beat the champion"
             self._suggest(challenger)
         self._settle(challenger.index, "dropped", why)
         self._note(challengers=self.record.challengers + 1)
-        runs = len(champion.fresh)
-        is_due = self.record.challengers * (1 - self._haste) >= self._rules.challengers_a_run * runs
+        runs, haste = len(champion.fresh), self._judge.haste(self.record)
+        is_due = self.record.challengers * (1 - haste) >= self._rules.challengers_a_run * runs
         if (
             is_due
             and runs < self._rules.most_fresh
             and self._left > self._rules.too_late
             and self._idle([champion.index])
+            and not self._judge.is_noiseless(self.record, champion)
         ):
             self._want(champion.index)
 
@@ -221,24 +222,22 @@ class Race:
         self._settle(index, outcome, why)
         self._cancel(lambda draw: draw.candidate == index)
         self._note(champions=[other for other in self.record.champions if other != index])
+        self._measure_noise()
 
     def _settle(self, index: int, outcome: CandidateOutcome, why: str) -> None:
-        self._change(index, outcome=outcome, why=why, decided=self._entry)
+        answers = self._get(index).answers if outcome == "promoted" else {}
+        self._change(index, outcome=outcome, why=why, decided=self._entry, answers=answers)
         self._note(pending=[other for other in self.record.pending if other != index])
 
     def _set_scores(
         self, candidate: CandidateRecord, trials: dict[int, float], fresh: dict[int, float]
     ) -> None:
         self._change(candidate.index, trials=trials, fresh=fresh)
-        (squares, freedom), (was_squares, was_freedom) = (
-            _spread(self._get(candidate.index)),
-            _spread(candidate),
-        )
-        race = self.record
-        self._note(
-            squares=max(0.0, race.squares + (squares - was_squares)),
-            freedom=race.freedom + freedom - was_freedom,
-        )
+        self.record = self._judge.with_scores(self.record, candidate, self._get(candidate.index))
+        self._measure_noise()
+
+    def _measure_noise(self) -> None:
+        self._note(noise=self._judge.noise(self.record, self._get(self.record.champion)))
 
     @property
     def _left(self) -> int:
@@ -269,10 +268,3 @@ class Race:
 
     def _note(self, **fields: Any) -> None:
         self.record = replace(self.record, **fields)
-
-
-def _spread(candidate: CandidateRecord) -> tuple[float, int]:
-    if not (merits := candidate.merits):
-        return 0.0, 0
-    middle = mean(merits)
-    return math.fsum((each - middle) * (each - middle) for each in merits), len(merits) - 1

@@ -1,6 +1,6 @@
 """What a search's entries add up to. A candidate goes by the index of its entry, and the start by 0."""
 
-import math
+from collections.abc import Iterable
 from typing import Literal
 
 import msgspec
@@ -9,6 +9,23 @@ from ..state.records import Record, ordinal
 
 START = 0
 CandidateOutcome = Literal["pending", "promoted", "dropped", "crashed"]
+
+
+class Answers(msgspec.Struct, frozen=True, array_like=True):
+    """One run's items, as its receipt's `ItemSums` have them, with the sign that makes more better."""
+
+    digest: str
+    sizes: list[int]
+    sums: list[float]
+
+
+class Spread(msgspec.Struct, frozen=True, array_like=True):
+    """How one candidate's runs vary: their mean, their squared deviations, and the degrees of freedom."""
+
+    candidate: int
+    level: float
+    squares: float
+    freedom: int
 
 
 class CandidateRecord(Record, frozen=True):
@@ -30,10 +47,19 @@ class CandidateRecord(Record, frozen=True):
     lead: float | None = None
     # The ruling that put it out of the race.
     disqualified: int | None = None
+    # By seed, in a search with `items`. They are kept only while it may yet be compared.
+    answers: dict[int, Answers] = {}
 
     @property
     def merits(self) -> list[float]:
         return [*self.trials.values(), *self.fresh.values()]
+
+    @property
+    def varies(self) -> bool:
+        return len(set(self.merits)) > 1
+
+    def answers_on(self, seeds: Iterable[int]) -> list[Answers]:
+        return [self.answers[seed] for seed in seeds if seed in self.answers]
 
 
 class Draw(msgspec.Struct, frozen=True, array_like=True):
@@ -55,7 +81,10 @@ class RaceRecord(Record, frozen=True):
     spent: int = 0
     proposed: int = 0
     latest: list[int] = []
-    # Pooled over repeated runs of each candidate: squared deviations, and degrees of freedom.
+    # The standard deviation of one run's score.
+    noise: float | None = None
+    # Of the latest candidates that were repeated. Under rules 2, all are pooled in `squares` and `freedom`.
+    spreads: list[Spread] = []
     squares: float = 0.0
     freedom: int = 0
     # Gains and runs, with older ones weighing less.
@@ -73,11 +102,6 @@ class RaceRecord(Record, frozen=True):
     @property
     def champion(self) -> int:
         return self.champions[-1]
-
-    @property
-    def noise(self) -> float | None:
-        """The standard deviation of one run's score."""
-        return math.sqrt(self.squares / self.freedom) if self.freedom else None
 
 
 class TeamKey(Record, frozen=True):

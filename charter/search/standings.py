@@ -8,7 +8,7 @@ from ..entries.payloads import Candidate, Signed
 from ..state.records import PlanRecord, RunRecord
 from ..state.state import State
 from .matrix import RACE, SearchMatrix, candidate_of
-from .race import mean
+from .noise import mean
 from .records import START, CandidateRecord, RaceRecord
 
 

@@ -3,7 +3,7 @@
 import math
 
 from .. import InputError
-from ..entries.rules import RaceRules
+from ..entries.rules import HOW_TO_UPGRADE, RaceRules
 from ..entries.values import Number, Value, Values, identity, nearest, spell
 from ..plans.plan import Plan, Range, Search
 from ..state.selection import finite
@@ -22,7 +22,6 @@ _NOT_IN_A_SEARCH = (
     "apart",
     "ladders",
     "restarts",
-    "items",
     "transfer",
     "timeout_multiple",
 )
@@ -33,6 +32,8 @@ _PINNED = ("data", "network", "rule", "holdout", "split_seed", "validation_size"
 def check_search(plan: Plan, search: Search, race: RaceRules) -> None:
     if given := [name for name in _NOT_IN_A_SEARCH if getattr(plan, name) not in (None, False, [], {})]:
         raise InputError(f"{given[0]}: a search has none, since its race decides what runs; remove it")
+    if plan.items and not race.nearby:
+        raise InputError(f"items: a search can have them once {HOW_TO_UPGRADE}")
     if plan.mode == "reported":
         raise InputError("command: a search runs its own candidates, so it needs this or `engine = true`")
     if search.editable and not plan.score_command:

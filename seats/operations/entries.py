@@ -127,16 +127,17 @@ def _one_of(document: dict[str, Any] | None, file: str | None) -> str | dict[str
 
 
 def _holds(seat: "Seat", entry: Entry) -> list[str]:
-    """If the entry is a prereg whose plan cannot start yet, say why."""
+    """If the entry is a prereg whose plan cannot start yet, say why. Warn of a search that cannot confirm."""
     from ...charter.admission import gates
 
     if entry.body.kind != "prereg":
         return []
     index = entry.body.index
-    refusal = seat.ask(
-        lambda state: gates.held(state, state.plan(state.signed(index, Prereg).payload.plan.name))
-    )
-    return [refusal.reason] if refusal else []
+    plan = seat.ask(lambda state: state.signed(index, Prereg).payload.plan)
+    refusal = seat.ask(lambda state: gates.held(state, state.plan(plan.name)))
+    search = seat.status(plan.name).plans[0].search if plan.search else None
+    advice = search.advice if search else ""
+    return [*([refusal.reason] if refusal else []), *([f"warning: {advice}"] if advice else [])]
 
 
 def _checked(checked: "CheckedPlan") -> Answer:

@@ -71,6 +71,8 @@ def propose(
     lines = [
         *([] if proposed.is_new else [again]),
         *_feedback(proposed),
+        *_item_lines(proposed),
+        *([f"warning: {proposed.advice}"] if proposed.advice else []),
         outcome_line(proposed),
         *([f"next: seat run {shlex.quote(plan)}"] if is_pending else []),
     ]
@@ -90,6 +92,20 @@ def _feedback(proposed: "Proposed") -> Iterator[str]:
         yield f"numbers: {' '.join(rounded)}"
     settings = f", with {describe(proposed.settings)}" if proposed.settings else ""
     yield f"built on {candidate_name(proposed.parent)}{settings}"
+
+
+def _item_lines(candidate: "CandidateView") -> Iterator[str]:
+    if found := candidate.items:
+        yield (
+            f"of {count(found.items, 'item')}, it mended {found.mended:,} and broke {found.broken:,} "
+            f"against {candidate_name(found.against)}"
+        )
+        for what, ids, total in (
+            ("mended", found.mended_ids, found.mended),
+            ("broken", found.broken_ids, found.broken),
+        ):
+            more = f" and {total - len(ids):,} more" * (total > len(ids))
+            yield from [f"  {what}: {', '.join(ids)}{more}"] * bool(ids)
 
 
 @operation("checkout faster", "checkout faster '#57'", "checkout faster --branch faster")
@@ -151,6 +167,7 @@ def candidate_lines(candidate: "CandidateView", diff: str) -> Iterator[str]:
     yield from (
         f"idea: {candidate.idea}",
         *([f"settings: {describe(candidate.settings)}"] * bool(candidate.settings)),
+        *_item_lines(candidate),
         *(f"lesson #{lesson.index} from {lesson.seat}: {lesson.text}" for lesson in candidate.lessons),
         "",
     )
@@ -185,6 +202,7 @@ def search_lines(search: "SearchStatus") -> Iterator[str]:
     budget = f"{search.runs_left:,} of {search.runs:,} runs left"
     yield f"{budget}; {search.candidates:,} candidates, {search.pending} pending"
     yield from filter(None, [search.closed and f"no more proposals: {search.closed}", search.held])
+    yield from [f"warning: {search.advice}"] * bool(search.advice)
     if again := ", ".join(map(candidate_name, search.worth_another_try)):
         yield f"worth another try on the champion, which lacks them: {again}"
     for title, ideas in (

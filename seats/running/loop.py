@@ -37,6 +37,7 @@ from ..home.workspace import Workspace
 from ..store.contents import of_receipt
 from ..store.sending import Sender
 from ..study.snapshot import Snapshot
+from ..views.race_advice import race_advice
 from ..writing.writer import NotYetRecorded, Writer
 from . import receipts
 from .checks import DeviceChecker
@@ -112,6 +113,7 @@ class Loop:
         # They are not, where repeating them costs less than letting them end unread.
         self._is_cut_short = False
         self._began: float | None = None
+        self._advice = ""
         # A signal is only noted here, so that it never lands in the middle of a write.
         self._signals: list[int] = []
         self._sender = Sender(self._study, self._matrix.plan.name, listener.notice, self._is_ending)
@@ -425,6 +427,15 @@ class Loop:
             self._receipts[payload.status] += 1
             self._policy.note_result()
             self._durations.note(payload)
+            self._advise()
+
+    def _advise(self) -> None:
+        """A search may spend all its budget in one run of this loop. `propose` gives the advice by itself."""
+        if self._matrix.plan.search and not self._scheduler.match:
+            advice = self._study.read(lambda state: race_advice(state, self._matrix.plan.name))
+            if advice and advice != self._advice:
+                self._listener.notice(f"warning: {advice}")
+            self._advice = advice
 
     def _let_go(self, held: _Held, said: str, *, settled: bool) -> None:
         del self._held[held.slot.number]

@@ -7,7 +7,7 @@ import msgspec
 
 from ...charter.entries.values import Number
 from ...charter.search.matrix import RACE
-from ...charter.search.race import mean
+from ...charter.search.noise import mean
 from ...charter.search.records import START
 from ...charter.state.selection import finite
 from ..inputs.candidate import draft, read_code, working_tree
@@ -15,6 +15,7 @@ from ..inputs.prereg import check_engine_settings
 from ..study.snapshot import Reference, Snapshot
 from ..study.study import Study
 from ..views.live import find_attempt, tail
+from ..views.race_advice import race_advice
 from ..views.search import CandidateView, candidate_view
 from ..writing.candidates import sign_candidate
 from ..writing.writer import Writer
@@ -32,6 +33,8 @@ class Proposed(CandidateView):
     withheld: str = ""
     # Each number that its runs in the race gave, as their mean.
     numbers: dict[str, Number] = {}
+    # What would keep a gain from being confirmed.
+    advice: str = ""
 
 
 def candidate_named(state: Snapshot, plan: str, reference: Reference) -> int:
@@ -73,8 +76,8 @@ def propose(
 
 
 def proposed(study: Study, state: Snapshot, index: int, is_new: bool) -> Proposed:
-    view = candidate_view(state, index)
-    found = Proposed(**msgspec.structs.asdict(view), is_new=is_new)
+    view = candidate_view(study, state, index)
+    found = Proposed(**msgspec.structs.asdict(view), is_new=is_new, advice=race_advice(state, view.plan))
     ended = [run for run in view.runs if run.receipt and run.stage == RACE]
     for name in dict.fromkeys(name for run in ended for name in run.metrics):
         values = [run.metrics[name] for run in ended if name in run.metrics]

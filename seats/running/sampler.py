@@ -6,7 +6,7 @@ from ...charter.entries.payloads import Candidate
 from ...charter.entries.values import Value, Values, identity
 from ...charter.plans.plan import Range
 from ...charter.search.matrix import SearchMatrix
-from ...charter.search.race import mean
+from ...charter.search.noise import mean
 from ...charter.search.records import START, CandidateRecord
 from ...charter.search.validate import is_within
 from ...charter.state.state import State

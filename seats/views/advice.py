@@ -9,6 +9,7 @@ from ...charter.results import Results, results
 from ...charter.state.records import PlanRecord
 from ...charter.state.state import State
 from ...templates.analysis import detectable, grid_edges
+from .race_advice import plan_advice
 
 # Reading every receipt of a larger plan would make `status` slow, so its spread is left to the report.
 _MOST_RUNS = 20_000
@@ -37,7 +38,7 @@ def results_if_few(state: State, plan: PlanRecord) -> Results | None:
 def advice(matrix: Matrix, found: Results | None) -> list[str]:
     """What difference its seeds can detect, and which selected values lie at the edge of their grid."""
     if matrix.plan.search:
-        return []
+        return list(filter(None, [plan_advice(matrix.plan)]))
     if found is None or not any(row.receipt for row in found.rows):
         return [it.sentence for it in detectable(matrix)]
     return [*(it.sentence for it in detectable(found)), *(it.sentence for it in grid_edges(found))]

@@ -4,7 +4,7 @@ The ledger holds only sums over groups of items. Rows are given out only if they
 """
 
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
@@ -21,7 +21,7 @@ from ...engine.command.output.metrics import filled
 from ...engine.command.output.origins import Origins
 from ...engine.command.output.written import RunFiles, TrainedFiles, Written, filled_pattern
 from ...engine.files import beside, tree
-from ...engine.job import ORIGINS, OUTPUT
+from ...engine.job import ORIGINS, OUTPUT, Phase
 from ...engine.reading.blocks import Row
 from ...engine.reading.item_rows import item_blocks
 from ...engine.reading.items import answered, counted_rows
@@ -55,8 +55,13 @@ def rows_of(artifacts: Artifacts, matrix: Matrix, receipt: Receipt) -> Iterator[
     raise NoRows(why)
 
 
+def _last_phase(roles: Container[str]) -> Phase:
+    """The rows are those of the last phase that ran."""
+    return "test" if "test-step" in roles else "score" if "score-step" in roles else "train"
+
+
 def _files(artifacts: Artifacts, matrix: Matrix, receipt: Receipt) -> dict[str, Path]:
-    step = "test-step" if "test-step" in receipt.artifacts else "train-step"
+    step = f"{_last_phase(receipt.artifacts)}-step"
     files = {}
     for role in ["weights", step] if matrix.plan.command else [_BY_HAND]:
         signed = receipt.artifacts.get(role)
@@ -115,7 +120,7 @@ def _written(
     pattern = filled_pattern(plan.source, {"output": str(written.output), **values}, written.beside)
     plain = partial(_plain, name=Path(pattern).name)
     trained = set(tree.write_folder(plain(map(unpacked, tree.read_archive(files["weights"]))), folder))
-    phase, changed = "test" if "test-step" in files else "train", set[str]()
+    phase, changed = _last_phase(files), set[str]()
     for entry in plain(tree.read_archive(files[f"{phase}-step"])) if f"{phase}-step" in files else ():
         tree.inside(folder, entry.path).unlink(missing_ok=True)
         changed.update(tree.write_folder([entry], folder))
@@ -123,6 +128,10 @@ def _written(
         trained.__contains__, (trained - changed).__contains__, partial(extract, files["weights"])
     )
     run_files = RunFiles(
-        written, values, Origins.load(folder / ORIGINS[phase]), scratch, training if phase == "test" else None
+        written,
+        values,
+        Origins.load(folder / ORIGINS[phase]),
+        scratch,
+        None if phase == "train" else training,
     )
     return run_files.matching(plan.source) if Path(pattern).is_relative_to(folder) else []

@@ -63,7 +63,8 @@ def shown(study: Study, state: State, index: int) -> dict[str, Any]:
     elif isinstance(said := state.admitted(index), it.RunPayload):
         body["run"] = state.matrix(state.plan(said.run.plan), said.run.revision).label(said.run)
     elif isinstance(said, it.Candidate):
-        body |= {"candidate": plain(candidate_view(state, index)), "diff": diff_of(study, state, index)}
+        view = candidate_view(study, state, index)
+        body |= {"candidate": plain(view), "diff": diff_of(study, state, index)}
     return body
 
 

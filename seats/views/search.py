@@ -16,6 +16,8 @@ from ...charter.state.state import State, leg_prefix
 from ...ledger.errors import SeatError
 from ..study.candidate_code import step_of
 from ..study.study import Study
+from .mended import Mended, mended
+from .race_advice import race_advice
 
 # These keep a status under 2 KB, however long the ideas and however many the seats.
 _MOST_TRYING, _MOST_LATEST, _IDEA_BYTES, _WHY_BYTES = 3, 5, 72, 64
@@ -86,6 +88,8 @@ class SearchStatus(msgspec.Struct, omit_defaults=True):
     worth_another_try: list[int] = []
     # The latest first.
     lessons: list[Lesson] = []
+    # What would keep a gain from being confirmed.
+    advice: str = ""
 
 
 class CandidateRun(msgspec.Struct):
@@ -116,6 +120,8 @@ class CandidateView(msgspec.Struct):
     noise: float | None
     runs: list[CandidateRun]
     lessons: list[Lesson] = []
+    # In a search with items, once it has been compared with the champion.
+    items: Mended | None = None
 
 
 def search_status(state: State, name: str) -> SearchStatus:
@@ -149,6 +155,7 @@ def search_status(state: State, name: str) -> SearchStatus:
         held if state.plan(name).withdrawn is None else "it was withdrawn",
         _confirmed(state, name) if race.ended is not None else None,
         sorted(race.worth_another_try.values())[-_MOST_TRYING:] if race.ended is None else [],
+        advice=race_advice(state, name),
     )
     for note in lessons(state, name)[:_MOST_LESSONS]:
         text = _cut(note.payload.text, _LESSON_BYTES)
@@ -181,7 +188,7 @@ def _confirmed(state: State, name: str) -> Gain:
     return Gain(found.verdict, _cut(found.reason, 200), gain.mean if gain else None, interval, scope)
 
 
-def candidate_view(state: State, index: int) -> CandidateView:
+def candidate_view(study: Study, state: State, index: int) -> CandidateView:
     entry = state.signed(index, Candidate)
     said = entry.payload
     matrix, it, race = state.search(said.plan), state.candidate(said.plan, index), state.race(said.plan)
@@ -207,6 +214,7 @@ def candidate_view(state: State, index: int) -> CandidateView:
         race.noise,
         [_run(state, run) for run in records],
         [Lesson(note.index, note.seat, index, note.payload.text) for note in lessons(state, index)],
+        mended(study, state, index),
     )
 
 

@@ -5,19 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from ...charter.results import Results
 from ...charter.results.overview import TestSet
 from ...charter.search.confirmation import confirmation
-from ...charter.search.matrix import CONFIRM, candidate_of
+from ...charter.search.matrix import CONFIRM, RACE, candidate_of
 from ...charter.search.records import START, CandidateRecord
 from ...charter.search.standings import Standings, fresh_score, trial_score
 from ...charter.statistics.seeds import Estimate
 from .cells import Summary, cost_of, grouped, summaries
 from .contrasts import contrast
+from .items import sums_of
 from .predictions import Judgement, PredictionVerdict, verdicts
 
 _ON_VALIDATION = "With no `test_command`, this is on new seeds but on the data that picked the champion"
+_PICKED_ON = "on the items that picked the champion"
+_FLATTERED = "a lead on those supports nothing, and only a `test_command` on other items could confirm it"
 
 
 class Confirmed(msgspec.Struct, frozen=True):
@@ -38,12 +42,55 @@ def confirmed(results: Results, test_sets: Sequence[TestSet] | None = None, trie
             return Confirmed("incomplete", "the race is still on")
         return Confirmed("not supported", "no candidate was promoted, so there is no gain to confirm")
     (judged,), cells = verdicts(plan, test_sets, tries), summaries(plan, CONFIRM)
-    if not plan.matrix.stage(CONFIRM).test:
-        judged = msgspec.structs.replace(
+    if judged.verdict != "incomplete" and _is_on_picked_items(results, cells):
+        judged = _flattered(judged)
+    elif not plan.matrix.stage(CONFIRM).test:
+        judged = replace(
             judged, caveats=[*judged.caveats, _ON_VALIDATION], reason=f"{judged.reason}. {_ON_VALIDATION}"
         )
     gain = contrast(*cells).gain if all(summary.settled for summary in cells) else None
     return Confirmed(judged.verdict, judged.reason.replace("candidate=", "the "), judged, cells, gain)
+
+
+def _is_on_picked_items(results: Results, cells: list[Summary]) -> bool:
+    """Whether the confirmation asked the race's own questions.
+
+    The same ids do not show that, since two sets may each be numbered from 0. The same results do.
+    """
+    plan, name = results.matrix.plan, results.matrix.plan.metric.name
+    if plan.items is None or plan.test_command in ([], plan.score_command):
+        return plan.items is not None
+    raced = [sums for row in results.rows if row.run.stage == RACE and (sums := sums_of(row))]
+    receipts = [row.receipt.payload for cell in cells for row in cell.scored if row.receipt]
+    digests = {sums.digest for sums in raced}
+    if not receipts or not all(
+        receipt.items
+        and receipt.items.digest in digests
+        and receipt.test.get(name) == receipt.metrics.get(name)
+        for receipt in receipts
+    ):
+        return False
+    # Two means can agree by chance, but not on seed after seed, nor item by item.
+    is_sampled = any(len(set(cell.reached)) > 1 for cell in cells)
+    return is_sampled or any(receipt.items in raced for receipt in receipts)
+
+
+def _flattered(judged: Judgement) -> Judgement:
+    """The champion was picked for its luck on these items too, and no pairing takes that out."""
+    if judged.verdict != "supported":
+        return replace(judged, about=_PICKED_ON, scope=_PICKED_ON)
+    parts = [replace(part, holds=False, p=None, reason=_FLATTERED) for part in judged.parts]
+    return replace(
+        judged,
+        verdict="not supported",
+        evidence="too thin",
+        reason=". ".join([_FLATTERED, *judged.caveats]),
+        parts=parts,
+        deciding=parts[0],
+        p=None,
+        about=_PICKED_ON,
+        scope=_PICKED_ON,
+    )
 
 
 class RaceCourse(msgspec.Struct, frozen=True):

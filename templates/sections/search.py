@@ -51,7 +51,8 @@ def search_answers(results: Results, found: Confirmed) -> Iterator[Inline]:
         f" On {count(len(champion.rows), 'new seed')}, the champion scored {number(champion.mean)} "
         f"and the start {number(start.mean)}; {metric.better} is better.",
     ]
-    p = f" (one-sided p {probability(found.judgement.p, relation=True)}, paired by seed)"
+    paired = "seed and item" if champion.column else "seed"
+    p = f" (one-sided p {probability(found.judgement.p, relation=True)}, paired by {paired})"
     why = (
         p * bool(found.judgement.p)
         if found.verdict == "supported"
@@ -99,13 +100,7 @@ def candidates_section(results: Results, citations: Citations) -> Iterator[Secti
 def _race(found: Standings) -> Iterator[Block]:
     race, search = found.race, found.matrix.search
     outcomes = tally(found.records[index].outcome for index in found.entries)
-    noise = (
-        "not known yet"
-        if race.noise is None
-        else number(race.noise)
-        if race.noise
-        else "nil, so one run decides"
-    )
+    noise = "not known yet" if race.noise is None else number(race.noise) if race.noise else "nil"
     state = "is still on" if race.ended is None else f"ended in #{race.ended}"
     yield Paragraph(
         f"The race {state}. It has spent {race.spent:,} of {count(search.runs, 'run')} on the start and "

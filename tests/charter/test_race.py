@@ -1,4 +1,4 @@
-"""The rule of a search's race, and which files a candidate may change."""
+"""A search's race, as rules 2 judge it, and which files a candidate may change."""
 
 import msgspec
 import pytest
@@ -6,7 +6,7 @@ from searches import Played, search
 
 from seatledger.charter import InputError
 from seatledger.charter.entries.payloads import Prereg
-from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.entries.rules import LATEST, RULES_2
 from seatledger.charter.plans.plan import Plan, Source
 from seatledger.charter.plans.validate import validate
 from seatledger.charter.search.changes import File, FileChange, between, diff, is_editable
@@ -18,13 +18,13 @@ NOISY = (-1, -1, 0, 1, 1)
 
 @pytest.fixture
 def race():
-    played = Played()
+    played = Played(rules=RULES_2)
     played.run(0, *NOISY)
     return played
 
 
 def test_nothing_is_decided_before_the_start_has_its_five_runs():
-    race = Played()
+    race = Played(rules=RULES_2)
     first = race.propose()
     race.run(0, *NOISY[:4])
     assert race.run(first, 100) == "pending"
@@ -50,7 +50,7 @@ def test_a_champion_is_not_judged_by_the_run_that_promoted_it(race):
 
 
 def test_with_no_noise_one_run_decides():
-    race = Played()
+    race = Played(rules=RULES_2)
     race.run(0, *[0.1] * 5)
     same, better = race.propose(), race.propose()
     assert (race.record.noise, race.run(same, 0.1), race.run(better, 0.1000001)) == (0, "dropped", "promoted")
@@ -60,7 +60,7 @@ def test_a_search_that_gains_fast_spends_no_run_on_a_close_call(race):
     first = race.propose()
     race.run(first, 30, 30)
     assert race.run(race.propose(), 30.9) == "dropped"
-    slow = Played()
+    slow = Played(rules=RULES_2)
     slow.run(0, *NOISY)
     assert slow.run(slow.propose(), 0.9) == "pending"
 
@@ -87,7 +87,7 @@ def test_an_idea_that_beat_only_its_parent_is_worth_another_try(race):
 
 
 def test_the_budget_ends_the_race_and_no_run_is_drawn_past_it():
-    race = Played(7)
+    race = Played(7, RULES_2)
     race.run(0, *NOISY)
     close, unrun = race.propose(), race.propose()
     race.run(close, 1.5)
@@ -103,7 +103,7 @@ def test_concluding_waits_for_candidates_and_for_runs_that_have_begun(race):
     race.run(first, 9)
     assert (race.record.champion, race.wanted(), race.record.ended is None) == (first, [], False)
 
-    other = Played()
+    other = Played(rules=RULES_2)
     other.do("begin", 0, seed := other.record.draws[0].seed)
     other.do("conclude")
     assert (other.record.ended, other.wanted()) == (None, [0])

@@ -197,7 +197,7 @@ def test_code_reaches_other_clones_and_stays_out_of_the_mirror(hunt, tmp_path):
 @pytest.mark.parametrize("sampler", ["tpe", "random"])
 def test_settings_are_proposed_until_none_is_left(ada, hunt, sampler):
     space = {"bonus": [0.0, -0.1, 0.2]} if sampler == "random" else {"bonus": {"low": 0.1, "high": 0.3}}
-    own = {"space": space, "sampler": sampler, "runs": 9 if sampler == "random" else 6, "confirm": 2}
+    own = {"space": space, "sampler": sampler, "runs": 10 if sampler == "random" else 6, "confirm": 2}
     ada.submit("prereg", search(search=own, test_command=[]))
     ran, found = ada.run("hunt"), ada.status("hunt").plans[0].search
     if sampler == "random":
