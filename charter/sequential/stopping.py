@@ -111,24 +111,26 @@ def _look(matrix: Matrix, comparison: Comparison, look: Look, sides: _Sides) -> 
     kept = [at for at in range(look.seeds) if all(cell[at].score is not None for cell in sides[-1])]
     sound = [[[cell[at] for at in kept] for cell in side] for side in sides]
     gains = [
-        gain for variant in _with_waits(comparison, sound) if (gain := _gain(matrix, comparison, variant))
+        gain
+        for variant in _with_waits(matrix, comparison, sound)
+        if (gain := _gain(matrix, comparison, variant))
     ]
     if len(kept) < 2 or not gains or any(gain.error is None for gain in gains):
         return Standing(look, "spoiled")
     if not all(gain.error for gain in gains):
         return Standing(look, "no spread", gains[0])
 
-    def weakest(sign: int, bound: float) -> tuple[float, Estimate]:
-        each = ((_statistic(gain if sign > 0 else -gain, bound, look), gain) for gain in gains)
-        return min(each, key=lambda pair: pair[0])
+    def weakest(sign: int, bound: float) -> float:
+        return min(_statistic(gain if sign > 0 else -gain, bound, look) for gain in gains)
 
     margin = prediction.margin_of(comparison.metric)
     if prediction.equivalent:
-        claim = min(weakest(1, -margin), weakest(-1, -margin), key=lambda pair: pair[0])
-        opposite = max(weakest(1, margin), weakest(-1, margin), key=lambda pair: pair[0])
+        t, against = (
+            min(weakest(1, -margin), weakest(-1, -margin)),
+            max(weakest(1, margin), weakest(-1, margin)),
+        )
     else:
-        claim, opposite = weakest(1, margin), weakest(-1, -margin)
-    t, t_opposite, gain = claim[0], opposite[0], max(claim, opposite, key=lambda pair: pair[0])[1]
+        t, against = weakest(1, margin), weakest(-1, -margin)
     # A side that ran out of time where the other did not might have won, so it is never called the loser.
     pairs = [] if prediction.within_timeout else list(zip(own, rival, strict=False))
     own_is_cut, rival_is_cut = (
@@ -137,21 +139,25 @@ def _look(matrix: Matrix, comparison: Comparison, look: Look, sides: _Sides) -> 
     is_unfair = bool(prediction.equivalent) and (own_is_cut or rival_is_cut)
     can_pass = not (rival_is_cut or is_unfair)
     can_be_refuted = not (own_is_cut or is_unfair) and len(kept) == look.seeds
-    t, t_opposite = t if can_pass else -math.inf, t_opposite if can_be_refuted else -math.inf
+    t, t_opposite = t if can_pass else -math.inf, against if can_be_refuted else -math.inf
     ending: Ending | None = None
     if t > look.decided:
         ending = "passed"
     elif t_opposite > look.decided:
         ending = "refuted"
     elif t < look.hopeless and t_opposite < look.opposite:
-        is_barred = not can_pass or (not can_be_refuted and opposite[0] >= look.opposite)
+        is_barred = not can_pass or (not can_be_refuted and against >= look.opposite)
         is_last = look.seeds == len(matrix.stage(prediction.stage).seeds)
         ending = "spoiled" if is_barred else "out of seeds" if is_last else "hopeless"
-    return Standing(look, ending, gain, t, t_opposite)
+    return Standing(look, ending, gains[0], t, t_opposite)
 
 
-def _with_waits(comparison: Comparison, sides: _Sides) -> list[_Sides]:
-    """A contended wall time counts with and without its wait, for each side in turn."""
+def _with_waits(matrix: Matrix, comparison: Comparison, sides: _Sides) -> list[_Sides]:
+    """Contended wall times count as they were measured, which comes first, and also without their waits.
+
+    Each seed's runs are shuffled, so other work favours neither side. Where the baseline has to go first
+    it may, and there each side is also relieved alone.
+    """
 
     def quiet(run: _Run) -> _Run:
         is_timed = run.receipt and run.score == run.receipt.costs.get(_WALL)
@@ -162,7 +168,8 @@ def _with_waits(comparison: Comparison, sides: _Sides) -> list[_Sides]:
         return [sides]
     own, *rival = sides
     relieved = [[list(map(quiet, cell)) for cell in side] for side in sides]
-    return [[own, *relieved[1:]], [relieved[0], *rival]]
+    alone = [[own, *relieved[1:]], [relieved[0], *rival]] if matrix.plan.timeout_multiple else []
+    return [sides, relieved, *alone]
 
 
 def _gain(matrix: Matrix, comparison: Comparison, sides: _Sides) -> Estimate | None:
