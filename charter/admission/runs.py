@@ -139,6 +139,7 @@ def retry(state: State, entry: Signed[Retry]) -> list[Effect]:
     if before.counted and ran_out_under_rules_1(state, matrix, before):
         record = without_receipt(record, before.counted.receipt, entry.index)
         plan = reopened(state, plan, record)
+        plan = looks.afresh(state, plan, state.matrix(plan), state.picks(plan), [record])
     elif not (is_blocked(state, matrix, before) or (entry.payload.fresh and is_left_unread(before))):
         raise Refused("blocked-run", f"{matrix.label(run)} has a result, or attempts left")
     return [plan, *_store(record, entry.index), Drop(Blocked, record.key)]

@@ -35,6 +35,8 @@ class LegStatus(msgspec.Struct, frozen=True):
     standing: LegStanding
     # Its selection, where it is running, or what it waits for.
     detail: str
+    # The runs that no comparison needs, and that `total` leaves out. None unless the stage is sequential.
+    spared: int | None = None
 
 
 def execution(state: State, plan: PlanRecord, leases: Sequence[Lease]) -> list[LegStatus]:
@@ -64,6 +66,7 @@ def execution(state: State, plan: PlanRecord, leases: Sequence[Lease]) -> list[L
                 blocked.count(leg.name),
                 waiting_for(plan, matrix, leg),
                 *_standing(state, plan, leg, own, blocked.count(leg.name)),
+                matrix.total(leg.stage) - plan.total[leg.name] if leg.stage.sequential else None,
             )
         )
     families = list(dict.fromkeys(line.family for line in found))
@@ -75,8 +78,7 @@ def _standing(
 ) -> tuple[LegStanding, str]:
     matrix, left = state.matrix(plan), plan.total[leg.name] - plan.settled[leg.name]
     if not left and not leg.stage.selects:
-        spared = matrix.total(leg.stage) - plan.total[leg.name] if leg.stage.sequential else 0
-        return "complete", f"{spared:,} spared by stopping early" if spared else ""
+        return "complete", ""
     if not left and leg.family in plan.selections:
         return "complete", f"selected in #{plan.selections[leg.family]}"
     if plan.withdrawn is not None:

@@ -94,7 +94,7 @@ class Exact(Estimate, frozen=True):
 def _quantile(freedom: int, tail: float) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, 1 - tail))
+    return -float(stdtrit(freedom, tail))
 
 
 def _tidy(value: float, scale: float) -> float:

@@ -18,7 +18,7 @@ def with_boundaries(state: State, prereg: Prereg) -> Prereg:
         return prereg
     from ...charter.sequential.boundaries import look_points, work_out
 
-    kept, shares = {}, len(plan.predictions)
+    kept, shares = {}, len(plan.predictions) or 1
     if (before := state.view.get(PlanRecord, plan.name)) and state.has_begun(plan.name):
         restarted = restarted_legs(state, before, matrix := Matrix(prereg))
         kept = kept_boundaries(state, before, before.total.keys() - restarted.keys())

@@ -92,7 +92,10 @@ def _execution_lines(plan: PlanStatus) -> list[str]:
 def _stage_note(plan: PlanStatus, stage: StageStatus) -> str:
     if plan.withdrawn is not None:
         return "withdrawn"
-    return f"{stage.blocked:,} blocked" if stage.blocked else stage.waiting and "waits"
+    if stage.blocked or stage.waiting:
+        return f"{stage.blocked:,} blocked" if stage.blocked else "waits"
+    may_stop = stage.spared is not None and stage.done < stage.total
+    return ", ".join([f"{stage.spared or 0:,} spared"] * bool(stage.spared) + ["may stop early"] * may_stop)
 
 
 def _run_lines(plan: PlanStatus) -> Iterator[str]:

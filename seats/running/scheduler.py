@@ -109,11 +109,11 @@ class Scheduler:
         return reasons[0] if reasons and all(reasons) else ""
 
     def records(self, state: State, stage: Stage, family: str = "") -> Iterator[RunRecord]:
-        """Every run in scope, in registered order."""
+        """Every run in scope that is not spared, in registered order."""
         plan, matrix = self.plan(state), self.matrix
         known = {it.key: it for it in state.stage_runs(plan, stage.name) if state.is_current(plan, it.run)}
         for run in matrix.runs(stage, state.picks(plan), family):
-            if matrix.cell(run.cell).matches(self._match):
+            if matrix.cell(run.cell).matches(self._match) and not plan.spares(stage, run):
                 key = state.run_key(plan, run)
                 yield replace(known[key], run=run) if key in known else RunRecord(key, run)
 
@@ -126,9 +126,7 @@ class Scheduler:
         plan, matrix = self.plan(state), self.matrix
         if not runs_left(plan, *matrix.legs(stage)):
             return []
-        left = [
-            it for it in self.records(state, stage, family) if not (it.settled or plan.spares(stage, it.run))
-        ]
+        left = [it for it in self.records(state, stage, family) if not it.settled]
         spent = {
             it.key: matrix.plan.attempts - attempts_left(state, matrix, it) for it in left if it.attempts
         }

@@ -31,13 +31,15 @@ class StageStatus(msgspec.Struct):
     waiting: str
     # Runs that are out of attempts.
     blocked: int = 0
+    # Of a sequential stage, whose `total` is the most that it may still come to: the runs that it has spared.
+    spared: int | None = None
 
 
 class RunStatus(msgspec.Struct):
     stage: str
     cell: Values
     seed: int
-    # That of its receipt; or missing, running, blocked or voided.
+    # That of its receipt; or missing, running, blocked, spared or voided.
     status: str
     metric: str
     score: float | None
@@ -184,6 +186,7 @@ def _stage_status(name: str, legs: list[LegStatus]) -> StageStatus:
         sum(it.running for it in legs),
         reasons[0] if all(reasons) else "",
         sum(it.blocked for it in legs),
+        legs[0].spared,
     )
 
 

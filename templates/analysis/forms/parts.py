@@ -37,8 +37,8 @@ class Stop(NamedTuple):
     def words(self) -> str:
         if self.seeds == self.most:
             return f"it used all {self.most:,} seeds"
-        how = {"passed": "was decided", "refuted": "was decided", "hopeless": "stopped as hopeless"}
-        return f"it {how.get(self.ending, 'stopped')} after {self.seeds:,} of at most {self.most:,} seeds"
+        how = " as hopeless" * (self.ending == "hopeless")
+        return f"it stopped{how} after {self.seeds:,} of at most {self.most:,} seeds"
 
 
 class ClaimPart(msgspec.Struct, frozen=True):
