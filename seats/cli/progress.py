@@ -52,6 +52,10 @@ class Bars(Listener):
             self._bars.remove_task(self._all)
         self._all = self._bars.add_task("runs", total=runs)
 
+    def replanned(self, runs: int) -> None:
+        if self._all is not None:
+            self._bars.update(self._all, total=runs)
+
     def started(self, lane: int, label: str) -> None:
         self._bars.start()
         self._labels[lane] = label, time.monotonic() + _FIRST_LINE_SECONDS

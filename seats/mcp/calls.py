@@ -39,6 +39,9 @@ class _Latest(Listener):
     def planned(self, runs: int) -> None:
         self._total = runs
 
+    def replanned(self, runs: int) -> None:
+        self._total = runs
+
     def started(self, lane: int, label: str) -> None:
         self._labels[lane] = label
         self._report(label)

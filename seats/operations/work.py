@@ -158,10 +158,11 @@ def run(
     with caller.progress():
         ran = caller.seat.run(plan, stage=stage, max_cells=max_cells, **how)
     done = tally(ran.receipts) or "nothing run"
+    spared = f"{ran.spared:,} spared by stopping early; " * bool(ran.spared)
     left = (
         f"{ran.remaining} left ({ran.left_because})" if ran.remaining else ran.left_because or "nothing left"
     )
-    return Answer(ran, [f"{plan}: {done}; {left}"], int(ran.blocked > 0))
+    return Answer(ran, [f"{plan}: {done}; {spared}{left}"], int(ran.blocked > 0))
 
 
 @operation("run width --dry-run", effect="reads", paged=True)

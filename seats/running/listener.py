@@ -14,6 +14,9 @@ class Listener:
     def planned(self, runs: int) -> None:
         """This many runs are to be done."""
 
+    def replanned(self, runs: int) -> None:
+        """A sequential stage has stopped some comparison, so this many are now to be done in all."""
+
     def started(self, lane: int, label: str) -> None: ...
 
     def advanced(self, lane: int, done: int, total: int) -> None: ...

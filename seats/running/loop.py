@@ -75,6 +75,8 @@ class Ran(msgspec.Struct):
     remaining: int = 0
     left_because: str = ""
     blocked: int = 0
+    # The runs of its sequential stages that are not needed.
+    spared: int = 0
 
 
 class _Held(msgspec.Struct):
@@ -141,7 +143,10 @@ class Loop:
             raise SeatError(f"{self._halt}. {advice}") if blocked else self._halt
         why = advice or ("--max-cells was reached" if self._is_full() else self._scheduler.idle.reason)
         why = why if left else self._study.read(self._scheduler.what_next)
-        return Ran(self._matrix.plan.name, dict(self._receipts), self._policy.crashes, left, why, blocked)
+        spared = self._study.read(self._scheduler.spared)
+        return Ran(
+            self._matrix.plan.name, dict(self._receipts), self._policy.crashes, left, why, blocked, spared
+        )
 
     def _work(self) -> None:
         look_at = 0.0
@@ -427,6 +432,9 @@ class Loop:
             self._receipts[payload.status] += 1
             self._policy.note_result()
             self._durations.note(payload)
+            if (left := self._study.peek(self._scheduler.newly_left)) is not None:
+                runs = self._receipts.total() + left
+                self._listener.replanned(min(runs, self._max_cells or runs))
             self._advise()
 
     def _advise(self) -> None:

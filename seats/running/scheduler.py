@@ -83,6 +83,7 @@ class Scheduler:
         # For each leg, the selection and the stops that its queue was made under, and the queue.
         self._queues: dict[str, tuple[object, deque[Run]]] = {}
         self._postponed: list[Run] = []
+        self._needed: list[dict[str, int]] = []
         self.idle = Idle()
         # A seat that claims by hand may rely on getting the baseline and then the cells as they are listed.
         self.shuffles = True
@@ -169,6 +170,25 @@ class Scheduler:
         """The runs in scope that have no result, and how many of them are blocked."""
         blocked = sum(self.covers(it.run) for it in state.blocked(self.matrix.plan.name))
         return sum(len(self.remaining(state, it)) for it in self.stages), blocked
+
+    def newly_left(self, state: State) -> int | None:
+        """The runs in scope that are still to end, if sequential stages need others than when last asked."""
+        plan = state.plan(self.matrix.plan.name)
+        before, self._needed = self._needed, [looked.needed for looked in plan.looked.values()]
+        if (
+            before == self._needed
+            or plan.withdrawn is not None
+            or len(plan.revisions) != self.matrix.revision
+        ):
+            return None
+        left, blocked = self.count_left(state)
+        running = (lease.run for lease in state.leases(plan.key) if self.covers(lease.run))
+        return left - blocked + sum(plan.spares(self.matrix.stage(run.stage), run) for run in running)
+
+    def spared(self, state: State) -> int:
+        """How many runs of the stages in scope no comparison needs."""
+        total = state.plan(self.matrix.plan.name).total
+        return sum(self.matrix.total(stage) - total[stage.name] for stage in self.stages if stage.sequential)
 
     def how_to_unblock(self, state: State) -> str:
         return how_to_unblock(state, self.matrix.plan.name, self.covers)

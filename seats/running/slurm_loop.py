@@ -136,7 +136,15 @@ class SlurmLoop:
         why = "--max-cells was reached" if self._room() <= 0 else self._scheduler.idle.reason
         why = self._study.read(self._scheduler.how_to_unblock) if blocked else why
         why = why if left else self._study.read(self._scheduler.what_next)
-        return Ran(name, dict(self._receipts), self._crashes, left, why, blocked)
+        return Ran(
+            name,
+            dict(self._receipts),
+            self._crashes,
+            left,
+            why,
+            blocked,
+            self._study.read(self._scheduler.spared),
+        )
 
     def _step(self, pace: _Pace, sender: Sender) -> bool:
         """Returns whether there is more to wait for. Slurm is asked first, so the ledger is the newer."""
@@ -272,6 +280,9 @@ class SlurmLoop:
                 self._listener.ended(0, label, f"{how}: {said.reason}", settled=False)
             is_stalled = self._is_stalled(state.run(state.plan(said.run.plan), said.run))
             (self._stalled.add if is_stalled else self._stalled.discard)(said.run)
+        if (left := self._scheduler.newly_left(state)) is not None:
+            runs = self._receipts.total() + left
+            self._listener.replanned(min(runs, self._max_cells or runs))
         return has_ended
 
     def _is_ours(self, run: Run) -> bool:

@@ -21,11 +21,14 @@ SEQUENTIAL = {
 }
 
 
-def test_it_stops_when_the_answer_is_known_and_the_audit_is_clean(ada, bob, code, tmp_path):
+def test_it_stops_when_the_answer_is_known_and_the_audit_is_clean(ada, bob, code, tmp_path, monkeypatch):
     commit(code, {"train.py": NOISY})
     ada.submit("prereg", script("narrow", "wide", **SEQUENTIAL))
     assert (ada.forecast("own").left, ada.status("own").plans[0].stages[0].spared) == (50, 0)
+    totals = []
+    monkeypatch.setattr(ada.listener, "replanned", totals.append)
     ran = ada.run("own", jobs=1)
+    assert (totals[-1], ran.spared) == (10, 40)
     assert (ran.receipts, ran.remaining, len(started(tmp_path))) == ({"completed": 10}, 0, 10)
     status = bob.status("own").plans[0]
     assert [(stage.done, stage.total, stage.spared) for stage in status.stages] == [(8, 8, 40), (2, 2, None)]

@@ -39,6 +39,21 @@ def test_intervals_hold_when_runs_diverge(what):
     assert 1 - share("intervals", f"{what}, 10% diverge") <= at_most(0.05)
 
 
+@pytest.mark.parametrize(
+    "name", ["`better`", "Any of five steps called a loss", "`better`, 500 test examples with rows"]
+)
+def test_a_sequential_stage_seldom_misleads(name):
+    found = CALIBRATION["share"](name, CALIBRATION["SEQUENTIAL"][name], CALIBRATION["AtMost"](8), STUDIES)
+    assert found <= at_most(0.05)
+
+
+@pytest.mark.parametrize(("effect", "passes", "most_seeds"), [(0, 0.046, 11), (1, 0.88, 15), (2, 0.999, 9)])
+def test_stopping_saves_seeds_and_keeps_its_power(effect, passes, most_seeds):
+    passed, _, seeds = CALIBRATION["stops"](effect, 1000)
+    assert stats.binomtest(round(passed * 1000), 1000, passes).pvalue > 0.001
+    assert seeds <= most_seeds
+
+
 @pytest.mark.parametrize("name", ["Fixed", "Trained, 2 seeds with seed noise"])
 def test_five_unequal_clusters_seldom_mislead(name):
     false, *held = CALIBRATION["item_shares"](name, 5, 0.0, STUDIES)
