@@ -22,6 +22,7 @@ from .records import (
     candidate_name,
 )
 
+COULD_BE_CHANCE, NO_BETTER = "its lead could be chance", "it is no better than the champion"
 _LATEST_KEPT = 8
 _NOTHING_DECLARED = Declared()
 
@@ -177,8 +178,7 @@ class Race:
         if call.action == "promote":
             self._promote(challenger, champion)
             return True
-        usual = "its lead could be chance" if lead > 0 else "it is no better than the champion"
-        self._drop(challenger, champion, call.why or usual)
+        self._drop(challenger, champion, call.why or (COULD_BE_CHANCE if lead > 0 else NO_BETTER))
         return False
 
     def _promote(self, challenger: CandidateRecord, former: CandidateRecord) -> None:

@@ -9,6 +9,7 @@ from ...charter.entries.payloads import Candidate, Note, Receipt, Signed
 from ...charter.entries.values import Number, Values, encode
 from ...charter.search.changes import diff
 from ...charter.search.matrix import CONFIRM, RACE
+from ...charter.search.race import COULD_BE_CHANCE, NO_BETTER
 from ...charter.search.records import START, CandidateOutcome
 from ...charter.search.standings import fresh_score, trial_score
 from ...charter.state.records import RunRecord
@@ -132,7 +133,7 @@ def search_status(state: State, name: str) -> SearchStatus:
         text = state.signed(index, Candidate).payload.idea if index != START else "the starting code"
         score = (fresh_score if as_champion else trial_score)(matrix, it)
         # The usual reasons say nothing that the scores do not.
-        why = it.why if it.lead is None or it.against != it.parent else ""
+        why = "" if it.why in (COULD_BE_CHANCE, NO_BETTER) and it.against == it.parent else it.why
         return Idea(index, it.seat, _cut(text, _IDEA_BYTES), it.outcome, _short(score), _cut(why, _WHY_BYTES))
 
     blocked, refusal = len(state.blocked(name)), gates.held(state, state.plan(name))

@@ -4,7 +4,7 @@ import pytest
 from older_rules import under_rules_2
 
 from seatledger.seats import InputError, Refused
-from support import cli, commit_code
+from support import cli, commit_code, problems
 
 # A model is the number that `train.sh` is given, or with "luck" its seed's last digits.
 TRAIN = 'case "$1" in luck) echo "9.$2" ;; *) echo "$1" ;; esac > "$3/model"\n'
@@ -74,7 +74,8 @@ def test_a_gain_on_other_items_is_confirmed_and_the_mended_ones_are_named(ada, c
     found = concluded(ada)
     assert (found.verdict, found.scope) == ("supported", "for these models on such items")
     assert 0 < found.interval[0] < found.gain == 0.25
-    assert (ada.audit().verdict, ada.status("hunt").plans[0].search.runs_left) == ("clean", 0)
+    # The two sets have the same ids and here give the same means, so only their rows tell them apart.
+    assert problems(ada) == ["no-sealed-data", "test-repeats-validation"]
 
 
 @pytest.mark.parametrize("test_command", [[], ["sh", "grade.sh", "{output}", "40"]])
