@@ -6,8 +6,10 @@ from older_rules import under_rules_2
 from seatledger.seats import InputError, Refused
 from support import cli, commit_code, problems
 
-# A model is the number that `train.sh` is given, or with "luck" its seed's last digits.
-TRAIN = 'case "$1" in luck) echo "9.$2" ;; *) echo "$1" ;; esac > "$3/model"\n'
+# A model is the number that `train.sh` is given. Its seed decides "luck", and "rare" in the confirmation.
+TRAIN = """\
+case "$1" in luck) echo "9.$2" ;; rare) echo "$(( $2 < 1 << 29 ? 99 : $2 ))" ;; *) echo "$1" ;; esac > "$3/model"
+"""
 SCORE = 'echo "{\\"score\\": $(cat "$1/model")}" > "$SEAT_METRICS"\n'
 # It gets right as many of 40 questions as the model says, from the one that it is told to begin with.
 GRADE = """\
@@ -62,6 +64,19 @@ def test_an_exact_score_can_be_declared_once_its_repeats_agree_and_is_then_confi
     found = concluded(ada)
     assert (found.verdict, found.gain, found.scope) == ("supported", 1.65, "as a fact about this input")
     assert (ada.audit().verdict, ada.verify().inadmissible) == ("clean", [])
+
+
+@pytest.mark.parametrize(
+    ("start", "model", "verdict", "said"),
+    [("10", "rare", "incomplete", "is declared exact, but"), ("luck", "99", "supported", "one-sided p")],
+)
+def test_a_score_that_varies_is_not_taken_for_exact(ada, code, start, model, verdict, said):
+    metric = {"name": "score", "goal": "max", "exact": True}
+    ada.submit("prereg", packing(metric=metric, settings={"model": start}))
+    found = ada.propose("hunt", "Try it", settings={"model": model}, run=True)
+    assert (found.outcome, "judged across seeds" in found.advice) == ("promoted", start == "luck")
+    gain = concluded(ada)
+    assert (gain.verdict, said in gain.reason) == (verdict, True)
 
 
 def test_a_gain_on_other_items_is_confirmed_and_the_mended_ones_are_named(ada, code):
