@@ -1,0 +1,1 @@
+"""A scorer that calls the candidate, which runs in a sandbox of its own."""
