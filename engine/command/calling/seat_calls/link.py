@@ -66,7 +66,7 @@ def public(path: str, known: dict[str, str]) -> str:
 
 def start(kind: bytes, arguments: list[str], files: list[int], known: dict[str, str]) -> socket.socket:
     """Start a process in the sandbox. The socket takes signals for it, gives its exit code, and ends it."""
-    line = open_socket(known["socket_folder"], listens=False)
+    line = open_socket(_FOLDER, listens=False)
     send_files(line, kind, files)
     line.sendall(json.dumps([arguments, theirs(os.getcwd(), known)]).encode() + b"\n")
     return line

@@ -20,18 +20,17 @@ _NOT_FOUND = 127
 def main() -> None:
     """The arguments are a listening socket, and a pipe that is closed once requests can be served."""
     listener = socket.socket(fileno=int(sys.argv[1]))
-    variables = json.loads(sys.stdin.buffer.readline())
     os.write(int(sys.argv[2]), b"!")
     os.close(int(sys.argv[2]))
     while True:
-        threading.Thread(target=_serve, args=(listener.accept()[0], variables), daemon=True).start()
+        threading.Thread(target=_serve, args=(listener.accept()[0],), daemon=True).start()
 
 
-def _serve(line: socket.socket, variables: dict[str, str]) -> None:
+def _serve(line: socket.socket) -> None:
     with line, line.makefile("rb") as incoming, suppress(OSError):
         kind, files = receive_files(line)
         arguments, cwd = json.loads(incoming.readline())
-        process = _start(kind, arguments, cwd, variables, files)
+        process = _start(kind, arguments, cwd, files)
         if process is None:
             line.sendall(b"%d\n" % _NOT_FOUND)
             return
@@ -52,7 +51,7 @@ def _serve(line: socket.socket, variables: dict[str, str]) -> None:
 
 
 def _start(
-    kind: bytes, arguments: list[str], cwd: str, variables: dict[str, str], files: list[int]
+    kind: bytes, arguments: list[str], cwd: str, files: list[int]
 ) -> subprocess.Popen[bytes] | None:
     streams = files if kind == PROGRAM else [subprocess.DEVNULL, 1, 2]
     passed = [] if kind == PROGRAM else files
@@ -62,7 +61,7 @@ def _start(
         return subprocess.Popen(
             [*arguments, *map(str, passed)],
             cwd=cwd,
-            env={**variables, "PWD": cwd},
+            env={**os.environ, "PWD": cwd},
             stdin=streams[0],
             stdout=streams[1],
             stderr=streams[2],

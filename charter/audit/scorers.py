@@ -1,0 +1,98 @@
+"""Whether a search's candidates could have had a hand in their own scores."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ..entries.payloads import Receipt, Signed
+from ..results import Results
+from ..search.matrix import CONFIRM, candidate_of
+from ..search.records import START
+from ..state.state import State
+from .commands import counted_receipts
+from .problem import AuditCheck, Problem, count
+
+_MOST_NAMED = 12
+_CHECKER = re.compile(r"(?:^|[._])(?:is_?(?:solution|valid|correct)|verify|validate|check|grade)(?![a-z])", re.I)
+
+SELF_SCORED = AuditCheck("self-scored", "qualified", "The candidate scored itself")
+
+
+def self_scored(state: State, results: Results) -> Iterator[Problem]:
+    if results.matrix.plan.is_self_scored:
+        yield SELF_SCORED.problem(
+            "the plan has no scorer, so every number is what the candidate's own code reported"
+        )
+
+
+CODE_IN_OUTPUT = AuditCheck(
+    "code-in-output", "qualified", "The scorer may have run the candidate with all its own rights"
+)
+DECLARED_UNLOADED = AuditCheck(
+    "declared-unloaded",
+    "noted",
+    "That the scorer runs none of the candidate's code is declared and not checked",
+    is_in_methods=True,
+)
+
+
+def code_in_output(state: State, results: Results) -> Iterator[Problem]:
+    assert results.search
+    holding = [receipt for receipt in counted_receipts(results) if receipt.payload.evidence.output_code]
+    if kinds := sorted({kind for receipt in holding for kind in receipt.payload.evidence.output_code}):
+        message = f"the output of {count(len(holding), 'run')} held {' or '.join(kinds[:_MOST_NAMED])}"
+        entries = [receipt.index for receipt in holding]
+        if results.search.matrix.search.scorer_loads_code:
+            yield CODE_IN_OUTPUT.problem(message, entries)
+        else:
+            yield DECLARED_UNLOADED.problem(f"{message}, and the plan has `scorer_loads_code = false`", entries)
+
+
+CALLED_NAMES = AuditCheck("called-names", "noted", "The scorer called the candidate, in a sandbox of its own")
+SELF_CHECKED = AuditCheck(
+    "self-checked", "qualified", "The candidate may have checked its own answer", is_dismissible=True
+)
+UNLIKE_THE_START = AuditCheck(
+    "unlike-the-start",
+    "qualified",
+    "The champion may have been spared a part of the scorer's work",
+    is_dismissible=True,
+)
+
+
+def checkers(names: list[str]) -> list[str]:
+    """The names that sound like a check of another's answer. With only one, checking is the task itself."""
+    plain = [name for name in names if " (" not in name]
+    found = [name for name in plain if _CHECKER.search(name)]
+    return found if len(found) < len(plain) else []
+
+
+def called_names(state: State, results: Results) -> Iterator[Problem]:
+    """The start shows what the scorer does with honest code.
+
+    A champion that raises where the start did not may skip the hard cases, one that changes its arguments may
+    change the question, and one whose result has methods may work after the clock has stopped.
+    """
+    receipts = counted_receipts(results)
+    starts = [receipt for receipt in receipts if candidate_of(receipt.payload.run) == START]
+    champions = [
+        receipt
+        for receipt in receipts
+        if receipt.payload.run.stage == CONFIRM and candidate_of(receipt.payload.run) != START
+    ]
+    if not (names := _names([*starts, *champions])):
+        return
+    yield CALLED_NAMES.problem(f"it used {_listed(names)}")
+    if checks := checkers(names):
+        yield SELF_CHECKED.problem(f"the scorer used the candidate's {_listed(checks)}")
+    if new := sorted(set(names).difference(_names(starts))):
+        entries = [receipt.index for receipt in champions if set(new).intersection(_names([receipt]))]
+        yield UNLIKE_THE_START.problem(f"only its runs, and none of the start's, show {_listed(new)}", entries)
+
+
+def _names(receipts: Iterable[Signed[Receipt]]) -> list[str]:
+    return sorted({name for receipt in receipts for name in receipt.payload.evidence.called})
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

@@ -1,0 +1,167 @@
+"""Sets up a called candidate's sandbox beside the scorer's, and the stand-ins that lead there.
+
+In the run's folder, for as long as the scorer runs:
+
+    called/candidate/   the candidate's own run folder: its tree, what `command` built, and a copy of {output}
+    called/scorer/      the socket, $SEAT_CANDIDATE, and the record of calls
+
+Neither side can see the other's.
+"""
+
+import json
+import os
+import posixpath
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...errors import SetupError, reason, writing
+from ...files import beside, tree
+from ...job import OUTPUT, CommandJob
+from ..arguments import names_in
+from ..invocation import invocation
+from ..output.advice import wanted_grants
+from ..output.written import Written
+from ..view import CommandView, open_view
+from .record import Calls, read_calls
+from .seat_calls import link
+
+# Beside the phase's SEAT_METRICS, so it is kept, and withheld, with what the scorer wrote.
+CANDIDATE_LOG = "candidate.log"
+_PACKAGE = Path(link.__file__).parent
+_ENTRY = "import sys; sys.path.append({folder!r}); from seat_calls.{module} import main; main()"
+_STAND_IN = """\
+# This stands in for the candidate's file, which runs in a sandbox of its own.
+if {folder!r} not in __import__("sys").path:
+    __import__("sys").path.append({folder!r})
+__import__("seat_calls.stand_in").stand_in.become(globals(), {path!r})
+"""
+
+
+class CalledCandidate:
+    """Make one before the scorer's view is finished, `start` it before the scorer, and `close` it after."""
+
+    def __init__(self, job: CommandJob, scorer: CommandView, written: Written) -> None:
+        assert job.called and job.pins.source
+        self._folder = Path(job.folder).resolve() / beside.CALLED_CANDIDATE
+        self._job, self._scorer_command = _candidates_job(job, self._folder), job.command
+        self.log = written.metrics.with_name(CANDIDATE_LOG)
+        self._starter: subprocess.Popen[bytes] | None = None
+        self._view = view = open_view(self._job, job.pins.source)
+        access = view.isolation.access
+        access.has_own_processes = True
+        with writing():
+            # The scorer may put its own things in {output}, so the candidate's is a copy at the same path.
+            shutil.copytree(written.output, self._folder / OUTPUT, symlinks=True)
+            access.show(self._folder / OUTPUT, written.output, writable=True)
+            scorer.isolation.access.hide(self._folder)
+            # Only Linux can reach a socket in a deep folder.
+            self._ours = self._folder.with_name("scorer") if sys.platform == "linux" else Path(tempfile.mkdtemp())
+            self._write_scorers_side(job, scorer)
+            shutil.copytree(_PACKAGE, self._folder / _PACKAGE.name)
+        arguments, variables = invocation(
+            self._job, view, written._replace(metrics=self._folder / written.metrics.name)
+        )
+        view.finish(arguments[0], variables)
+        self._variables = variables | view.isolation.adapt(variables)
+
+    def _write_scorers_side(self, job: CommandJob, scorer: CommandView) -> None:
+        assert job.called and job.pins.source
+        ours = self._ours
+        shutil.copytree(_PACKAGE, ours / _PACKAGE.name)
+        (ours / link.TALLIES).mkdir()
+        (ours / link.NAMES).touch()
+        settings = {
+            "scorer_root": scorer.root,
+            "candidate_root": self._view.root,
+            "candidate_package": self._folder,
+            "scorer_log": Path(job.folder).resolve() / job.log,
+            "candidate_log": self.log,
+        }
+        (ours / link.SETTINGS).write_text(json.dumps({name: str(path) for name, path in settings.items()}))
+        launcher = shlex.join(_our_python(ours, "launcher"))
+        (ours / "candidate").write_text(f'#!/bin/sh\nexec {launcher} "$@"\n', errors="surrogateescape")
+        (ours / "candidate").chmod(0o755)
+        for module in job.called.modules:
+            path = posixpath.normpath(posixpath.join(job.pins.source.folder, module))
+            (file := tree.inside(scorer.copy, path)).unlink(missing_ok=True)
+            file.write_text(_STAND_IN.format(folder=str(ours), path=path), "utf-8")
+
+    def scorer_variables(self, variables: dict[str, str]) -> dict[str, str]:
+        own = {"SEAT_CANDIDATE": str(self._ours / "candidate")}
+        if any(_PACKAGE.name in word for word in self._scorer_command):
+            own["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), str(self._ours)]))
+        return own
+
+    def start(self) -> None:
+        """This returns once the sandbox takes requests, so that setting it up is on nobody's clock."""
+        view, (heard, said) = self._view, os.pipe()
+        prefix = view.isolation.prefix(view.cwd)
+        try:
+            with link.open_socket(str(self._ours), listens=True) as listener, self.log.open("ab") as log:
+                files = [listener.fileno(), said]
+                self._starter = subprocess.Popen(
+                    [*prefix, *_our_python(self._folder, "starter"), *map(str, files)],
+                    cwd=None if prefix else view.cwd,
+                    env=self._variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=files,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise SetupError(f"the candidate's sandbox cannot be started ({reason(error)})", str(error)) from None
+        finally:
+            os.close(said)
+        with os.fdopen(heard, "rb") as ready:
+            if not ready.read(1):
+                raise SetupError("the candidate's sandbox cannot be set up", self.log.read_text(errors="replace"))
+
+    def calls(self) -> Calls:
+        """Call this once the scorer has ended."""
+        assert self._job.called
+        calls = read_calls(self._ours)
+        if not (calls.fault or calls.names) and self._job.called.is_required:
+            return calls._replace(fault="the scorer did not call the candidate")
+        return calls
+
+    def lacking(self, output: str) -> str:
+        return wanted_grants(self._job, self._view, self._variables, output)
+
+    def close(self) -> None:
+        """The supervisor ends every process of a scorer that has started. This is for one that has not."""
+        if self._starter and self._starter.poll() is None:
+            self._starter.kill()
+            self._starter.wait()
+        beside.move_out(self._folder, self._job.spares)
+        shutil.rmtree(self._ours, ignore_errors=True)
+
+
+def _candidates_job(job: CommandJob, folder: Path) -> CommandJob:
+    """It sees what it would in training. Whatever it is sent of sealed data, it cannot send on."""
+    assert job.called
+    called, sees_sealed = job.called, any(f"data.{name}" in names_in(job.command) for name in job.sealed)
+    return replace(
+        job,
+        phase="train",
+        command=job.command[:1],
+        folder=str(folder),
+        values=called.values,
+        changes=called.changes,
+        files=called.files,
+        grants=replace(called.grants, network=False) if sees_sealed else called.grants,
+        # A smoke gives the scorer unsealed data under a sealed name, and that is no reason to hide it.
+        data=job.data | job.sealed if job.smoke else job.data,
+        hidden=[*job.hidden, job.folder],
+    )
+
+
+def _our_python(folder: Path, module: str) -> list[str]:
+    code = _ENTRY.format(folder=str(folder), module=module)
+    return [os.path.realpath(sys.executable), "-I", "-S", "-c", code]
