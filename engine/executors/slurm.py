@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -17,14 +18,24 @@ _COMMAND_SECONDS, _ASKING_SECONDS = 120.0, 15.0
 _OVER = re.compile(
     "BOOT_FAIL|CANCELLED|COMPLETED|DEADLINE|FAILED|NODE_FAIL|OUT_OF_MEMORY|PREEMPTED|REVOKED|TIMEOUT"
 )
-_WAITING = {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+_WAITING = {
+    "PENDING",
+    "REQUEUED",
+    "REQUEUE_FED",
+    "REQUEUE_HOLD",
+    "RESV_DEL_HOLD",
+    "SPECIAL_EXIT",
+    "EXPEDITING",
+}
 # To the batch script alone, ahead of the time limit. A site's KillWait may be too short to save a checkpoint.
 _WARNING = "--signal=B:TERM@30"
 # With these a job would not be one worker that can be found, and whose log can be read.
 _OURS = re.compile(
     r"-[aJoeDMW]|--(array|job-name|output|error|open-mode|chdir|clusters?|wait|wrap|export|test-only)(=|$)"
 )
-_GPUS = re.compile(r"-G|--(gpus|gres(=|$)|tres-per)")
+_GPUS = re.compile(r"-G|--gpus")
+# One entry of --gres or --tres-per-task that is a GPU or a share of one. Others are disks, licences or cores.
+_GPU_RESOURCE = re.compile(r"(gres[/:])?(gpu|shard|mps)([:=]|$)")
 # Variables that would change what a command lists, cancels or submits. And those of a job that we may be in,
 # or of this host's GPUs, which a new job would inherit and take for its own.
 _DROPPED = re.compile(
@@ -57,10 +68,27 @@ def parse_options(text: str, *, needs_gpu: bool) -> list[str]:
         raise InputError(f"--sbatch: {error}") from None
     if taken := next(filter(_OURS.match, words), None):
         raise InputError(f"--sbatch: leave out {taken}; `seat run` names, places and follows its jobs itself")
-    has_gpus = any(map(_GPUS.match, words)) or any(
-        it.startswith(("SBATCH_GPUS", "SBATCH_GRES")) for it in os.environ
+    generic = _resources(words, "--gres", "SBATCH_GRES")
+    has_gpus = (
+        any(map(_GPUS.match, words))
+        or any(name.startswith("SBATCH_GPUS") for name in os.environ)
+        or any(
+            map(_GPU_RESOURCE.match, generic + _resources(words, "--tres-per-task", "SBATCH_TRES_PER_TASK"))
+        )
     )
-    return [_WARNING, *(["--gres=gpu:1"] if needs_gpu and not has_gpus else []), *words]
+    # Only the last --gres counts, so ours comes last and repeats the user's.
+    ours = [f"--gres={','.join([*generic, 'gpu:1'])}"] if needs_gpu and not has_gpus else []
+    return [_WARNING, *words, *ours]
+
+
+def _resources(words: Sequence[str], option: str, variable: str) -> list[str]:
+    """List what sbatch takes an option to ask for: its last use replaces earlier ones, and its variable."""
+    listed = os.environ.get(variable, "")
+    for word, following in pairwise([*words, ""]):
+        name, joined, value = word.partition("=")
+        if name == option:
+            listed = value if joined else following
+    return [resource for resource in listed.split(",") if resource.lower() not in ("", "none")]
 
 
 class Queue:

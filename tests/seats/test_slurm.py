@@ -14,7 +14,7 @@ from servers import s3_server, slurm, slurm_cluster
 
 from scripts import COUNTER, commit, script, started, statuses, until
 from seatledger.charter.entries.payloads import Release
-from seatledger.engine.executors.slurm import parse_options
+from seatledger.engine.executors.slurm import QueuedJob, parse_options
 from seatledger.ledger.errors import InputError
 from seatledger.seats import Seat
 from support import ROOT, SEAT, cli, git, problems
@@ -101,11 +101,35 @@ def test_it_says_why_workers_wait_and_cancels_only_those(cluster, ada, code, tmp
 def test_options_for_sbatch(monkeypatch):
     for name in [it for it in os.environ if it.startswith("SBATCH_")]:
         monkeypatch.delenv(name)
-    assert parse_options("--comment='a b'", needs_gpu=True)[1:] == ["--gres=gpu:1", "--comment=a b"]
+    assert parse_options("--comment='a b'", needs_gpu=True)[1:] == ["--comment=a b", "--gres=gpu:1"]
     assert parse_options("--gpus-per-node=2", needs_gpu=True)[1:] == ["--gpus-per-node=2"]
     for text in ("--array=1-4", "-J mine", "--output x", "'open"):
         with pytest.raises(InputError, match="--sbatch"):
             parse_options(text, needs_gpu=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "added"),
+    [
+        ("--gres=lscratch:10", {}, "--gres=lscratch:10,gpu:1"),
+        ("--gres gpu:2 --gres tmpfs:1G,gpumem:8G", {}, "--gres=tmpfs:1G,gpumem:8G,gpu:1"),
+        ("--gres=none --tres-per-task=cpu=4", {}, "--gres=gpu:1"),
+        ("", {"SBATCH_GRES": "nvme:5"}, "--gres=nvme:5,gpu:1"),
+        ("", {"SBATCH_GRES_FLAGS": "enforce-binding"}, "--gres=gpu:1"),
+        ("--gres=nvme:5", {"SBATCH_GRES": "gpu"}, "--gres=nvme:5,gpu:1"),
+        ("--gres lscratch:10,gpu:a100:2", {}, ""),
+        ("--gres=shard:1", {}, ""),
+        ("--tres-per-task=cpu=4,gres/gpu=1", {}, ""),
+        ("", {"SBATCH_TRES_PER_TASK": "gres/gpu:a100=2"}, ""),
+    ],
+)
+def test_only_a_gpu_is_taken_for_one(monkeypatch, text, variables, added):
+    monkeypatch.setattr(os, "environ", variables)
+    assert parse_options(text, needs_gpu=True)[1:] == f"{text} {added}".split()
+
+
+def test_a_job_whose_requeue_is_expedited_waits():
+    assert QueuedJob("7", "EXPEDITING", "None", "").is_waiting
 
 
 @pytest.mark.stress
