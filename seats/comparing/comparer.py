@@ -138,7 +138,7 @@ class Comparer:
                         raise
                     self._leave_out(str(cell.axes[COMMIT_AXIS]), broken.cause)
                 if not at and question.is_range and trials.seconds and will_run:
-                    self._notice(f"it should take {self._runs(matrix.plan, median(trials.seconds))}")
+                    self._notice(f"it should take about {self._runs(matrix.plan, median(trials.seconds))}")
             if is_timing or not ended:
                 return
             name, self._reads = find_metric(ended, question.metric, question.read, self._asker.choose)

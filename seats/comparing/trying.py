@@ -1,6 +1,7 @@
 """The smoke of `seat compare`. It comes before registering, so a slip leaves nothing in the study."""
 
 import tempfile
+import time
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -32,7 +33,7 @@ class Broken(InputError):
 class Trials:
     def __init__(self, jobs: Jobs, executor: Executor, scratch: Path, listener: Listener) -> None:
         self._jobs, self._executor, self._scratch, self._listener = jobs, executor, scratch, listener
-        # How long each run took that went to its end.
+        # How long each run took that went to its end, with the making and clearing of its folder.
         self.seconds: list[float] = []
 
     def run(self, cell: Cell, *, to_the_end: bool) -> Smoked | None:
@@ -45,6 +46,7 @@ class Trials:
         assert isinstance(job, CommandJob)
         job = replace(job, smoke=True, owes="nothing", wanted=[], has_flags=True)
         listener.started(slot.number, f"smoke of {label}")
+        began = time.monotonic()
         ended = run_to_end(self._executor, slot, job, listener)
         self._executor.release(slot)
         listener.ended(
@@ -54,5 +56,5 @@ class Trials:
             raise Broken(label, ended.cause, ended.local_detail)
         if ended.result.status == "timeout":
             return None
-        self.seconds.append(ended.result.costs["wall_seconds"])
+        self.seconds.append(time.monotonic() - began)
         return Smoked(label, job)
