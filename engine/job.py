@@ -49,6 +49,18 @@ class Grants(msgspec.Struct, frozen=True):
     beyond_plan: list[str] = []
 
 
+class Called(msgspec.Struct, frozen=True):
+    """A candidate that its scorer calls. A scorer's own job holds nothing else of it."""
+
+    modules: list[str]
+    values: Values
+    changes: bytes
+    files: dict[str, str]
+    grants: Grants
+    # With no `command`, a scorer that makes no call has not run the candidate at all.
+    is_required: bool
+
+
 class BuiltTree(msgspec.Struct, frozen=True):
     """A pinned tree as the plan's `build` left it."""
 
@@ -159,11 +171,14 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     in_search: bool = False
     # None where the command is the registered code, which gets all that its user has.
     grants: Grants | None = None
+    called: Called | None = None
     # The file in `folder` that takes all that this phase prints.
     log: str = LOG
 
     def in_phase(self, phase: Phase, plan: Plan) -> Self:
-        grants = self.grants if phase == "train" else None
+        grants = self.grants if phase == "train" or plan.is_self_scored else None
+        if grants and plan.sealed_for(getattr(plan, COMMAND_FIELDS[phase])):
+            grants = replace(grants, network=False)
         log = WITHHELD_LOG if plan.withholds_output and phase != "train" else LOG
         return replace(
             self, phase=phase, command=getattr(plan, COMMAND_FIELDS[phase]), grants=grants, log=log
@@ -202,6 +217,7 @@ def joined(evidence: Evidence, other: Evidence) -> Evidence:
         isolation="copy" if other.isolation == "copy" else evidence.isolation,
         tree_differed=evidence.tree_differed or other.tree_differed,
         dependencies=merged(evidence.dependencies, other.dependencies),
+        called=sorted({*evidence.called, *other.called}),
     )
 
 

@@ -10,7 +10,7 @@ from ..results.replays import RESUMED, Replays
 from ..search.confirmation import without_the_race
 from ..state.selection import finite
 from ..state.state import State, runs_left, seconds_between
-from . import commands, devices, disclosures, held_out, looks, reading, searches, threads
+from . import commands, devices, disclosures, held_out, looks, reading, scorers, searches, threads
 from .items import item_sets
 from .problem import AuditCheck, Problem, count
 from .receipts import RECEIPT_CHECKS
@@ -238,6 +238,9 @@ SEARCH_CHECKS: list[PlanCheck] = [
     leases,
     searches.unfit_champion,
     searches.uncontained,
+    scorers.self_scored,
+    scorers.code_in_output,
+    scorers.called_names,
     searches.allowed_access,
     devices.unchecked_devices,
     devices.failed_device_checks,

@@ -12,7 +12,9 @@ from .commands import counted_receipts
 from .problem import AuditCheck, Problem, count
 
 _MOST_NAMED = 12
-_CHECKER = re.compile(r"(?:^|[._])(?:is_?(?:solution|valid|correct)|verify|validate|check|grade)(?![a-z])", re.I)
+_CHECKER = re.compile(
+    r"(?:^|[._])(?:is_?(?:solution|valid|correct)|verify|validate|check|grade)(?![a-z])", re.I
+)
 
 SELF_SCORED = AuditCheck("self-scored", "qualified", "The candidate scored itself")
 
@@ -44,7 +46,9 @@ def code_in_output(state: State, results: Results) -> Iterator[Problem]:
         if results.search.matrix.search.scorer_loads_code:
             yield CODE_IN_OUTPUT.problem(message, entries)
         else:
-            yield DECLARED_UNLOADED.problem(f"{message}, and the plan has `scorer_loads_code = false`", entries)
+            yield DECLARED_UNLOADED.problem(
+                f"{message}, and the plan has `scorer_loads_code = false`", entries
+            )
 
 
 CALLED_NAMES = AuditCheck("called-names", "noted", "The scorer called the candidate, in a sandbox of its own")
@@ -86,7 +90,9 @@ def called_names(state: State, results: Results) -> Iterator[Problem]:
         yield SELF_CHECKED.problem(f"the scorer used the candidate's {_listed(checks)}")
     if new := sorted(set(names).difference(_names(starts))):
         entries = [receipt.index for receipt in champions if set(new).intersection(_names([receipt]))]
-        yield UNLIKE_THE_START.problem(f"only its runs, and none of the start's, show {_listed(new)}", entries)
+        yield UNLIKE_THE_START.problem(
+            f"only its runs, and none of the start's, show {_listed(new)}", entries
+        )
 
 
 def _names(receipts: Iterable[Signed[Receipt]]) -> list[str]:

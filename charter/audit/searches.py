@@ -45,7 +45,7 @@ def uncontained(state: State, results: Results) -> Iterator[Problem]:
         for row in results.rows
         if row.receipt and row.receipt.payload.evidence.isolation == "copy"
     ]
-    if bare and results.matrix.plan.score_command:
+    if bare and (results.matrix.plan.score_command or results.matrix.plan.is_self_scored):
         message = (
             f"{count(len(bare), 'run')} had no sandbox, so what a candidate wrote could reach later runs"
         )

@@ -280,6 +280,9 @@ class Evidence(Struct, frozen=True, kw_only=True):
     # Of a search: `digest` of the candidate's files as they ran, and the tree that the scorer ran in.
     changes: Annotated[str, SINCE_2] = ""
     scorer: Annotated[str, SINCE_2] = ""
+    # The candidate's names that the scorer used, and the kinds of code that it was left in `{output}`.
+    called: Annotated[list[str], SINCE_3] = []
+    output_code: Annotated[list[str], SINCE_3] = []
 
 
 class ItemSums(Struct, frozen=True, kw_only=True):

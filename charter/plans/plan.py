@@ -41,6 +41,10 @@ from .affects import (
 )
 
 COMMIT_AXIS, MOST_COMMITS = "commit", 200
+# Registering gives this to a search that has only a scorer, so that all its runs have the same phases.
+NO_COMMAND = ["true"]
+# How long a scorer waited for the candidate that it called.
+CANDIDATE_SECONDS = "candidate_seconds"
 
 Mode = Literal["engine", "command", "reported"]
 # A way for a cell to break: running out of memory, or a command's exit status.
@@ -274,6 +278,8 @@ class Search(Struct, frozen=True, kw_only=True):
 
     # Paths or globs, from where commands start. With none, candidates change only settings.
     editable: Annotated[list[Text], Meta(max_length=64)] = []
+    # Python files that the scorer imports. It gets a stand-in for each, and the real one runs in a sandbox.
+    calls: Annotated[list[Annotated[str, Meta(pattern=r"\.py$")]], Meta(max_length=64), SINCE_3] = []
     runs: Annotated[int, Meta(ge=1, le=100_000)]
     # Seeds on which the champion and the start are compared at the end. These runs come on top of `runs`.
     confirm: Annotated[int, Meta(ge=2, le=1000)] = 5
@@ -287,6 +293,8 @@ class Search(Struct, frozen=True, kw_only=True):
     publish: bool = False
     # What the scorer prints holds no answers, although it sees sealed data.
     show_output: Annotated[bool, SINCE_3] = False
+    # With false, the plan declares that the scorer runs no code or pickle that it finds in `{output}`.
+    scorer_loads_code: Annotated[bool, SINCE_3] = True
     # Candidates get no network, few variables and no home folder, but for these.
     network: Annotated[bool, SINCE_3] = False
     pass_env: Annotated[list[Text], Meta(max_length=64), SINCE_3] = []
@@ -408,6 +416,11 @@ class Plan(Struct, frozen=True, kw_only=True):
         return (*self.whole_statuses, "nonfinite")
 
     @property
+    def is_self_scored(self) -> bool:
+        """Whether a search's numbers come from the very code that its candidates change."""
+        return bool(self.search and self.search.editable and not self.score_command)
+
+    @property
     def withholds_output(self) -> bool:
         """Whether seats get only numbers and counts of a search's steps that follow training.
 
@@ -487,6 +500,8 @@ class Pins(Struct, frozen=True, kw_only=True):
     data: Annotated[dict[str, DataPin], PINS] = {}
     # The digest of the files that each of the plan's `inputs` names.
     inputs: Annotated[dict[str, Digest], SINCE_2, PINS] = {}
+    # A search's scorer calls the candidate: through `search.calls`, or since it mentions $SEAT_CANDIDATE.
+    calls_candidate: Annotated[bool, SINCE_3, NOTHING] = False
     # Keyed by `network_key`.
     networks: Annotated[dict[str, NetworkPin], PINS] = {}
     origins: Annotated[list[Origin], PINS] = []

@@ -5,7 +5,7 @@ import math
 from .. import InputError
 from ..entries.rules import HOW_TO_UPGRADE, RaceRules
 from ..entries.values import Number, Value, Values, identity, nearest, spell
-from ..plans.plan import Plan, Range, Search
+from ..plans.plan import CANDIDATE_SECONDS, NO_COMMAND, Plan, Range, Search
 from ..state.selection import finite
 
 _NOT_IN_A_SEARCH = (
@@ -27,6 +27,7 @@ _NOT_IN_A_SEARCH = (
 )
 # In an engine plan: what is pinned, and what decides how a run is scored.
 _PINNED = ("data", "network", "rule", "holdout", "split_seed", "validation_size")
+_COSTS_OF_COMMAND = ("wall_seconds", "cpu_seconds", "peak_allocated_bytes")
 
 
 def check_search(plan: Plan, search: Search, race: RaceRules) -> None:
@@ -36,10 +37,17 @@ def check_search(plan: Plan, search: Search, race: RaceRules) -> None:
         raise InputError(f"items: a search can have them once {HOW_TO_UPGRADE}")
     if plan.mode == "reported":
         raise InputError("command: a search runs its own candidates, so it needs this or `engine = true`")
-    if search.editable and not plan.score_command:
+    if search.editable and plan.engine:
+        raise InputError("search.editable: needs a `command`, since the engine runs only its own code")
+    if plan.is_self_scored and not race.nearby:
+        raise InputError(f"score_command: candidates can score themselves once {HOW_TO_UPGRADE}")
+    if search.calls and not (search.editable and plan.score_command):
+        raise InputError("search.calls: needs `search.editable`, and the `score_command` that imports them")
+    limited = [name for name in (*search.at_most, *search.at_least) if name in _COSTS_OF_COMMAND]
+    if limited and plan.command == NO_COMMAND and race.nearby:
         raise InputError(
-            "search.editable: needs a `command` and a `score_command`, since code that a seat has changed "
-            "cannot be trusted to score itself"
+            f"search: {limited[0]} is a cost of `command`, and there is none; limit {CANDIDATE_SECONDS}, or "
+            "a number that the scorer gives"
         )
     if not (search.editable or plan.settings):
         raise InputError("search: nothing could change; list files in `editable`, or give [settings]")

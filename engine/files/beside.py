@@ -21,6 +21,8 @@ from .spares import put_copy
 COPY, BESIDE, REPLACED = "code", "beside", "replaced.json"
 # What stands in for each data folder while a phase runs.
 STAND_INS = "data"
+# While a scorer runs: both sides of its calls to the candidate.
+CALLED = "called"
 _LISTING = "code.list"
 
 

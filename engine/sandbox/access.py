@@ -16,6 +16,8 @@ class Access:
         # If this is set, the process can write only where it is expressly allowed to.
         self.is_read_only = is_read_only
         self.has_network = True
+        # If this is set, the process can neither see nor signal any but its own, which all end with it.
+        self.has_own_processes = False
         # This says what appears at each path, or None for an empty folder, and whether it can be written.
         self.shown: dict[Path, tuple[Path | None, bool]] = {}
         # What is written in these folders ends with the process. Those of the second list are also `shown`.

@@ -90,6 +90,7 @@ class Bubblewrap(Isolation):
         options: list[str | Path] = [shutil.which("bwrap") or "bwrap", *base]
         # The process still has a loopback of its own.
         options += [] if self.access.has_network else ["--unshare-net"]
+        options += ["--unshare-pid", "--proc", "/proc"] if self.access.has_own_processes else []
         overlays = dict.fromkeys(self._overlaid, (Path(), False))
         mounts = sorted((self.access.shown | overlays).items(), key=lambda mount: len(mount[0].parts))
         for at, (source, writable) in mounts:

@@ -12,7 +12,7 @@ from ...charter.entries.payloads import Prereg
 from ...charter.entries.values import Values, describe, nearest
 from ...charter.plans.claims import check_new
 from ...charter.plans.matrix import Matrix
-from ...charter.plans.plan import COMMIT_AXIS, Origin, Pins, Plan, Range
+from ...charter.plans.plan import COMMIT_AXIS, NO_COMMAND, Origin, Pins, Plan, Range
 from ...charter.plans.validate import validate
 from ...charter.results import results
 from ...charter.search.changes import is_editable
@@ -55,6 +55,8 @@ def prereg_on(study: Study, plan: Plan, pins: Pins) -> Prereg:
 def _spelt_out(plan: Plan) -> Plan:
     if plan.commits and not plan.search:
         plan = replace(plan, axes={COMMIT_AXIS: [*plan.commits]} | plan.axes)
+    if plan.search and plan.score_command and not (plan.command or plan.engine):
+        plan = replace(plan, command=NO_COMMAND)
     return with_plain_matches(plan)
 
 
@@ -132,7 +134,12 @@ def _command_pins(study: Study, plan: Plan, aside: Sequence[Path], folder: Path)
     digests = {pattern: command.input_digest(root, paths) for pattern, paths in inputs.items()}
     if pinned[1:]:
         command.refuse_shared_programs(plan, root, pinned, chain(*inputs.values()))
-    return Pins(source=source, commits=dict(zip(plan.commits, pinned, strict=False)), inputs=digests)
+    return Pins(
+        source=source,
+        commits=dict(zip(plan.commits, pinned, strict=False)),
+        inputs=digests,
+        calls_candidate=command.calls_candidate(plan, root, source),
+    )
 
 
 def _origins(state: State, plan: Plan) -> list[Origin]:

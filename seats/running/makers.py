@@ -16,12 +16,12 @@ from ...charter.entries.payloads import Run
 from ...charter.entries.values import digest
 from ...charter.plans.goals import is_timed, wanted_numbers
 from ...charter.plans.matrix import Matrix
-from ...charter.plans.plan import Plan, Source
+from ...charter.plans.plan import NO_COMMAND, Plan, Source
 from ...charter.results.items import rows_are_due
 from ...engine import sandbox
 from ...engine.builtin.extra import require_engine
 from ...engine.files import spares
-from ...engine.job import BaseJob, CommandJob, Copies, EngineJob, Job
+from ...engine.job import BaseJob, Called, CommandJob, Copies, EngineJob, Grants, Job
 from ...ledger.errors import InputError
 from ..home.workspace import Workspace
 from ..store.fetching import Fetcher
@@ -143,7 +143,7 @@ class CommandJobMaker(JobMaker):
             hidden=self._hidden(fetcher),
             read_only=[str(study.folder)],
             secret=_secret(study),
-            contained=bool(plan.score_command),
+            contained=bool(plan.score_command) or plan.is_self_scored,
             in_search=bool(plan.search),
             grants=grants_of(plan),
         )
@@ -152,7 +152,7 @@ class CommandJobMaker(JobMaker):
         study, files = self._study, matrix.files(run)
         source, timed = matrix.pins.source_of(common.values), is_timed(matrix.plan, common.metric.name)
         assert source
-        return self._job(
+        job = self._job(
             **asdict(replace(common, data=self._data, pins=replace(common.pins, source=source))),
             repository=self._repositories[source.digest],
             copies=self._copies[source.digest],
@@ -160,6 +160,12 @@ class CommandJobMaker(JobMaker):
             owes="nothing" if timed else _owed(matrix.plan, run.stage),
             changes=study.read(lambda state: packed_code(study, state, run.cell[0])) if files else b"",
             files=files,
+        )
+        if not (matrix.plan.search and matrix.pins.calls_candidate):
+            return job
+        modules, is_required = matrix.plan.search.calls, matrix.plan.command == NO_COMMAND
+        return replace(
+            job, called=Called(modules, job.values, job.changes, files, job.grants or Grants(), is_required)
         )
 
     def has_begun(self, follower: Follower, workspace: Workspace) -> bool:

@@ -156,7 +156,8 @@ def test_two_candidates_are_compared_with_no_repository():
     ("changes", "said"),
     [
         ({"axes": {"a": [1]}}, "axes: a search has none"),
-        ({"score_command": []}, "cannot be trusted to score itself"),
+        ({"score_command": [], "search": {"calls": ["train.py"]}}, "the `score_command` that imports"),
+        ({"command": ["true"], "search": {"at_most": {"wall_seconds": 9}}}, "limit candidate_seconds"),
         ({"search": {"runs": 5}}, "the start takes the first 5"),
         ({"search": {"editable": ["/train.py"]}}, "from where commands start"),
         ({"search": {"space": {"lr": [1]}}}, "its starting value"),

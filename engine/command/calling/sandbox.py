@@ -48,7 +48,7 @@ class CalledCandidate:
 
     def __init__(self, job: CommandJob, scorer: CommandView, written: Written) -> None:
         assert job.called and job.pins.source
-        self._folder = Path(job.folder).resolve() / beside.CALLED_CANDIDATE
+        self._folder = Path(job.folder).resolve() / beside.CALLED / "candidate"
         self._job, self._scorer_command = _candidates_job(job, self._folder), job.command
         self.log = written.metrics.with_name(CANDIDATE_LOG)
         self._starter: subprocess.Popen[bytes] | None = None
@@ -61,7 +61,9 @@ class CalledCandidate:
             access.show(self._folder / OUTPUT, written.output, writable=True)
             scorer.isolation.access.hide(self._folder)
             # Only Linux can reach a socket in a deep folder.
-            self._ours = self._folder.with_name("scorer") if sys.platform == "linux" else Path(tempfile.mkdtemp())
+            self._ours = (
+                self._folder.with_name("scorer") if sys.platform == "linux" else Path(tempfile.mkdtemp())
+            )
             self._write_scorers_side(job, scorer)
             shutil.copytree(_PACKAGE, self._folder / _PACKAGE.name)
         arguments, variables = invocation(
@@ -116,12 +118,16 @@ class CalledCandidate:
                     start_new_session=True,
                 )
         except OSError as error:
-            raise SetupError(f"the candidate's sandbox cannot be started ({reason(error)})", str(error)) from None
+            raise SetupError(
+                f"the candidate's sandbox cannot be started ({reason(error)})", str(error)
+            ) from None
         finally:
             os.close(said)
         with os.fdopen(heard, "rb") as ready:
             if not ready.read(1):
-                raise SetupError("the candidate's sandbox cannot be set up", self.log.read_text(errors="replace"))
+                raise SetupError(
+                    "the candidate's sandbox cannot be set up", self.log.read_text(errors="replace")
+                )
 
     def calls(self) -> Calls:
         """Call this once the scorer has ended."""

@@ -6,20 +6,23 @@ from pathlib import Path
 from git import Git
 
 from ....charter import InputError
-from ....charter.plans.plan import Plan, Source
+from ....charter.plans.plan import NO_COMMAND, Plan, Source
 from ....charter.search.changes import is_editable
 from .source import check_source
 
 VARIABLE = "SEAT_CANDIDATE"
 
 
-def check_calls(plan: Plan, root: Path, source: Source) -> bool:
-    """Say whether the scorer may use $SEAT_CANDIDATE, which is so if the plan or the code mentions it."""
-    assert plan.search
+def calls_candidate(plan: Plan, root: Path, source: Source) -> bool:
+    """It does if the plan has `search.calls`, or if the plan or the code mentions $SEAT_CANDIDATE."""
+    if not (plan.search and plan.score_command):
+        return False
     files = check_source(root, source) if plan.search.calls else {}
     for module in plan.search.calls:
         if (path := posixpath.normpath(posixpath.join(source.folder, module))) not in files:
-            raise InputError(f"search.calls: {module} is no committed file, starting from {root / source.folder}")
+            raise InputError(
+                f"search.calls: {module} is no committed file, starting from {root / source.folder}"
+            )
         if not is_editable(plan, source, path):
             raise InputError(f"search.calls: no candidate could change {module}; add it to `editable`")
     # Pages such as a README may mention it with no use of it.
@@ -28,11 +31,13 @@ def check_calls(plan: Plan, root: Path, source: Source) -> bool:
         "-qIwF", VARIABLE, source.commit, "--", *left_out, with_extended_output=True, with_exceptions=False
     )
     is_mentioned = status == 0 or any(VARIABLE in word for word in (*plan.score_command, *plan.test_command))
-    if not (plan.command or plan.search.calls or is_mentioned):
+    if plan.command == NO_COMMAND and not (plan.search.calls or is_mentioned):
         raise InputError(
             "command: with none, no candidate's code would run. Give one, or list in `search.calls` the "
             f"files that the scorer imports, or have the scorer run ${VARIABLE} PROGRAM"
         )
     if any(f"${VARIABLE}" == word for word in (*plan.score_command[:1], *plan.test_command[:1])):
-        raise InputError(f'score_command: no shell fills in ${VARIABLE} here; use a script, or ["sh", "-c", "…"]')
-    return is_mentioned
+        raise InputError(
+            f'score_command: no shell fills in ${VARIABLE} here; use a script, or ["sh", "-c", "…"]'
+        )
+    return is_mentioned or bool(plan.search.calls)

@@ -69,7 +69,9 @@ def _kinds(name: str, content: IO[bytes], depth: int) -> Iterator[str]:
     elif head.startswith(b"PK\3\4") or head[257:262] == b"ustar":
         yield from _in_archive(content, depth, is_zip=head.startswith(b"PK\3\4"))
     elif inner := _decompressed(head, content):
-        yield from _kinds(name.rpartition(".")[0], io.BytesIO(inner), depth + 1) if depth < _DEEPEST else [UNOPENED]
+        yield from (
+            _kinds(name.rpartition(".")[0], io.BytesIO(inner), depth + 1) if depth < _DEEPEST else [UNOPENED]
+        )
     elif PurePosixPath(name).suffix.lower() in _SOURCE_ENDINGS or _is_source(head):
         yield SOURCE
 
@@ -107,7 +109,10 @@ def _is_pickle(head: bytes) -> bool:
     """Text can begin like a pickle, so this follows the stack until the pickle calls something, or ends."""
     stack: list[object] = []
     has_header = has_import = False
-    with suppress(ValueError, IndexError, OverflowError, MemoryError), warnings.catch_warnings(action="ignore"):
+    with (
+        suppress(ValueError, IndexError, OverflowError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
         for step, argument, place in pickletools.genops(head):
             has_header |= step.name == "PROTO" and not place
             if step.name in ("GLOBAL", "INST") and not re.fullmatch(r"[\w.]+ [\w.]+", str(argument)):
@@ -137,7 +142,12 @@ def _is_source(head: bytes) -> bool:
     if not re.search(rb"\b(?:def|class|import|lambda)\b", head):
         return False
     if len(head) == _HEAD_BYTES:
-        return bool(re.search(rb"^(?:def \w+\(.*\).*:|import [\w.]+|from [\w.]+ import .+)$", head, re.MULTILINE))
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
+        return bool(
+            re.search(rb"^(?:def \w+\(.*\).*:|import [\w.]+|from [\w.]+ import .+)$", head, re.MULTILINE)
+        )
+    with (
+        suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
         return any(isinstance(node, _DEFINITIONS) for node in ast.walk(ast.parse(head)))
     return False

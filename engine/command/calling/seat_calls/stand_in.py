@@ -1,4 +1,4 @@
-"""What the scorer gets when it imports one of the candidate's modules. Each use is a request to the real one."""
+"""What the scorer gets when it imports a module of the candidate's. Each use is a request to the real one."""
 
 from __future__ import annotations
 
@@ -188,8 +188,8 @@ class _Session:
         def incoming(tag: str, number: int, kind: int | None, is_callable: bool) -> Handle:
             if tag != "handle" or type(number) is not int:
                 raise ValueError("the reply holds a value of no known kind")
-            usual = _Callable if is_callable else Handle
-            handle: Handle = object.__new__(usual if kind is None else self.classes[kind])
+            made: Any = (_Callable if is_callable else Handle) if kind is None else self.classes[kind]
+            handle: Handle = object.__new__(made)
             vars(handle)["_seat_reference"] = _Reference(number, name)
             return handle
 
@@ -259,7 +259,7 @@ def _function(reference: _Reference, module: str) -> Any:
 
 
 def _may_define(name: str, names: dict[str, Any]) -> bool:
-    """After `import *` or `exec`, the candidate's `abs` or `max` would be the one that the scorer checks by."""
+    """After `import *` or `exec`, the candidate's `abs` or `max` would replace the scorer's own."""
     return name.isidentifier() and not (name.startswith("__") or name in names or hasattr(builtins, name))
 
 

@@ -1,4 +1,4 @@
-"""The first process in the candidate's sandbox. It starts whatever the scorer asks for, and reports its end."""
+"""The first process in the candidate's sandbox. It starts what the scorer asks for, and reports its end."""
 
 from __future__ import annotations
 
@@ -50,9 +50,7 @@ def _serve(line: socket.socket) -> None:
                 _signal(process.pid, signal.SIGKILL)
 
 
-def _start(
-    kind: bytes, arguments: list[str], cwd: str, files: list[int]
-) -> subprocess.Popen[bytes] | None:
+def _start(kind: bytes, arguments: list[str], cwd: str, files: list[int]) -> subprocess.Popen[bytes] | None:
     streams = files if kind == PROGRAM else [subprocess.DEVNULL, 1, 2]
     passed = [] if kind == PROGRAM else files
     # The scorer may be in a folder of its own making.

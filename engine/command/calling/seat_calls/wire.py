@@ -29,7 +29,7 @@ _TABLES: dict[str, Any] = {
     "Counter": collections.Counter,
     "OrderedDict": collections.OrderedDict,
 }
-_TAGS = {list: "list", set: "set", bytearray: "bytearray", collections.defaultdict: "dict"}
+_TAGS: dict[type, str] = {list: "list", set: "set", bytearray: "bytearray", collections.defaultdict: "dict"}
 _TAGS.update((kind, tag) for tag, kind in _TABLES.items())
 _PACKED = {float: "d", int: "q"}
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -230,7 +230,9 @@ class Reader:
             return array(how, self._take(body)).tolist()
         return list(body) if how == "as is" else [*map(self.value, body)]
 
-    def _array(self, described: Any, shape: list[int], is_turned: bool, is_writable: bool, values: Any) -> Any:
+    def _array(
+        self, described: Any, shape: list[int], is_turned: bool, is_writable: bool, values: Any
+    ) -> Any:
         import numpy
 
         kind = numpy.lib.format.descr_to_dtype(self.value(described))
@@ -268,5 +270,5 @@ _NAMED_TUPLES: dict[tuple[str, ...], Any] = {}
 def _named_tuple(fields: tuple[str, ...]) -> Any:
     """`namedtuple` accepts only identifiers as fields."""
     if fields not in _NAMED_TUPLES:
-        _NAMED_TUPLES[fields] = collections.namedtuple("Fields", fields, rename=True)  # type: ignore[misc]
+        _NAMED_TUPLES[fields] = collections.namedtuple("Fields", fields, rename=True)
     return _NAMED_TUPLES[fields]
