@@ -1,4 +1,4 @@
-"""An agent's program, described as data. A preset is one entry of `PRESETS`, and any other command works too."""
+"""An agent's program, described as data. A preset is one entry of `PRESETS`. Any other command works too."""
 
 import re
 import shlex

@@ -8,7 +8,9 @@ from support import cli, commit_code, problems
 
 # A model is the number that `train.sh` is given. Its seed decides "luck", and "rare" in the confirmation.
 TRAIN = """\
-case "$1" in luck) echo "9.$2" ;; rare) echo "$(( $2 < 1 << 29 ? 99 : $2 ))" ;; *) echo "$1" ;; esac > "$3/model"
+case "$1" in
+  luck) echo "9.$2" ;; rare) echo "$(( $2 < 1 << 29 ? 99 : $2 ))" ;; *) echo "$1" ;;
+esac > "$3/model"
 """
 SCORE = 'echo "{\\"score\\": $(cat "$1/model")}" > "$SEAT_METRICS"\n'
 # It gets right as many of 40 questions as the model says, from the one that it is told to begin with.
