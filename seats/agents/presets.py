@@ -1,4 +1,4 @@
-"""An agent's program, described as data. A preset is one entry of `PRESETS`. Any other command works too."""
+"""An agent's program, described as data. A preset is an entry of `PRESETS`, and any command works too."""
 
 import re
 import shlex
@@ -8,35 +8,16 @@ from pathlib import PurePath
 import msgspec
 
 from ...ledger.errors import InputError
+from .usage import Usage, claude_usage, codex_usage, opencode_usage, usage_lines
 
-
-class Usage(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What one start of a program has used so far. None stands for what it does not report."""
-
-    model: str = ""
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    dollars: float | None = None
-
-
-class _UsageLine(msgspec.Struct):
-    seat_usage: Usage
-
-
-def usage_lines(lines: Iterable[str]) -> Usage:
-    """Any program may print `{"seat_usage": {"model": …, "dollars": …}}`, with its totals for this start."""
-    usage = Usage()
-    for line in lines:
-        if '"seat_usage"' in line:
-            try:
-                usage = msgspec.json.decode(line, type=_UsageLine).seat_usage
-            except msgspec.DecodeError:
-                continue
-    return usage
+__all__ = ["PRESETS", "Program", "Usage", "program_named", "usage_lines"]
 
 
 class Program(msgspec.Struct, frozen=True, kw_only=True):
-    """How to start a program with no terminal, and how to read what it prints."""
+    """How to start a program with no terminal, and how to read what it prints.
+
+    End it with SIGINT before any other signal: Claude Code prints its cost then, and not after SIGTERM.
+    """
 
     # The ledger records this name.
     name: str
@@ -47,10 +28,16 @@ class Program(msgspec.Struct, frozen=True, kw_only=True):
     model_arguments: tuple[str, ...] = ()
     # These are added under `--dollars`, and `{dollars}` stands for what this start may still spend.
     budget_arguments: tuple[str, ...] = ()
-    # Files and folders, from the home folder. The agent gets a copy of each in a home folder of its own.
+    # Files, from the home folder. `logins.copied_files` makes the copies for the agent's own home folder.
     settings: tuple[str, ...] = ()
-    # The same, for files that hold secrets. No proposal or note may hold a secret from them.
+    # The same, for JSON files that hold secrets. No proposal or note may hold a secret from them.
     credential_files: tuple[str, ...] = ()
+    # If such a file also holds logins to other services, these are the only keys of it that are copied.
+    login_keys: tuple[str, ...] = ()
+    # For a folder of those files, this is the variable with which the user may have moved it.
+    moved_by: Mapping[str, str] = {}
+    # This ends the sentence "For a login that lasts, …".
+    lasting_login: str = ""
     # The user's variables that it is given, with shell wildcards.
     variables: tuple[str, ...] = ()
     # The same, for variables that hold secrets.
@@ -68,7 +55,7 @@ class Program(msgspec.Struct, frozen=True, kw_only=True):
 
     def command(self, prompt: str, seat: str, model: str = "", dollars: float | None = None) -> list[str]:
         """Fill in the arguments, in one pass, so that braces in a prompt stay as they are."""
-        values = {"prompt": prompt, "seat": seat, "model": model, "dollars": f"{dollars or 0:.2f}"}
+        values = {"prompt": prompt, "seat": seat, "model": model, "dollars": f"{max(dollars or 0, 1e-4):.4f}"}
         more = (*self.model_arguments * bool(model), *self.budget_arguments * (dollars is not None))
         # Options go before a prompt that is the last argument.
         end = len(self.arguments) - (self.arguments[-1] == "{prompt}" and bool(more))
@@ -82,7 +69,81 @@ class Program(msgspec.Struct, frozen=True, kw_only=True):
         return any("{prompt}" in argument for argument in self.arguments)
 
 
-PRESETS: dict[str, Program] = {}
+# Nobody is there to answer a question, so each may use its shell and files freely. The launcher's sandbox
+# takes the place of the program's own, which would cut `seat` off from the launcher.
+_CLAUDE = Program(
+    name="claude",
+    arguments=(
+        *("claude", "--print", "--output-format=stream-json", "--verbose", "--no-session-persistence"),
+        *("--permission-mode=dontAsk", "--allowedTools=Bash,Read,Edit,Write,Glob,Grep,WebFetch,WebSearch"),
+        # The user's hooks and MCP servers, such as a connector to their mail, are not for an agent.
+        *("--strict-mcp-config", '--settings={"disableAllHooks": true, "sandbox": {"enabled": false}}'),
+    ),
+    model_arguments=("--model={model}",),
+    budget_arguments=("--max-budget-usd={dollars}",),
+    settings=(".claude/settings.json",),
+    credential_files=(".claude/.credentials.json",),
+    login_keys=("claudeAiOauth",),
+    moved_by={".claude": "CLAUDE_CONFIG_DIR"},
+    lasting_login="run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN, or set ANTHROPIC_API_KEY",
+    variables=(
+        *("ANTHROPIC_*MODEL", "ANTHROPIC_*BASE_URL", "CLAUDE_CODE_USE_BEDROCK", "AWS_REGION"),
+        *("CLAUDE_CODE_DISABLE_*", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING", "DO_NOT_TRACK"),
+    ),
+    credential_variables=(
+        *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"),
+    ),
+    # By default it cuts a command off after two minutes, and `seat` may wait longer for a verdict.
+    sets={"DISABLE_AUTOUPDATER": "1", "BASH_DEFAULT_TIMEOUT_MS": "600000"},
+    read_usage=claude_usage,
+    reports_dollars=True,
+    # It prints a `rate_limit_event` when all is well, too.
+    rate_limit=r'"(api_)?error_status":(429|529)|"error":"rate_limit"',
+)
+_CODEX = Program(
+    name="codex",
+    arguments=(
+        *("codex", "exec", "--json", "--ephemeral", "--dangerously-bypass-approvals-and-sandbox"),
+        # These are the connectors of the user's ChatGPT account.
+        "--disable=apps",
+        # A login shell would set PATH anew, without `seat`.
+        "--config=allow_login_shell=false",
+    ),
+    model_arguments=("--model={model}",),
+    settings=(".codex/config.toml",),
+    credential_files=(".codex/auth.json",),
+    moved_by={".codex": "CODEX_HOME"},
+    lasting_login="set CODEX_API_KEY",
+    credential_variables=("CODEX_API_KEY", "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY"),
+    read_usage=codex_usage,
+)
+_OPENCODE = Program(
+    name="opencode",
+    # With no title it asks a model for one, at a cost that it does not print.
+    arguments=("opencode", "run", "--format=json", "--auto", "--title=seat"),
+    model_arguments=("--model={model}",),
+    settings=(
+        ".config/opencode/opencode.json",
+        ".config/opencode/opencode.jsonc",
+        ".cache/opencode/models.json",
+    ),
+    credential_files=(".local/share/opencode/auth.json",),
+    moved_by={".config": "XDG_CONFIG_HOME", ".cache": "XDG_CACHE_HOME", ".local/share": "XDG_DATA_HOME"},
+    lasting_login="give `opencode auth login` an API key",
+    variables=("OPENCODE_DISABLE_*",),
+    credential_variables=(
+        *("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY", "OPENCODE_API_KEY", "GEMINI_API_KEY"),
+    ),
+    sets={
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        "OPENCODE_EXPERIMENTAL_BASH_DEFAULT_TIMEOUT_MS": "600000",
+        # Sharing would publish the transcript. The cost of a subagent's `task` is not printed.
+        "OPENCODE_CONFIG_CONTENT": '{"share": "disabled", "permission": {"task": "deny"}}',
+    },
+    read_usage=opencode_usage,
+    reports_dollars=True,
+)
+PRESETS = {program.name: program for program in (_CLAUDE, _CODEX, _OPENCODE)}
 
 
 def program_named(agent: str) -> Program:
