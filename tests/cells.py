@@ -22,14 +22,14 @@ from seatledger.engine.job import CommandJob, EngineJob
 from seatledger.engine.sandbox import obstacle
 
 STAND_INS = Path(__file__).with_name("stand_ins")
-ISOLATIONS = ["sandbox", "copy"]
+ISOLATIONS = ["sandbox", "landlock", "copy"]
 
 
 def isolate(monkeypatch, isolation):
-    """Commands then run under bubblewrap, or in a private copy."""
-    if isolation == "copy":
-        monkeypatch.setenv("SEAT_SANDBOX", "off")
-    elif why := obstacle():
+    """Commands then run in the machine's own sandbox, under Landlock, or in a private copy."""
+    if isolation != "sandbox":
+        monkeypatch.setenv("SEAT_SANDBOX", "off" if isolation == "copy" else isolation)
+    if isolation != "copy" and (why := obstacle()):
         pytest.skip(why)
 
 

@@ -65,9 +65,8 @@ class Build:
         self._before = self._program_elsewhere()
         with writing(), self.log.open("wb") as log:
             try:
-                return view.isolation.start(
-                    self._job.command, view.cwd, variables | view.isolation.adapt(variables), log
-                )
+                command = list(map(view.repointed, self._job.command))
+                return view.isolation.start(command, view.cwd, view.adapt(variables), log)
             except OSError as error:
                 raise SetupError(f"the build cannot be started ({reason(error)})", str(error)) from None
 
@@ -96,7 +95,10 @@ class Build:
             )
             with replacing(self._note, durable=True) as draft:
                 draft.write(built.digest.encode())
-        # With no sandbox the tree was built at this path, which its programs may still look in.
+            for path in sealed:
+                (view.copy / path).unlink()
+        view.isolation.close()
+        # Where nothing is mounted the tree was built at this path, which its programs may still look in.
         if view.isolation.can_mount:
             shutil.rmtree(self._work, ignore_errors=True)
         return built

@@ -26,4 +26,4 @@ def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[li
     variables |= {"SEAT_METRICS": str(written.metrics), "SEAT_OUTPUT": str(written.output)}
     # Output is unbuffered, so that a script which is killed has still said what it printed.
     variables |= {"PWD": str(view.cwd), "PYTHONUNBUFFERED": "1"}
-    return arguments, variables | fill_variables(job.env, values)
+    return list(map(view.repointed, arguments)), variables | fill_variables(job.env, values)

@@ -62,9 +62,10 @@ class CommandPhase:
         self._view = view = open_view(job, job.pins.source)
         self.arguments, self._variables = invocation(job, view, kept.written)
         view.finish(self.arguments[0], self._variables)
-        self._variables |= view.isolation.adapt(self._variables)
-        prefix, ours = view.isolation.prefix(view.cwd), tracker_variables(job, view.cwd)
+        ours = tracker_variables(job, view.cwd)
         given = {name: value for name, value in self._variables.items() if name not in ours}
+        self._variables = view.adapt(self._variables)
+        prefix = view.isolation.prefix(view.cwd)
         self._software = inspect(self.arguments, view.cwd, self._variables, prefix, view.outside)
         if len(job.pins.commits) > 1:
             require_own_packages(view, self._software, self.arguments)
@@ -134,6 +135,7 @@ class CommandPhase:
             self._evidence = self._kept.observed(
                 replace(self._evidence, dependencies=merged(early, early | late)), resumes=False
             )
+            self._view.isolation.close()
             beside.move_out(self._folder, self._job.spares)
             self._origins.settle(self._folder, self._witness.rewritten() if self._witness else {})
             self._origins.pinned = beside.replaced_files(self._folder)

@@ -29,7 +29,11 @@ packages, copies, folders = {}, {}, list(sys.path)
 paths = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
 unversioned = {"code in folder %d of PYTHONPATH" % (at + 1): path for at, path in enumerate(paths)}
 for folder in filter(os.path.isdir, sys.path):
-    for entry in sorted(os.listdir(folder)):
+    try:
+        entries = sorted(os.listdir(folder))
+    except OSError:
+        continue
+    for entry in entries:
         found = re.fullmatch(r"([^-]+)(?:-([^-]+))?.*\.(?:dist|egg)-info", entry)
         if not found:
             continue

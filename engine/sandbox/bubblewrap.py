@@ -4,20 +4,15 @@ There is no new namespace for processes, so GPUs and signals work as they do out
 Plain mounts are enough, which every version of bubblewrap has. Overlays only spare a command some errors.
 """
 
-import marshal
-import os
 import shutil
 import subprocess
-import sys
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import IO
 
 import psutil
 
-from ..errors import SetupError
-from .isolation import Isolation
+from .isolation import Sandbox
 
 # Root would otherwise keep these, and could unmount, or look in through another process's /proc/PID/root.
 _DROPPED = ("CAP_SYS_ADMIN", "CAP_SYS_PTRACE", "CAP_DAC_READ_SEARCH")
@@ -31,40 +26,17 @@ _READ_ONLY = (
     *("--tmpfs", _PRIVATE_FOLDER, "--unshare-ipc", *_CAPABILITIES),
 )
 
-# bubblewrap would stay as the command's parent, die of a signal that was meant for the command, and report
-# the command's death by a signal as an exit status. So this starts the command and ends at once, and
-# bubblewrap with it. The command then becomes a child of its supervisor, as it is with no sandbox.
-_STARTER = """
-import marshal, posix, sys, time, _signal
-arguments, variables, log = marshal.loads(sys.stdin.buffer.read())
-posix.putenv("PATH", variables.get("PATH", "/bin:/usr/bin"))
-files = [(posix.POSIX_SPAWN_DUP2, log, 1), (posix.POSIX_SPAWN_DUP2, log, 2), (posix.POSIX_SPAWN_CLOSE, log)]
-files.append((posix.POSIX_SPAWN_OPEN, 0, "/dev/null", posix.O_RDONLY, 0))
-ignored = (_signal.SIGPIPE, _signal.SIGXFSZ)
-try:
-    how = dict(file_actions=files, setpgroup=0, setsigdef=ignored)
-    began = time.monotonic()
-    print(posix.posix_spawnp(arguments[0], arguments, variables, **how), began, flush=True)
-except OSError as error:
-    print(-error.errno, 0, flush=True)
-posix._exit(0)
-"""
-
 
 def obstacle() -> str:
-    """Say why bubblewrap cannot be used here, or give "" if it can."""
-    if os.environ.get("SEAT_SANDBOX") == "off":
-        return "SEAT_SANDBOX is off"
-    if sys.platform != "linux":
-        return "bubblewrap is for Linux"
+    """Say why bubblewrap cannot be used on this Linux, or give "" if it can."""
     if (program := shutil.which("bwrap")) is None:
         return "bubblewrap is not installed"
     tried = subprocess.run([program, *_BASE, program, "--version"], capture_output=True, text=True)
     return f"bubblewrap cannot run here ({tried.stderr.strip()})" if tried.returncode else ""
 
 
-class Bubblewrap(Isolation):
-    name, can_mount = "sandbox", True
+class Bubblewrap(Sandbox):
+    can_mount = True
 
     @cached_property
     def _overlaid(self) -> list[Path]:
@@ -102,22 +74,6 @@ class Bubblewrap(Isolation):
         hidden = (at for at, (source, writable) in mounts if not (source or writable))
         options += [part for at in hidden for part in ("--remount-ro", at)]
         return [*map(str, options), "--chdir", str(cwd), "--"]
-
-    def start(self, arguments: list[str], cwd: Path, variables: Mapping[str, str], log: IO[bytes]) -> int:
-        started = subprocess.run(
-            [*self.prefix(cwd), os.path.realpath(sys.executable), "-I", "-S", "-c", _STARTER],
-            input=marshal.dumps((arguments, dict(variables), log.fileno())),
-            capture_output=True,
-            pass_fds=[log.fileno()],
-        )
-        if not started.stdout:
-            said = started.stderr.decode(errors="replace").strip()
-            raise SetupError("the sandbox cannot be set up", f"{said}; SEAT_SANDBOX=off runs without it")
-        process, began = started.stdout.split()
-        self.started_at = float(began)
-        if (number := int(process)) < 0:
-            raise OSError(-number, os.strerror(-number), arguments[0])
-        return number
 
 
 def _overlay(folder: Path) -> list[str]:

@@ -26,7 +26,7 @@ def can(act):
 @pytest.fixture(params=ISOLATIONS)
 def sandboxed(request, monkeypatch):
     isolate(monkeypatch, request.param)
-    return request.param == "sandbox"
+    return request.param != "copy"
 
 
 @pytest.fixture

@@ -19,6 +19,7 @@ from ....charter.entries.values import digest
 from ....charter.results.dependencies import (
     ALLOWED,
     BESIDE_SCRIPT,
+    LANDLOCK,
     LIBRARY_THREADS,
     STALE,
     Dependencies,
@@ -65,6 +66,8 @@ def observe(
     }
     found |= {LIBRARY_THREADS.format(*pair): "yes" for pair in job.library_threads.items()}
     found |= {ALLOWED.format(what): "yes" for what in (job.grants.beyond_plan if job.grants else ())}
+    if abi := view.isolation.landlock_abi:
+        found[LANDLOCK.format(abi)] = "yes"
     found |= _packages(view, software)
     for name, path in _paths(view.named, variables, view):
         with suppress(OSError):

@@ -95,6 +95,15 @@ class CommandView(ABC):
         """Say whether a working tree was within the command's reach while it was not as pinned."""
         return False
 
+    def repointed(self, text: str) -> str:
+        """Give an argument or a variable's value, with each path in it as the command must spell it."""
+        return text
+
+    def adapt(self, variables: Mapping[str, str]) -> dict[str, str]:
+        """Give the variables with which a program works in this view. Call this after `finish`."""
+        repointed = {name: self.repointed(value) for name, value in variables.items()}
+        return repointed | self.isolation.adapt(repointed)
+
     def import_path(self, software: Software, variables: Mapping[str, str]) -> dict[str, str]:
         """Give the variables that make Python import from the copy, and not from a working tree."""
         return {}
@@ -125,7 +134,7 @@ class CommandView(ABC):
         with writing():
             self._lend_program(program)
         lent = []
-        if self._job.grants and self.isolation.can_mount:
+        if self._job.grants and self.isolation.can_hide:
             found = shutil.which(
                 self.cwd / program if "/" in program else program, path=variables.get("PATH")
             )
@@ -157,7 +166,8 @@ class CommandView(ABC):
         self.root = self._places_of_copy(own)[0]
         self.cwd = self.root / self._source.folder
         others = [root for root in map(Path, job.other_trees) if own and (root / ".git").exists()]
-        self.exposed = other_trees.exposed(self.named, self.cwd, others, own, self.files)
+        start = own[0] / self._source.folder if own else self.cwd
+        self.exposed = other_trees.exposed(self.named, start, others, own, self.files)
         # A working tree that lies within the command's own is covered with that.
         apart = (root for root in others if not any(map(root.is_relative_to, own)))
         self._other_trees = [root for root in apart if not self._is_exposed(root)]
