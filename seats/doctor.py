@@ -1,5 +1,7 @@
 """What this machine can do for a seat, and how to mend what it cannot."""
 
+import os
+import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
@@ -13,6 +15,7 @@ from ..charter.state.state import State
 from ..engine import sandbox
 from ..engine.builtin import extra
 from ..engine.host import devices
+from ..engine.sandbox import landlock
 from ..ledger.disk import disk_errors
 from ..ledger.errors import InputError, SeatError
 from .home.paths import Home
@@ -29,6 +32,8 @@ _EXTRAS = {
     "ray": ("ray",),
     "s3": ("s3fs",),
 }
+# Ubuntu sets this from 24.04 on.
+_APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 class Part(msgspec.Struct):
@@ -72,10 +77,13 @@ def _git() -> Found:
 
 
 def _sandbox() -> Found:
-    if why := sandbox.obstacle():
+    isolation, why = sandbox.choose()
+    if not isolation.can_hide:
+        return "limited", f"{why}, so commands can reach your keys and sealed data. {_sandbox_remedy()}"
+    if not isolation.can_mount:
         return "limited", (
-            f"{why}, so commands can reach your keys and sealed data. On Linux, install bubblewrap and allow "
-            "user namespaces"
+            f"{why}, so commands run under Landlock (ABI {landlock.usable_abi()}). It hides keys, sealed "
+            f"data and the working tree, but keeps less from a search's candidates. {_sandbox_remedy()}"
         )
     if not sandbox.can_overlay([Path.home()]):
         return "limited", (
@@ -83,6 +91,21 @@ def _sandbox() -> Found:
             "bubblewrap 0.11, and a file system that allows overlays"
         )
     return "ok", "commands run under bubblewrap"
+
+
+def _sandbox_remedy() -> str:
+    if os.environ.get("SEAT_SANDBOX"):
+        return "Unset SEAT_SANDBOX for the strongest sandbox that works here"
+    if not (program := shutil.which("bwrap")):
+        return "On Linux, install bubblewrap"
+    if not (_APPARMOR.is_file() and _APPARMOR.read_text().strip() == "1"):
+        return "For bubblewrap, allow user namespaces"
+    profile = f'abi <abi/4.0>, profile bwrap "{Path(program).resolve()}" flags=(unconfined) {{ userns, }}'
+    return (
+        "AppArmor forbids user namespaces here. To allow them to bubblewrap, and so to whoever starts it, "
+        f"run: echo {shlex.quote(profile)} | sudo tee /etc/apparmor.d/bwrap && "
+        "sudo apparmor_parser -r /etc/apparmor.d/bwrap"
+    )
 
 
 def _devices() -> Found:

@@ -10,7 +10,7 @@ from ..results.replays import RESUMED, Replays
 from ..search.confirmation import without_the_race
 from ..state.selection import finite
 from ..state.state import State, runs_left, seconds_between
-from . import commands, devices, disclosures, held_out, looks, reading, scorers, searches, threads
+from . import commands, devices, disclosures, held_out, landlock, looks, reading, scorers, searches, threads
 from .items import item_sets
 from .problem import AuditCheck, Problem, count
 from .receipts import RECEIPT_CHECKS
@@ -221,6 +221,7 @@ PLAN_CHECKS: list[PlanCheck] = [
     reading.last_of_several,
     reading.ended_early,
     commands.without_sandbox,
+    landlock.under_landlock,
     commands.differing_dependencies,
     threads.mixed_threads,
     held_out.validation_as_test,
@@ -238,6 +239,7 @@ SEARCH_CHECKS: list[PlanCheck] = [
     leases,
     searches.unfit_champion,
     searches.uncontained,
+    landlock.under_landlock,
     scorers.self_scored,
     scorers.code_in_output,
     scorers.called_names,

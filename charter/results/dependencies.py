@@ -38,6 +38,7 @@ REWRITTEN = "rewritten"
 ALLOWED = "program with access to {}"
 # A receipt whose `isolation` is "sandbox" ran under bubblewrap, unless it has this name, with Landlock's ABI.
 LANDLOCK = "program under Landlock {}"
+LEFT_IN_MEMORY = "program that left files in /dev/shm"
 # A count of threads stands in the name, so that `audit.threads` alone judges it.
 LIBRARY_THREADS = "program with {}={}"
 _LIBRARY_THREADS = re.compile(LIBRARY_THREADS.format("([A-Z]+_NUM_THREADS)", "([0-9]{1,4})"))

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...charter.entries.payloads import Evidence
 from ...charter.entries.values import digest
-from ...charter.results.dependencies import merged
+from ...charter.results.dependencies import LEFT_IN_MEMORY, merged
 from ..errors import SetupError, reason, writing
 from ..files import beside
 from ..files.inputs import pinned_inputs, raw_data
@@ -132,6 +132,8 @@ class CommandPhase:
                 shutil.copyfileobj(log, printed)
             early = self._evidence.dependencies
             late = self._folders.marks() | hub_commits(self._view.named.words, self._variables, self._view)
+            if self._job.in_search and self._view.isolation.left_shared_memory():
+                late[LEFT_IN_MEMORY] = "yes"
             self._evidence = self._kept.observed(
                 replace(self._evidence, dependencies=merged(early, early | late)), resumes=False
             )

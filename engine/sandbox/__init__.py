@@ -22,12 +22,10 @@ class Choice(NamedTuple):
 
 
 def choose() -> Choice:
-    """Choose the strongest isolation that works on this machine, unless SEAT_SANDBOX asks for a weaker one."""
+    """Choose the strongest isolation that works here, unless SEAT_SANDBOX asks for a weaker one."""
     asked = os.environ.get("SEAT_SANDBOX", "")
     if not re.fullmatch(r"|off|landlock(-[0-9]{1,3})?", asked):
-        raise SetupError(
-            "SEAT_SANDBOX is not understood", f"it is {asked!r}; unset it, or give off or landlock"
-        )
+        raise SetupError("SEAT_SANDBOX is not understood", f"it is {asked!r}, and may be off or landlock")
     if asked == "off":
         return Choice(NoIsolation, "SEAT_SANDBOX is off")
     if sys.platform != "linux":

@@ -62,6 +62,10 @@ class Isolation(ABC):
     def start(self, arguments: list[str], cwd: Path, variables: Mapping[str, str], log: IO[bytes]) -> int:
         """Start a process in a group of its own, and give its id. The caller must be a subreaper."""
 
+    def left_shared_memory(self) -> bool:
+        """Say whether a process whose writes were to end with it may have left some in /dev/shm."""
+        return False
+
     def close(self) -> None:  # noqa: B027
         """Discard what the process wrote for itself. Call this once it has ended."""
 

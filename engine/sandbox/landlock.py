@@ -8,6 +8,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -21,10 +22,10 @@ from .access import Access
 from .isolation import Sandbox
 from .landlock_entry import NOTHING, READ, USE, WRITE
 from .scratch import Scratch, shared_parent
+from .shared_memory import SHARED_MEMORY, was_left
 
 # Before this, a file that may only be read could still be truncated.
 OLDEST_ABI = 3
-SHARED_MEMORY = Path("/dev/shm")
 # Libraries make these in the home folder on their first use, unless a variable names another place.
 _FIRST_USE = {
     "XDG_CACHE_HOME": ".cache",
@@ -63,7 +64,7 @@ class Landlock(Sandbox):
     def __init__(self, access: Access) -> None:
         super().__init__(access)
         self.landlock_abi = usable_abi()
-        self._needs_own_proc = False
+        self._needs_own_proc, self._made_at = False, time.time_ns()
 
     @cached_property
     def _scratch(self) -> Scratch:
@@ -92,7 +93,8 @@ class Landlock(Sandbox):
             adapted = {name: moved for name, value in variables.items() if (moved := self._moved(value))}
             if not self._can_add_to(variables.get("TMPDIR") or "/tmp"):
                 (folder := self._scratch.folder / "t").mkdir(exist_ok=True)
-                adapted["TMPDIR"] = str(folder)
+                # joblib would otherwise use /dev/shm.
+                adapted |= dict.fromkeys(("TMPDIR", "JOBLIB_TEMP_FOLDER"), str(folder))
             if "HOME" in variables and "HOME" not in adapted and not self._can_add_to(variables["HOME"]):
                 adapted |= self._first_uses(variables)
         return adapted
@@ -156,6 +158,9 @@ class Landlock(Sandbox):
         # One argument could not hold them all.
         levels = (f"{level}:{path}" for path, level in self._levels().items())
         return [*python, landlock_entry.__file__, json.dumps(settings), *levels, "--"]
+
+    def left_shared_memory(self) -> bool:
+        return self.access.is_read_only and was_left(self._made_at, self._levels())
 
     def close(self) -> None:
         if "_scratch" in vars(self):

@@ -13,12 +13,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-# What may be done at a path and beneath it. `USE` is to write what is there, such as a device, and add nothing.
+# What may be done at a path and beneath it. `USE` is to write what is already there, such as a device.
 NOTHING, READ, USE, WRITE = range(4)
 _CANNOT_RUN = 127
 
-# As root, a command keeps only CAP_CHOWN, DAC_OVERRIDE, FOWNER, IPC_LOCK and SYS_NICE, which are all subject to
-# Landlock or harmless. With CAP_SYS_ADMIN or PERFMON it could read another process's variables in /proc.
+# As root, a command keeps only CAP_CHOWN, DAC_OVERRIDE, FOWNER, IPC_LOCK and SYS_NICE, none of which gets
+# past Landlock. With CAP_SYS_ADMIN or PERFMON it could read another process's variables in /proc.
 _KEPT_CAPABILITIES = sum(1 << number for number in (0, 1, 3, 14, 23))
 _CAPABILITY_VERSION = 0x20080522
 _AF_UNIX, _TIOCSTI = 1, 0x5412
@@ -111,7 +111,7 @@ def _restrict_files(levels: Mapping[str, int], abi: int, *, is_confined: bool) -
 def _restrict_calls(*, is_confined: bool, has_network: bool) -> None:
     import pyseccomp
 
-    # libseccomp kills a thread that calls the kernel as another architecture, where these rules would miss it.
+    # libseccomp kills a thread that calls the kernel as another architecture, which these rules would miss.
     calls = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
     for number, names in _UNSEEN_CALLS.items():
         for name in names if is_confined else [name for name in names if name == "io_uring_setup"]:

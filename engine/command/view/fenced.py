@@ -60,9 +60,8 @@ class FencedView(LinkedView):
         for environment in self.environments if software.program else ():
             for file in sorted(environment.glob("lib/*/site-packages/*.pth")):
                 with suppress(OSError):
-                    yield from (
-                        line for line in os.fsdecode(file.read_bytes()).splitlines() if line[:1] == "/"
-                    )
+                    lines = os.fsdecode(file.read_bytes()).splitlines()
+                    yield from (line for line in lines if line.startswith("/"))
 
     def _protect(self) -> None:
         super()._protect()
@@ -110,5 +109,4 @@ class FencedView(LinkedView):
         super()._seal()
         # A stand-in leaves sealed files out, but does not cover the folder that holds them.
         for path in self._unseen.places:
-            if path == path.resolve():
-                self._access.hide(path)
+            self._access.hide(path.resolve())
