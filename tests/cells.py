@@ -22,7 +22,7 @@ from seatledger.engine.job import CommandJob, EngineJob
 from seatledger.engine.sandbox import obstacle
 
 STAND_INS = Path(__file__).with_name("stand_ins")
-ISOLATIONS = ["sandbox", "landlock", "copy"]
+ISOLATIONS = ["sandbox", "copy"]
 
 
 def isolate(monkeypatch, isolation):

@@ -17,9 +17,9 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 @pytest.fixture(autouse=True)
 def _own_world(tmp_path_factory, monkeypatch):
-    """No test sees the user's keys, studies, index or git settings."""
+    """No test sees the user's keys, studies, index or git settings. SEAT_SANDBOX may choose their sandbox."""
     world = tmp_path_factory.mktemp("world")
-    for name in [name for name in os.environ if name.startswith("SEAT_")]:
+    for name in [name for name in os.environ if name.startswith("SEAT_") and name != "SEAT_SANDBOX"]:
         monkeypatch.delenv(name)
     (world / "gitconfig").write_text("[user]\nname = tests\nemail = tests@example.invalid\n")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(world / "gitconfig"))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..entries.payloads import Receipt, Signed
-from ..plans.plan import Plan
+from ..plans.matrix import Matrix
 from ..results import Results
 from ..results.dependencies import LANDLOCK, LEFT_IN_MEMORY, Recorded
 from ..state.state import State
@@ -19,9 +19,9 @@ _SCOPED_ABI, _SOCKETS_ABI = 6, 9
 UNDER_LANDLOCK = AuditCheck("landlock", "noted", "The sandbox was Landlock, which keeps less than bubblewrap")
 
 
-def left_open(plan: Plan, abi: int, *, on_gpu: bool = False) -> str:
+def left_open(matrix: Matrix, abi: int, *, on_gpu: bool = False) -> str:
     """Say what this plan's commands can do under Landlock, and could not under bubblewrap."""
-    looking = "learn the size of a hidden file whose path they guess"
+    plan, looking = matrix.plan, "learn the size of a hidden file whose path they guess"
     if not plan.search:
         return f"commands can {looking}, though not read it" if plan.sealed else ""
     open_to = [looking, "change the modes and times of the user's files", "use the user's files in /dev/shm"]
@@ -29,7 +29,7 @@ def left_open(plan: Plan, abi: int, *, on_gpu: bool = False) -> str:
         open_to.append("connect to the user's Unix sockets, and so ask a service to act for them")
     if abi < _SCOPED_ABI:
         open_to.append("signal the user's other processes")
-    if plan.calls_candidate and on_gpu:
+    if matrix.pins.calls_candidate and on_gpu:
         open_to.append("read the scorer's arguments, and its seed if that is one")
     return f"candidates can {'; '.join(open_to[:-1])}; and {open_to[-1]}"
 
@@ -46,7 +46,7 @@ def under_landlock(state: State, results: Results) -> Iterator[Problem]:
         if LEFT_IN_MEMORY in marks:
             leaving.append(receipt.index)
     on_gpu = any((device := run.payload.evidence.device) and device.kind != "cpu" for run in runs)
-    if runs and (said := left_open(results.matrix.plan, min(abis), on_gpu=on_gpu)):
+    if runs and (said := left_open(results.matrix, min(abis), on_gpu=on_gpu)):
         message = f"{count(len(runs), 'run')} had Landlock (ABI {min(abis)}), under which {said}"
         yield UNDER_LANDLOCK.problem(message, [receipt.index for receipt in runs])
     if leaving:
