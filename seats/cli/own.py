@@ -1,20 +1,30 @@
 """The commands that belong to the command line itself, and are nothing that a seat does."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import click
 
 from ...ledger.errors import InputError
-from ..operations import Answer, Caller, operation
+from ..operations import Answer, Caller, Param, operation
+from ..operations.clients import client_configuration, skill
 
 
-@operation("mcp --study study --as agent-1")
-def mcp(caller: Caller) -> Answer:
+@operation("mcp --study study --as agent-1", "mcp --as agent-1 --config claude")
+def mcp(
+    caller: Caller,
+    *,
+    config: Annotated[
+        Literal["claude", "codex", "opencode"] | None,
+        Param("Print this client's configuration for the server. Most others take Claude's."),
+    ] = None,
+) -> Answer:
     """Serve this seat to an agent, over MCP on stdio."""
     from importlib.util import find_spec
 
     if find_spec("mcp") is None:
         raise InputError("this needs the MCP SDK: install Seatledger with its `mcp` extra")
+    if config:
+        return client_configuration(caller, config)
     from ..mcp import serve
 
     serve(caller.seat)
@@ -33,4 +43,4 @@ def completion(caller: Caller, shell: Literal["bash", "zsh", "fish"]) -> Answer:
     return Answer({"script": script}, script.splitlines())
 
 
-OWN_COMMANDS = {"mcp": mcp, "completion": completion}
+OWN_COMMANDS = {"mcp": mcp, "skill": skill, "completion": completion}

@@ -19,8 +19,14 @@ def serve(seat: Seat) -> None:
 
 
 def server_for(seat: Seat) -> MCPServer[Any]:
-    guide = (Path(__file__).parents[1] / "guides" / "AGENTS.md").read_text("utf-8")
-    server: MCPServer[Any] = MCPServer("seatledger", instructions=guide, log_level="WARNING")
+    # Claude Code cuts these at 2,048 characters, so the whole guide is a resource.
+    instructions = Path(__file__).with_name("instructions.md").read_text("utf-8")
+    server: MCPServer[Any] = MCPServer("seatledger", instructions=instructions, log_level="WARNING")
+
+    @server.resource("seatledger://guide", description="How to work in a study", mime_type="text/markdown")
+    def guide() -> str:
+        return (Path(__file__).parents[1] / "guides" / "AGENTS.md").read_text("utf-8")
+
     for name, operation in all_operations().items():
         if not operation.why_no_tool:
             server.add_tool(

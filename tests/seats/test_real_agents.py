@@ -7,12 +7,15 @@ import re
 import shutil
 import subprocess
 import time
+import tomllib
 
 import pytest
+import tomli_w
 from model_server import CACHED_TOKENS, FRESH_TOKENS, KEY, KEYS, OUTPUT_TOKENS, new_home, offline
 
 from seatledger.seats.agents.logins import copied_files
 from seatledger.seats.agents.presets import PRESETS
+from support import cli
 
 pytestmark = pytest.mark.stress
 MODELS = {"claude": "claude-sonnet-4-5", "codex": "", "opencode": "anthropic/claude-sonnet-4-5"}
@@ -95,3 +98,25 @@ def test_a_login_works_without_its_refresh_token(program, tmp_path):
     (new_home(tmp_path / "home") / file).write_bytes(copied_files(program, {"HOME": str(user)})[file])
     _, requests = start(program, tmp_path, keys={}, refusal=400)
     assert any(f"Bearer {token}" in request["headers"].values() for request in requests)
+
+
+def test_the_users_own_agent_finds_the_skill_and_the_server(program, ada, tmp_path):
+    home = new_home(tmp_path / "home")
+    cli("skill", env={"HOME": str(home), "CLAUDE_CONFIG_DIR": ""})
+    printed = cli("mcp", f"--config={program.name}").stdout
+    own = home / program.settings[0]
+    if program.name == "claude":
+        command = ["claude", "--print", f"--mcp-config={printed}"]
+    elif program.name == "codex":
+        own.write_text(tomli_w.dumps(tomllib.loads(own.read_text()) | tomllib.loads(printed)))
+        # Otherwise it starts the server only when the model looks for a tool.
+        command = ["codex", "exec", "--skip-git-repo-check", "--config=mcp_servers.seatledger.required=true"]
+    else:
+        own.write_text(json.dumps(json.loads(own.read_text()) | json.loads(printed)))
+        command = ["opencode", "run", "--title=test"]
+    variables = {"HOME": str(home), "PATH": os.environ["PATH"], **KEYS}
+    done, requests = offline(command, variables, tmp_path / "requests", cwd=home, input="Hello")
+    assert done.returncode == 0, done.stdout
+    # Codex shows its model a skill's path, and the others its description.
+    assert re.search("seatledger/SKILL.md|whether a code change is really better", requests[0]["body"])
+    assert "Seatledger keeps experiments" in requests[0]["body"]
