@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ..entries.payloads import Charter, Payload, Prereg, Recover, Ruling, Signed
 from ..plans.plan import Plan
+from ..results.lineage import lineages
 from ..state.records import Case, PlanRecord, Touch, ordinal
 from ..state.state import State
 from .messages import locate
@@ -43,12 +44,13 @@ def _seeds(plan: Plan, *, test: bool) -> set[int]:
 
 
 def _ruled_on(state: State, ruling: Ruling) -> Iterator[str]:
-    """The finding's plans, and those that start from the weights of a receipt that it voids."""
+    """The finding's plans, and those that are built on the weights of a receipt that it voids."""
     case = state.view.get(Case, ordinal(locate(state, ruling.finding)))
     assert case
     yield from case.plans or [""]
     if case.plans and ruling.decision == "upheld":
         voided = {about.id for about in state.view.entries(case.about)}
         for plan in state.plans():
-            if any(origin.receipt in voided for origin in state.matrix(plan).pins.origins):
+            chains = lineages(state, state.matrix(plan)).values()
+            if any(ancestor.receipt.id in voided for chain in chains for ancestor in chain):
                 yield plan.key

@@ -110,4 +110,4 @@ def charged(state: State, attempt: Attempt, time: str, seat: str) -> Usage:
     seconds = max(0.0, seconds_between(attempt.renewed, time))
     if seat != attempt.seat:
         seconds = min(seconds, state.charter.lease_minutes * 60)
-    return Usage(attempt.seat, hours_used(state, attempt.seat) * 3600 + seconds)
+    return Usage(attempt.seat, hours_used(state, attempt.seat) * 3600 + seconds * len(attempt.devices))

@@ -174,6 +174,8 @@ def _check_pins(matrix: Matrix) -> None:
         )
     if pins.inputs.keys() != set(plan.inputs):
         raise Refused("pinned", "a plan pins each of its `inputs`, and no others")
+    if not plan.engine and plan.transfer and not all(map(matrix.origin, matrix.cells())):
+        raise Refused("pinned", "a transfer pins the weights that each of its cells starts from")
     needed = set(plan.data)
     if plan.engine:
         for values in (cell.values(0) for cell in matrix.cells()):
@@ -321,6 +323,8 @@ def _change(rules: Rules, diff: Diff, old: Matrix, new: Matrix, leg: Leg) -> str
             [cell.settings, list(cell.grid), cell.grid, cell.metric],
         ):
             return "its settings, grid or metric changed"
+        if twin.gpus != cell.gpus:
+            return "`gpus` changed"
         if new.selector(twin).position != old.selector(cell).position or new.origin(twin) != old.origin(cell):
             return "a family's smallest size or the starting weights changed"
     return ""

@@ -67,7 +67,14 @@ def claim(state: State, entry: Signed[Claim]) -> list[Effect]:
         raise Refused("attempt-limit", f"all {matrix.plan.attempts} attempts are used; {advice}")
     record = _end_live(record, "superseded", entry.index, cause="stop" if state.rules.stops_are_free else "")
     attempt = Attempt(
-        entry.seat, entry.index, claim.device, entry.time, entry.time, claim.run.revision, claim.checkpoint
+        entry.seat,
+        entry.index,
+        claim.device,
+        entry.time,
+        entry.time,
+        claim.run.revision,
+        claim.checkpoint,
+        further_devices=claim.further_devices,
     )
     return _store(replace(record, attempts=[*record.attempts, attempt]), entry.index)
 

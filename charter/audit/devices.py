@@ -52,6 +52,21 @@ def failed_device_checks(state: State, results: Results) -> Iterator[Problem]:
             yield DEVICE_DIFFERED.problem(message, failed, is_mild=not runs)
 
 
+CPU_FOR_GPUS = AuditCheck(
+    "cpu-for-gpus", "noted", "Runs that the plan gives several GPUs had none", is_in_methods=True
+)
+
+
+def cpu_for_gpus(state: State, results: Results) -> Iterator[Problem]:
+    receipts = (row.receipt for row in results.rows if row.receipt and row.cell.gpus > 1)
+    if on_cpu := [
+        receipt.index
+        for receipt in receipts
+        if (device := receipt.payload.evidence.device) and device.kind == "cpu"
+    ]:
+        yield CPU_FOR_GPUS.problem(f"{count(len(on_cpu), 'run')} used the CPU", on_cpu)
+
+
 CONTENDED_TIME = AuditCheck(
     "contended-time", "noted", "The machine was busy, so wall times do not compare the methods"
 )

@@ -11,7 +11,7 @@ from ..state.state import State
 from .problem import AuditCheck, Problem, count
 
 # Weights are an archive of all that training wrote, and an archive of nothing is one record of zeros.
-_NO_WEIGHTS = hashlib.sha256(bytes(tarfile.RECORDSIZE)).hexdigest()
+NO_WEIGHTS_DIGEST = hashlib.sha256(bytes(tarfile.RECORDSIZE)).hexdigest()
 
 
 NO_SEALED_DATA = AuditCheck(
@@ -39,10 +39,29 @@ def without_weights(state: State, results: Results) -> Iterator[Problem]:
     empty = [
         receipt.index
         for _, receipt in _tested(results)
-        if (weights := receipt.payload.artifacts.get("weights")) and weights.digest == _NO_WEIGHTS
+        if (weights := receipt.payload.artifacts.get("weights")) and weights.digest == NO_WEIGHTS_DIGEST
     ]
     if empty:
         yield NO_WEIGHTS.problem(f"training saved no file in {count(len(empty), 'run')}", empty)
+
+
+ORIGIN_SAW_TEST = AuditCheck(
+    "origin-saw-test", "qualified", "The starting weights may have been trained on the test data"
+)
+
+
+def origin_saw_test(state: State, results: Results) -> Iterator[Problem]:
+    pins = results.matrix.pins.data
+    sealed = {pins[name].digest: name for name in results.matrix.plan.sealed}
+    seen = {
+        (sealed[pin.digest], ancestor.matrix.plan.name)
+        for chain in results.lineages.values()
+        for ancestor in chain
+        for name, pin in ancestor.matrix.pins.data.items()
+        if pin.digest in sealed and name not in ancestor.matrix.plan.sealed
+    }
+    for name, plan in sorted(seen):
+        yield ORIGIN_SAW_TEST.problem(f"the sealed data {name} was open to the training of plan {plan}")
 
 
 TEST_REPEATS_VALIDATION = AuditCheck(

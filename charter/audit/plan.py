@@ -216,6 +216,7 @@ PLAN_CHECKS: list[PlanCheck] = [
     devices.unchecked_devices,
     devices.failed_device_checks,
     devices.contended_times,
+    devices.cpu_for_gpus,
     reading.free_corrections,
     reading.read_again,
     reading.last_of_several,
@@ -227,6 +228,7 @@ PLAN_CHECKS: list[PlanCheck] = [
     held_out.validation_as_test,
     held_out.unsealed_data,
     held_out.without_weights,
+    held_out.origin_saw_test,
     disclosures.withdrawal,
     disclosures.borrowed_seeds,
 ]
@@ -246,10 +248,12 @@ SEARCH_CHECKS: list[PlanCheck] = [
     searches.allowed_access,
     devices.unchecked_devices,
     devices.failed_device_checks,
+    devices.cpu_for_gpus,
     searches.second_chances,
     reading.last_of_several,
     disclosures.late_revisions,
     disclosures.withdrawal,
+    held_out.origin_saw_test,
     *map(
         _of_the_confirmation,
         (

@@ -1,10 +1,10 @@
 """Checks of each counted receipt against the plan. Each yields what is wrong; any of it rejects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ..entries.payloads import Receipt
+from ..entries.payloads import Device, Receipt
 from ..entries.values import digest
 from ..plans.limits import time_limit
 from ..plans.plan import network_key
@@ -13,7 +13,7 @@ from ..state.records import Attempt
 from ..state.selection import finite
 from ..state.state import State
 from .items import item_means
-from .problem import NOT_AS_REGISTERED, AuditCheck
+from .problem import NOT_AS_REGISTERED, AuditCheck, count
 
 ReceiptCheck = Callable[[State, Results, Row, Receipt], Iterator[str]]
 
@@ -74,19 +74,11 @@ def settings_drift(state: State, results: Results, row: Row, receipt: Receipt) -
 def origin_drift(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
     if origin := results.matrix.origin(row.cell):
         yield from _drift("the source of its weights", origin.receipt, receipt.evidence.origin, receipt)
-        index = state.view.locate(origin.receipt)
-        if index is None or not _holds_weights(state, index, origin.weights):
+        chain = results.lineages[origin.receipt]
+        if not chain or chain[0].is_voided or chain[0].origin.weights != origin.weights:
             yield f"its starting weights are not those of a standing receipt ({origin.receipt[:12]})"
-
-
-def _holds_weights(state: State, index: int, weights: str) -> bool:
-    source = state.admitted(index)
-    if not isinstance(source, Receipt) or "weights" not in source.artifacts:
-        return False
-    outcomes = state.run(state.plan(source.run.plan), source.run).outcomes
-    return source.artifacts["weights"].digest == weights and not any(
-        outcome.voided for outcome in outcomes if outcome.receipt == index
-    )
+        elif voided := next((ancestor for ancestor in chain if ancestor.is_voided), None):
+            yield f"its starting weights were built on the voided receipt #{voided.receipt.index}"
 
 
 def _attempts(results: Results, row: Row, receipt: Receipt) -> list[Attempt]:
@@ -100,18 +92,24 @@ def _attempts(results: Results, row: Row, receipt: Receipt) -> list[Attempt]:
 
 
 def device(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:
-    used, index = receipt.evidence.device, row.record.outcomes[-1].receipt
+    evidence, index = receipt.evidence, row.record.outcomes[-1].receipt
+    used = (evidence.device, *evidence.further_devices) if evidence.device else ()
     if receipt.attempt:
         attempt = row.record.attempts[receipt.attempt - 1]
-        claimed = attempt.device
         # A result may have been trained in an earlier attempt, and only reported by this one.
-        if used and all(used != tried.device for tried in _attempts(results, row, receipt)):
-            yield f"it ran on {used.uuid or used.model} but claimed {claimed.uuid or claimed.model}"
-        used, index = claimed, attempt.claim
-    if used and not state.charter_at(index).authorizes(used):
-        yield f"the charter did not authorize {used.uuid or used.model} on {used.host}"
-    if used and results.matrix.plan.device == ("gpu" if used.kind == "cpu" else "cpu"):
-        yield f"the plan asks for a {results.matrix.plan.device} and it ran on {used.model}"
+        if used and all(used != tried.devices for tried in _attempts(results, row, receipt)):
+            yield f"it ran on {_named(used)} but claimed {_named(attempt.devices)}"
+        used, index = attempt.devices, attempt.claim
+    for each in (each for each in used if not state.charter_at(index).authorizes(each)):
+        yield f"the charter did not authorize {_named([each])} on {each.host}"
+    if used and results.matrix.plan.device == ("gpu" if used[0].kind == "cpu" else "cpu"):
+        yield f"the plan asks for a {results.matrix.plan.device} and it ran on {used[0].model}"
+    if used and used[0].kind != "cpu" and len(set(used)) != row.cell.gpus:
+        yield f"the plan gives it {count(row.cell.gpus, 'GPU')} and it took {len(set(used))}"
+
+
+def _named(devices: Iterable[Device]) -> str:
+    return ", ".join(device.uuid or device.model for device in devices)
 
 
 def shared_gpu(state: State, results: Results, row: Row, receipt: Receipt) -> Iterator[str]:

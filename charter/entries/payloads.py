@@ -174,6 +174,8 @@ class RunPayload(Payload, frozen=True, kw_only=True):
 class Claim(RunPayload, frozen=True, kw_only=True):
     kind = "claim"
     device: Device
+    # The rest, if the run takes several GPUs.
+    further_devices: Annotated[tuple[Device, ...], SINCE_3] = ()
     # The writer judges that the live claim's lease has run out. The audit checks that.
     supersedes: bool = False
     # Identifies the checkpoint that it goes on from; "" if it starts from nothing.
@@ -259,6 +261,7 @@ class Evidence(Struct, frozen=True, kw_only=True):
     first_nonfinite_step: Count | None = None
     time_limit: float | None = None
     device: Device | None = None
+    further_devices: Annotated[tuple[Device, ...], SINCE_3] = ()
     threads: Count | None = None
     # Another process computed on the same GPU during the run.
     shared: bool = False

@@ -115,6 +115,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     searches_are_owned: bool
     # A candidate's parent may be any candidate of its search, and not only a champion.
     any_candidate_is_a_parent: bool
+    # A command, a search or a plan that is reported by hand may have a `transfer`, as an engine plan may.
+    any_plan_transfers: bool
 
 
 # Seatledger 0.1.0.
@@ -158,6 +160,7 @@ RULES_1 = Rules(
     misleading_plans_are_refused=False,
     searches_are_owned=False,
     any_candidate_is_a_parent=False,
+    any_plan_transfers=False,
 )
 # Seatledger 0.2.0.
 RULES_2 = replace(
@@ -205,6 +208,7 @@ RULES_3 = replace(
     misleading_plans_are_refused=True,
     searches_are_owned=True,
     any_candidate_is_a_parent=True,
+    any_plan_transfers=True,
 )
 
 VERSIONS = {rules.version: rules for rules in (RULES_1, RULES_2, RULES_3)}

@@ -39,6 +39,7 @@ class Cell(msgspec.Struct, frozen=True):
     metric: Metric
     # Its family, if that is one of the plan's `ladders`; "" for a primary cell.
     ladder: str = ""
+    gpus: int = 1
 
     @property
     def points(self) -> int:
@@ -55,6 +56,11 @@ class Cell(msgspec.Struct, frozen=True):
     def values(self, point: int) -> Values:
         """Everything that a run of this cell is told."""
         return self.settings | self.axes | self.point(point)
+
+    @property
+    def match(self) -> Match:
+        """What picks this cell alone."""
+        return {name: [value] for name, value in self.axes.items()}
 
     def matches(self, match: Match | Values) -> bool:
         for name, wanted in match.items():
@@ -177,13 +183,14 @@ class Matrix:
         axes = {name: values[at] for (name, values), at in zip(plan.axes.items(), position, strict=True)}
         family = self._family[identity(axes[self.size_axis])] if self.size_axis else ""
         ladder = self.ladder(family)
-        cell = Cell(position, axes, family, plan.settings, plan.grid, plan.metric, ladder)
+        cell = Cell(position, axes, family, plan.settings, plan.grid, plan.metric, ladder, plan.gpus)
         for override in plan.overrides:
             if cell.matches(override.when):
                 # A fixed setting takes the place of an earlier grid over it.
                 grid = {name: options for name, options in cell.grid.items() if name not in override.settings}
                 settings, metric = cell.settings | override.settings, override.metric or cell.metric
-                cell = Cell(position, axes, family, settings, grid | override.grid, metric, ladder)
+                grid, gpus = grid | override.grid, override.gpus or cell.gpus
+                cell = Cell(position, axes, family, settings, grid, metric, ladder, gpus)
         return cell
 
     def cells(self, stage: Stage | None = None, family: str = "") -> Iterator[Cell]:
@@ -271,6 +278,12 @@ class Matrix:
     def label(self, run: Run) -> str:
         cell = self.cell(run.cell)
         return f"{run.plan} {run.stage} {describe(cell.axes | cell.point(run.point))} seed={run.seed}"
+
+    def gpu_counts(self, match: Match) -> list[int]:
+        """The numbers of GPUs that the cells which match take, from the least up."""
+        if not any(override.gpus for override in self.plan.overrides):
+            return [self.plan.gpus]
+        return sorted({cell.gpus for cell in self.cells() if cell.matches(match)}) or [1]
 
     def origin(self, cell: Cell) -> Origin | None:
         return next((origin for origin in self.pins.origins if cell.matches(origin.when)), None)

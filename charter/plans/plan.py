@@ -51,6 +51,7 @@ Mode = Literal["engine", "command", "reported"]
 Failure = Literal["out-of-memory"] | Annotated[int, Meta(ge=1, le=255)]
 Tolerance = Annotated[float, Meta(ge=0, le=1e9)]
 Margin = Annotated[float, Meta(ge=0)]
+Gpus = Annotated[int, Meta(ge=1, le=64)]
 Finite = Annotated[float, Meta(ge=-1e300, le=1e300)]
 Grid = dict[str, list[Value]]
 TakeRule = Literal["last", "best", "mean"]
@@ -101,12 +102,13 @@ class Stage(Struct, frozen=True, kw_only=True):
 
 
 class Override(Struct, frozen=True, kw_only=True):
-    """Settings, grid entries or a metric for the cells that match. Later overrides win."""
+    """Settings, grid entries, a metric or a number of GPUs for the cells that match. Later overrides win."""
 
     when: Match
     settings: Values = {}
     grid: Grid = {}
     metric: Metric | None = None
+    gpus: Annotated[Gpus | None, SINCE_3] = None
 
 
 # As rules 2 have it.
@@ -215,6 +217,8 @@ class Transfer(Struct, frozen=True, kw_only=True):
     plan: Name
     stage: Name
     seed: int | None = None
+    # Picks among that plan's cells, on axes that this one lacks.
+    when: Annotated[Match, SINCE_3] = {}
 
 
 class Read(Struct, frozen=True, kw_only=True):
@@ -354,6 +358,8 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     # Hardware and failure policy. Times are seconds of training.
     device: Annotated[Literal["any", "cpu", "gpu"], TRAINING] = "any"
+    # Each run takes this many GPUs of one host. On the CPU it is only what `{gpus}` says.
+    gpus: Annotated[Gpus, SINCE_3, CELLS] = 1
     attempts: Annotated[int, Meta(ge=1, le=100), POLICY] = 3
     # These end a run as `failed`. Any other crash spends an attempt.
     failures: Annotated[list[Failure], SINCE_2, POLICY] = []
@@ -467,6 +473,7 @@ class Origin(Struct, frozen=True, kw_only=True):
     when: Values
     receipt: Digest
     weights: Digest
+    # It is "" if a command made them.
     network: str
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import InputError
 from ..entries.payloads import Prereg
-from ..entries.rules import PlanLimits, Rules
+from ..entries.rules import HOW_TO_UPGRADE, PlanLimits, Rules
 from ..entries.values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
 from ..search.validate import check_search
 from ..sequential.comparisons import check_sequential
@@ -25,6 +25,8 @@ def validate(prereg: Prereg, rules: Rules) -> None:
     _check_values(plan, limits)
     _check_takes(plan)
     check_exact(plan)
+    if plan.transfer and (plan.search or not plan.engine) and not rules.any_plan_transfers:
+        raise _bad("transfer", f"only an engine plan with stages has one, until {HOW_TO_UPGRADE}")
     if plan.search:
         check_search(plan, plan.search, rules.race)
         _check_options(
@@ -44,7 +46,7 @@ def validate(prereg: Prereg, rules: Rules) -> None:
     _check_items(plan)
     _check_stages(plan)
     for number, override in enumerate(plan.overrides):
-        _check_match(plan, f"overrides[{number}].when", override.when)
+        check_match(plan, f"overrides[{number}].when", override.when)
     _check_exclusions(matrix)
     _check_apart(matrix)
     _check_predictions(matrix)
@@ -121,7 +123,7 @@ def _check_comparison(matrix: Matrix) -> None:
     if matrix.method_axis not in plan.axes:
         raise _bad("method", f"no axis is named {plan.method!r}; {nearest(plan.method, plan.axes)}")
     if plan.baseline is not None:
-        _check_match(plan, "baseline", {matrix.method_axis: [plan.baseline]})
+        check_match(plan, "baseline", {matrix.method_axis: [plan.baseline]})
     elif plan.timeout_multiple:
         raise _bad("timeout_multiple", "multiplies the baseline's time, so the plan needs a `baseline`")
     if plan.families:
@@ -138,8 +140,8 @@ def _check_mode(plan: Plan) -> None:
             raise _bad(field, "needs a `command` that trains first")
     if plan.command and not plan.test_command and any(stage.test for stage in plan.stages):
         raise _bad("test_command", "a stage with `test = true` needs one")
-    if plan.transfer and not plan.engine:
-        raise _bad("transfer", "needs `engine = true`")
+    if plan.engine and any((part.gpus or 1) > 1 for part in (plan, *plan.overrides)):
+        raise _bad("gpus", "the engine trains on one GPU; only a `command` can take several")
     _check_distinct("data", plan.data)
     if plan.read and plan.engine:
         raise _bad("read", "the engine reports its own numbers; remove it")
@@ -174,7 +176,9 @@ def _check_command(plan: Plan) -> None:
     for name, value in plan.env.items():
         if not re.fullmatch(r"[^=\0]+", name):
             raise _bad("env", f"{name!r} cannot name a variable")
-        if name.startswith("SEAT_") or name == "CUDA_VISIBLE_DEVICES":
+        if name == "CUDA_VISIBLE_DEVICES":
+            raise _bad(f"env.{name}", "`seat run` sets this for each cell; for several GPUs, give `gpus = N`")
+        if name.startswith("SEAT_"):
             raise _bad(f"env.{name}", "`seat run` sets this for each cell; remove it")
         _check_options("env", {f"${name}": [value]})
 
@@ -246,7 +250,7 @@ def _check_apart(matrix: Matrix) -> None:
         if not re.match(NAME, name):
             raise _bad("families", f"to run apart, {name!r} needs a name of letters, digits, spaces and ._-")
     _check_distinct("ladders", plan.ladders)
-    _check_match(plan, "ladders", {"family": [*plan.ladders]} if plan.ladders else {})
+    check_match(plan, "ladders", {"family": [*plan.ladders]} if plan.ladders else {})
     if plan.ladders and len(plan.ladders) == len(plan.families):
         raise _bad("ladders", "lists every family; leave out those of the primary cells")
     for cell in (cell for cell in matrix.cells() if cell.ladder) if plan.ladders and plan.exclude else ():
@@ -264,7 +268,7 @@ def _check_stage_name(plan: Plan, field: str, name: str) -> None:
         raise _bad(field, f"no stage is named {name!r}; {nearest(name, names)}")
 
 
-def _check_match(plan: Plan, field: str, match: Match) -> None:
+def check_match(plan: Plan, field: str, match: Match) -> None:
     axes = plan.axes | ({"family": list(plan.families)} if plan.families else {})
     for name, wanted in match.items():
         if name not in axes:
@@ -282,7 +286,7 @@ def _check_exclusions(matrix: Matrix) -> None:
     for number, match in enumerate(plan.exclude):
         if gridded := match.keys() & plan.grid.keys():
             raise _bad(f"exclude[{number}]", f"{min(gridded)} is in the grid; narrow it with `overrides`")
-        _check_match(plan, f"exclude[{number}]", match)
+        check_match(plan, f"exclude[{number}]", match)
     cells = list(matrix.cells())
     for at, (name, values) in enumerate(plan.axes.items()):
         if unused := set(range(len(values))) - {cell.position[at] for cell in cells}:
@@ -304,7 +308,7 @@ def _check_predictions(matrix: Matrix) -> None:
         field = f"predictions[{number}]"
         _check_stage_name(matrix.plan, f"{field}.stage", prediction.stage)
         for name, match in prediction.matches.items():
-            _check_match(matrix.plan, f"{field}.{name}", match)
+            check_match(matrix.plan, f"{field}.{name}", match)
             if matrix.plan.exclude and not any(cell.matches(match) for cell in matrix.cells()):
                 raise _bad(f"{field}.{name}", "`exclude` leaves out every cell that this names")
         check_form(matrix, field, prediction)
@@ -314,7 +318,7 @@ def _check_targets(matrix: Matrix) -> None:
     for number, target in enumerate(matrix.plan.targets):
         _check_stage_name(matrix.plan, f"targets[{number}].stage", target.stage)
         for at, figure in enumerate(target.figures):
-            _check_match(matrix.plan, field := f"targets[{number}].figures[{at}].when", figure.when)
+            check_match(matrix.plan, field := f"targets[{number}].figures[{at}].when", figure.when)
             cells = sum(cell.matches(figure.when) for cell in matrix.cells(matrix.stage(target.stage)))
             if cells != 1:
                 raise _bad(field, f"a figure is for one cell of its stage, and this names {cells:,}")

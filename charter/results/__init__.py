@@ -13,6 +13,7 @@ from ..state.execution import LegStatus, execution
 from ..state.records import Case, Drawn, FirstStamp, PlanRecord, ReplayRecord, RunRecord, ordinal
 from ..state.selection import finite
 from ..state.state import State, picks_of
+from .lineage import Ancestor, lineages
 
 if TYPE_CHECKING:
     from ...ledger.timestamps import Timestamp
@@ -93,6 +94,8 @@ class Results(msgspec.Struct, frozen=True):
     search: Standings | None = None
     # The first that covers the current revision.
     stamp: Signed[Stamp] | None = None
+    # Of a transfer: by the id of each origin's receipt, that run and those that it was built on.
+    lineages: dict[str, list[Ancestor]] = {}
 
     def timestamp(self) -> "Timestamp | None":
         """What that stamp says, if it can be read. Only a reader can decide whether to believe it."""
@@ -178,6 +181,7 @@ def results(state: State, name: str) -> Results:
         execution(state, plan, state.leases(name)),
         search,
         state.signed(first.index, Stamp) if first else None,
+        lineages(state, matrix),
     )
 
 

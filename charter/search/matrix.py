@@ -53,7 +53,7 @@ class SearchMatrix(Matrix):
         (index,), plan = position, self.plan
         own = self.candidates[index].settings if index in self.candidates else {}
         return _CandidateCell(
-            position, {AXIS: candidate_name(index)}, "", plan.settings | own, {}, plan.metric
+            position, {AXIS: candidate_name(index)}, "", plan.settings | own, {}, plan.metric, gpus=plan.gpus
         )
 
     def cells(self, stage: Stage | None = None, family: str = "") -> Iterator[Cell]:

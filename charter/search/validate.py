@@ -22,7 +22,6 @@ _NOT_IN_A_SEARCH = (
     "apart",
     "ladders",
     "restarts",
-    "transfer",
     "timeout_multiple",
 )
 # In an engine plan: what is pinned, and what decides how a run is scored.

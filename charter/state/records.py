@@ -186,6 +186,11 @@ class Attempt(msgspec.Struct, frozen=True, array_like=True):
     progress: Progress | None = None
     # Its command ended well, and it crashed only because its output gave no score.
     unread: bool = False
+    further_devices: tuple[Device, ...] = ()
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        return self.device, *self.further_devices
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True):

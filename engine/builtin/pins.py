@@ -188,7 +188,8 @@ def _starting_points(matrix: Matrix, origins: Sequence[Origin]) -> list[Origin]:
                 )
             for network in {cell.values(point)["network"] for point in range(cell.points)}:
                 if network != origins[number].network:
-                    raise InputError(f"network: its weights are of {origins[number].network}, not {network}")
+                    made_by = origins[number].network or "a command"
+                    raise InputError(f"network: its weights are of {made_by}, not {network}")
             starts.setdefault(number, []).append(cell)
     pinned = []
     for number, cells in sorted(starts.items()):

@@ -12,9 +12,8 @@ from ...charter.entries.payloads import Prereg
 from ...charter.entries.values import Values, describe, nearest
 from ...charter.plans.claims import check_new
 from ...charter.plans.matrix import Matrix
-from ...charter.plans.plan import COMMIT_AXIS, NO_COMMAND, Origin, Pins, Plan, Range
+from ...charter.plans.plan import COMMIT_AXIS, NO_COMMAND, Pins, Plan, Range
 from ...charter.plans.validate import validate
-from ...charter.results import results
 from ...charter.search.changes import is_editable
 from ...charter.state.records import PlanRecord
 from ...charter.state.state import State
@@ -24,6 +23,7 @@ from ..study import sources
 from ..study.study import Study
 from .boundaries import with_boundaries
 from .matches import with_plain_matches
+from .origins import find_origins
 
 # Of the files that a revision changes. An entry has room for no more.
 _MOST_NAMED = 100
@@ -68,8 +68,9 @@ def _pinned(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pr
         from ...engine.command import check_reads
 
         check_reads(plan)
+    origins = study.read(lambda state: find_origins(state, plan))
     if plan.mode == "reported" and not plan.data:
-        return Prereg(plan=plan)
+        return Prereg(plan=plan, pins=Pins(origins=origins))
     from ..home.datasets import pin_of
     from ..study.data import datasets_of
 
@@ -77,7 +78,6 @@ def _pinned(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pr
     if plan.engine:
         from ...engine.builtin import pins as engine
 
-        origins = study.read(lambda state: _origins(state, plan))
         pins = engine.pin(plan, datasets.locate(plan, engine.data_names(plan)), origins)
         for name, options in plan.search.space.items() if plan.search else ():
             for value in [options.low, options.high] if isinstance(options, Range) else options:
@@ -85,7 +85,8 @@ def _pinned(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Pr
         sources.keep_engine(study, Matrix(Prereg(plan=plan, pins=pins)))
     else:
         data = {name: pin_of(plan, path) for name, path in datasets.locate(plan, plan.data).items()}
-        pins = replace(_command_pins(study, plan, aside, folder) if plan.command else Pins(), data=data)
+        pins = _command_pins(study, plan, aside, folder) if plan.command else Pins()
+        pins = replace(pins, data=data, origins=origins)
 
     def current(state: State) -> Matrix | None:
         record = state.view.get(PlanRecord, plan.name)
@@ -108,7 +109,7 @@ def check_engine_settings(study: Study, plan: Plan, pins: Pins, settings: Values
     for name in engine.data_names(plan):
         pin = pins.data.get(name)
         data[name] = datasets.pinned(plan, name, pin.digest) if pin else datasets.locate(plan, [name])[name]
-    if engine.pin(plan, data).networks != pins.networks:
+    if engine.pin(plan, data, pins.origins).networks != pins.networks:
         raise InputError(f"{describe(settings)} would change the network, which the plan pins")
 
 
@@ -140,45 +141,3 @@ def _command_pins(study: Study, plan: Plan, aside: Sequence[Path], folder: Path)
         inputs=digests,
         calls_candidate=command.calls_candidate(plan, root, source),
     )
-
-
-def _origins(state: State, plan: Plan) -> list[Origin]:
-    """For each cell, the receipt of the source plan that has the same values on their common axes."""
-    if not plan.transfer:
-        return []
-    try:
-        source = results(state, plan.transfer.plan)
-        stage = source.matrix.stage(plan.transfer.stage)
-    except InputError as error:
-        raise InputError(f"transfer: {error}") from None
-    seed = stage.seeds[0] if plan.transfer.seed is None else plan.transfer.seed
-    common = [name for name in plan.axes if name in source.matrix.plan.axes and name != "data"]
-    rows = [row for row in source.rows if row.stage == stage and row.run.seed == seed]
-    origins: dict[str, Origin] = {}
-    for cell in Matrix(Prereg(plan=plan)).cells():
-        when = {name: cell.axes[name] for name in common}
-        if describe(when) in origins:
-            continue
-        found = [row for row in rows if row.cell.matches(when)]
-        if len(found) > 1:
-            found = [
-                row for row in found if row.cell.values(0).get("network") == cell.values(0).get("network")
-            ]
-        where = f"stage {stage.name} of plan {plan.transfer.plan}"
-        if len(found) != 1:
-            raise InputError(
-                f"transfer: {where} has {len(found)} runs for {describe(when)} seed={seed}, not one"
-            )
-        receipt = found[0].receipt
-        if receipt is None or "weights" not in receipt.payload.artifacts:
-            raise InputError(
-                f"transfer: {where} has no weights for {describe(when)}; its run is {found[0].status}"
-            )
-        network, weights = (
-            source.matrix.values(found[0].run).get("network"),
-            receipt.payload.artifacts["weights"],
-        )
-        origins[describe(when)] = Origin(
-            when=when, receipt=receipt.id, weights=weights.digest, network=str(network)
-        )
-    return list(origins.values())

@@ -15,6 +15,7 @@ from ..analysis.cells import grouped, summaries
 from ..analysis.predictions import Judgement
 from ..analysis.targets import reproductions
 from .answer import shared_caveats
+from .lineage import lineage_in_methods
 from .phrases import listed, moment, quoted, sentence, tally, when_fixed
 from .receipts import replays_outcome
 from .scoring import scoring
@@ -29,6 +30,7 @@ def methods(report: PlanReport, judged: Sequence[Judgement]) -> str:
         [
             *_registration(results),
             *design,
+            *lineage_in_methods(results),
             *scoring(results.matrix.plan),
             *_runs(results),
             *_tests(results, judged),

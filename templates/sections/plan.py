@@ -20,6 +20,7 @@ from .attempts import attempts_section
 from .belief import belief, disclosures
 from .context import study_context
 from .execution import execution_section
+from .lineage import lineage_section
 from .methods import methods
 from .predictions import limits_of_tests, predictions_section
 from .receipts import Citations, receipts_section
@@ -75,6 +76,7 @@ def plan_pages(report: PlanReport, read: ReadArtifact) -> PlanPages:
     shown = [
         *_limits(results, found.limits),
         *found.shown,
+        *lineage_section(results),
         *caveats(results),
         study_context(report.setting, plan.name),
         Section(

@@ -6,7 +6,7 @@ from ...charter.entries.values import describe, spell
 from ...charter.plans.plan import Failure, Grid, Items, Override, Plan, Search
 from ...charter.results import Results
 from ...charter.search.validate import in_words
-from ..model import Block, Bullets, Code, Column, Inline, Line, Paragraph, Section
+from ..model import Block, Bullets, Code, Column, Inline, Line, Section
 from ..numbers import amount
 from . import links
 from .phrases import moment, table, where
@@ -56,22 +56,6 @@ def registration(results: Results) -> Section:
         ),
         name="networks",
     )
-    if transfer := results.matrix.plan.transfer:
-        blocks.append(
-            Paragraph(["Weights come from stage ", transfer.stage, " of ", links.plan(transfer.plan), "."])
-        )
-        blocks += table(
-            "Starting weights.",
-            list(map(Column, ("Cells", "Source receipt", "Weights"))),
-            pins.origins,
-            lambda deviation: Line(
-                [
-                    describe(deviation.when),
-                    links.foreign_receipt(transfer.plan, deviation.receipt),
-                    Code(deviation.weights[: links.ID_DIGITS]),
-                ]
-            ),
-        )
     return Section("Registration", blocks, links.details(results.record.key, "", "registration").anchor)
 
 
@@ -122,6 +106,7 @@ def _design(plan: Plan) -> Iterator[str]:
         ("Pinned inputs", ", ".join(plan.inputs)),
         ("Sealed data", ", ".join(plan.sealed)),
         ("Items", _items(plan.items) if plan.items else ""),
+        ("GPUs for each run", str(plan.gpus) if plan.gpus > 1 else ""),
         ("Time limit", _time_limit(plan)),
         ("Attempts at each run", f"up to {plan.attempts}" if plan.mode != "reported" else ""),
         ("Failures that count as results", ", ".join(map(_failure, plan.failures))),
@@ -135,6 +120,7 @@ def _override(override: Override) -> tuple[str, str]:
         "settings": describe(override.settings),
         "grid": _options(override.grid),
         "metric": override.metric.name if override.metric else "",
+        "GPUs": str(override.gpus or ""),
     }
     said = "; ".join(f"{what} {own}" for what, own in changes.items() if own)
     return where(override.when), said
