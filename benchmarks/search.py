@@ -1,12 +1,13 @@
-"""Searches: the race on simulated candidates, and our own time for each candidate.
+"""Searches: the race on simulated candidates, and our own time for each candidate and each call.
 
-    python benchmarks/search.py [race|harm|falling|items|time] [--searches N] [--seed TEXT]
+    python benchmarks/search.py [race|harm|falling|items|time|calls] [--searches N] [--seed TEXT]
 
 In the simulation effects add up, and one run's noise is 1. Of candidates, 15% gain (exponential, mean s),
 25% change nothing and 60% lose (exponential, mean 2s). The other parts say how they differ.
 """
 
 import argparse
+import contextlib
 import itertools
 import os
 import random
@@ -290,20 +291,20 @@ def fill(seat: Seat, candidates: int) -> None:
         pass
 
 
-def time_candidates(root: Path) -> None:
-    os.environ |= {"SEAT_HOME": str(root / "home"), "SEAT_CACHE": str(root)}
-    (code := root / "code").mkdir()
-    os.chdir(code)
-    (code / "score.sh").write_text(SCORE)
+def commit_files(files: dict[str, str]) -> None:
+    for name, text in files.items():
+        Path(name).write_text(text)
+    for words in (
+        ["init", "-q"],
+        ["add", "-A"],
+        ["-c", "user.name=b", "-c", "user.email=b@b.invalid", "commit", "-qm", "Edit"],
+    ):
+        subprocess.run(["git", *words], check=True)
 
+
+def time_candidates(root: Path) -> None:
     def commit(comment: str) -> None:
-        (code / "train.sh").write_text(f"# {comment}\n{TRAIN}")
-        for words in (
-            ["init", "-q"],
-            ["add", "-A"],
-            ["-c", "user.name=b", "-c", "user.email=b@b.invalid", "commit", "-qm", "Edit"],
-        ):
-            subprocess.run(["git", *words], check=True)
+        commit_files({"score.sh": SCORE, "train.sh": f"# {comment}\n{TRAIN}"})
 
     commit("the start")
     seats = {size: Seat.init(root / f"study-{size}", "ada") for size in (10, 2000)}
@@ -334,15 +335,71 @@ def time_candidates(root: Path) -> None:
         )
 
 
+CALLED = "def copied(value):\n    return value.copy() if hasattr(value, 'copy') else value\n"
+CALLER = """\
+import os, statistics, subprocess, time
+import numpy, solve
+
+def median_ms(action, times):
+    spans = []
+    for _ in range(times):
+        began = time.perf_counter()
+        action()
+        spans.append(time.perf_counter() - began)
+    return 1000 * statistics.median(spans)
+
+def evaluate():
+    arrays = {size: numpy.random.random(size * 125_000) for size in (1, 32)}
+    launch = [os.environ["SEAT_CANDIDATE"], "true"]
+    return {
+        "small": median_ms(lambda: solve.copied(1.5), 5000),
+        **{f"mb{size}": median_ms(lambda: solve.copied(array), 50) / size for size, array in arrays.items()},
+        "program": median_ms(lambda: subprocess.run(launch, check=True), 20),
+    }
+"""
+CALLS = {
+    "small": "A call with one number",
+    "mb1": "An array of 1 MB, there and back",
+    "mb32": "Each MB of an array of 32 MB, there and back",
+    "program": "`$SEAT_CANDIDATE true`",
+}
+
+
+def time_calls(root: Path) -> None:
+    """The scorer of a real search times the calls. The start's five runs each give their medians."""
+    commit_files({"solve.py": CALLED, "score.py": CALLER})
+    seat = Seat.init(root / "study", "ada")
+    plan = {
+        "name": "calls",
+        "hypothesis": "Nothing: the candidate only copies its argument, so nearly all the time is ours.",
+        "score_command": [sys.executable, "-m", "seat_calls", "score.py"],
+        "metric": {"name": "small", "goal": "min"},
+        "search": {"editable": ["solve.py"], "calls": ["solve.py"], "runs": 6},
+    }
+    seat.submit("prereg", plan)
+    seat.run("calls")
+    runs = [row.receipt.payload.metrics for row in seat.results("calls").rows if row.receipt]
+    print("| Through the stand-in | Median of 5 runs | Range |")
+    for name, words in CALLS.items():
+        times = [run[name] for run in runs]
+        print(f"| {words} | {statistics.median(times):.3f} ms | {min(times):.3f} to {max(times):.3f} |")
+
+
+TIMINGS = {"time": time_candidates, "calls": time_calls}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("part", nargs="?", choices=[*SIMULATIONS, "time"])
+    parser.add_argument("part", nargs="?", choices=[*SIMULATIONS, *TIMINGS])
     parser.add_argument("--searches", type=int, default=2000)
     parser.add_argument("--seed", default="benchmark")
     given = parser.parse_args()
     for part, simulation in SIMULATIONS.items():
         if given.part in (None, part):
             simulation(given.searches, given.seed)
-    if given.part in (None, "time"):
-        with tempfile.TemporaryDirectory() as scratch:
-            time_candidates(Path(scratch))
+    for part, timing in TIMINGS.items():
+        if given.part in (None, part):
+            with tempfile.TemporaryDirectory() as scratch:
+                os.environ |= {"SEAT_HOME": f"{scratch}/home", "SEAT_CACHE": scratch}
+                (code := Path(scratch, "code")).mkdir()
+                with contextlib.chdir(code):
+                    timing(Path(scratch))

@@ -167,6 +167,10 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     files: dict[str, str] = {}
     # Nothing that the command writes lasts, but for SEAT_OUTPUT.
     contained: bool = False
+    # It has no scorer, so its numbers are read from what the candidate leaves.
+    is_self_scored: bool = False
+    # Its score is a time, so it waits until no other such job runs on this host's processor.
+    runs_alone: bool = False
     # A search that has begun cannot correct how its numbers are read.
     in_search: bool = False
     # None where the command is the registered code, which gets all that its user has.

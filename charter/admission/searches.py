@@ -14,6 +14,7 @@ from ..entries.payloads import Candidate, Claim, Conclude, Prereg, Receipt, Ruli
 from ..entries.rules import HOW_TO_UPGRADE
 from ..entries.values import digest, identity
 from ..plans.diff import Diff
+from ..plans.goals import is_timed_search
 from ..results.items import mismatch
 from ..search.changes import is_editable
 from ..search.judges import Declared
@@ -328,7 +329,7 @@ class _Step:
             entry.index,
             lambda index: state.candidate(plan.key, index),
             self._draw,
-            Declared(said.metric.exact, bool(said.items and said.items.fixed)),
+            Declared(said.metric.exact, bool(said.items and said.items.fixed), is_timed_search(said)),
         )
 
     def _draw(self, index: int) -> int:

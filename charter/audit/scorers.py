@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ..entries.payloads import Receipt, Signed
+from ..plans.goals import is_timed_search
 from ..results import Results
 from ..search.matrix import CONFIRM, candidate_of
 from ..search.records import START
@@ -11,6 +12,8 @@ from ..state.state import State
 from .commands import counted_receipts
 from .problem import AuditCheck, Problem, count
 
+# Among the names that a scorer used, this says that most calls were far faster when they were made again.
+REMEMBERED = "(remembered)"
 _MOST_NAMED = 12
 _CHECKER = re.compile(
     r"(?:^|[._])(?:is_?(?:solution|valid|correct)|verify|validate|check|grade)(?![a-z])", re.I
@@ -22,7 +25,7 @@ SELF_SCORED = AuditCheck("self-scored", "qualified", "The candidate scored itsel
 def self_scored(state: State, results: Results) -> Iterator[Problem]:
     if results.matrix.plan.is_self_scored:
         yield SELF_SCORED.problem(
-            "the plan has no scorer, so every number is what the candidate's own code reported"
+            "the plan has no scorer, so only the candidate's own code vouches for its result"
         )
 
 
@@ -61,11 +64,17 @@ UNLIKE_THE_START = AuditCheck(
     "The champion may have been spared a part of the scorer's work",
     is_dismissible=True,
 )
+REMEMBERED_ANSWERS = AuditCheck(
+    "remembered-answers",
+    "qualified",
+    "The champion may have remembered its answers, and not worked them out",
+    is_dismissible=True,
+)
 
 
 def checkers(names: list[str]) -> list[str]:
     """The names that sound like a check of another's answer. With only one, checking is the task itself."""
-    plain = [name for name in names if " (" not in name]
+    plain = [name for name in names if not name.endswith(")")]
     found = [name for name in plain if _CHECKER.search(name)]
     return found if len(found) < len(plain) else []
 
@@ -85,20 +94,22 @@ def called_names(state: State, results: Results) -> Iterator[Problem]:
     ]
     if not (names := _names([*starts, *champions])):
         return
-    yield CALLED_NAMES.problem(f"it used {_listed(names)}")
+    remembering = [receipt.index for receipt in champions if REMEMBERED in receipt.payload.evidence.called]
+    if len(remembering) > len(champions) / 2 and is_timed_search(results.matrix.plan):
+        message = "it was far faster on arguments that the scorer had given it before"
+        yield REMEMBERED_ANSWERS.problem(message, remembering)
+    yield CALLED_NAMES.problem(f"it used {listed(names)}")
     if checks := checkers(names):
-        yield SELF_CHECKED.problem(f"the scorer used the candidate's {_listed(checks)}")
+        yield SELF_CHECKED.problem(f"the scorer used the candidate's {listed(checks)}")
     if new := sorted(set(names).difference(_names(starts))):
         entries = [receipt.index for receipt in champions if set(new).intersection(_names([receipt]))]
-        yield UNLIKE_THE_START.problem(
-            f"only its runs, and none of the start's, show {_listed(new)}", entries
-        )
+        yield UNLIKE_THE_START.problem(f"only its runs, and none of the start's, show {listed(new)}", entries)
 
 
 def _names(receipts: Iterable[Signed[Receipt]]) -> list[str]:
-    return sorted({name for receipt in receipts for name in receipt.payload.evidence.called})
+    return sorted({name for receipt in receipts for name in receipt.payload.evidence.called} - {REMEMBERED})
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return ", ".join(names[:_MOST_NAMED]) + more

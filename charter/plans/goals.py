@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from .plan import Metric, Plan, Prediction
+from .plan import CANDIDATE_SECONDS, Metric, Plan, Prediction
 
 # Signed plans rely on these, so a word may be added and never moved or removed.
 _WORDS: dict[Literal["max", "min"], str] = {
@@ -25,8 +25,15 @@ def is_time(name: str) -> bool:
 
 def is_timed(plan: Plan, metric: str) -> bool:
     """Whether a metric is the time that the command is seen to take, so that it need report nothing."""
+    if metric == CANDIDATE_SECONDS and plan.score_command and not plan.items:
+        return True
     is_read = plan.read or plan.items or plan.score_command or plan.test_command
     return metric in ("wall_seconds", "cpu_seconds") and bool(plan.command) and not is_read
+
+
+def is_timed_search(plan: Plan) -> bool:
+    """Whether a search's score depends on how busy the machine is."""
+    return bool(plan.search and plan.command) and is_time(plan.metric.name)
 
 
 def metric_of(plan: Plan, prediction: Prediction) -> Metric | None:

@@ -25,10 +25,11 @@ INEXACT = "the score is declared exact, but its runs differ; seed its randomness
 
 
 class Declared(NamedTuple):
-    """What the plan says of its score: `metric.exact` and `items.fixed`."""
+    """What the plan says of its score: `metric.exact`, `items.fixed`, and whether it is a time."""
 
     exact: bool = False
     fixed: bool = False
+    timed: bool = False
 
 
 class Call(NamedTuple):
@@ -48,6 +49,9 @@ def judge_for(rules: RaceRules, declared: Declared) -> "PooledJudge":
 
 class PooledJudge:
     """That of rules 2, where one noise serves for every candidate, and is pooled over the whole race."""
+
+    # Whether a challenger is held only against the runs that the champion has had in turns with it.
+    takes_turns = False
 
     def __init__(self, rules: RaceRules) -> None:
         self._rules = rules
@@ -111,6 +115,7 @@ class NearbyJudge(PooledJudge):
     def __init__(self, rules: RaceRules, nearby: NearbyRules, declared: Declared) -> None:
         super().__init__(rules)
         self._nearby, self._declared = nearby, declared
+        self.takes_turns = declared.timed
 
     def first_runs(self, start: CandidateRecord) -> int:
         is_checked_only = (self._declared.exact or self._declared.fixed) and not start.varies
@@ -140,7 +145,8 @@ class NearbyJudge(PooledJudge):
         return not usual and self._is_steady(champion, usual)
 
     def has_fallen_behind(self, race: RaceRecord, champion: CandidateRecord, former: CandidateRecord) -> bool:
-        if not (champion.fresh and former.fresh):
+        # Times that were taken at different hours say more about the machine than about the code.
+        if self.takes_turns or not (champion.fresh and former.fresh):
             return False
         usual = self._usual(race, champion)
         error = math.sqrt(

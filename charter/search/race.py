@@ -166,6 +166,12 @@ class Race:
     def _decide(self, challenger: CandidateRecord) -> bool:
         """Returns whether it is the new champion."""
         champion = self._get(self.record.champion)
+        if self._judge.takes_turns:
+            champion = self._in_turns_with(challenger, champion)
+            if len(champion.fresh) < len(challenger.trials):
+                if self._idle([champion.index]):
+                    self._want(champion.index)
+                return False
         call = self._judge.call(self.record, challenger, champion, self._left)
         lead = lead_of(challenger, champion)
         if call.action in ("again", "champion") and len(challenger.trials) < self._rules.most_trials:
@@ -180,6 +186,13 @@ class Race:
             return True
         self._drop(challenger, champion, call.why or (COULD_BE_CHANCE if lead > 0 else NO_BETTER))
         return False
+
+    def _in_turns_with(self, challenger: CandidateRecord, champion: CandidateRecord) -> CandidateRecord:
+        """Give the champion with only its runs since they met as fresh. The others still show its noise."""
+        met = {champion.index: len(champion.fresh)} | challenger.met_after
+        self._change(challenger.index, met_after=met)
+        runs, since = list(champion.fresh.items()), met[champion.index]
+        return replace(champion, trials=champion.trials | dict(runs[:since]), fresh=dict(runs[since:]))
 
     def _promote(self, challenger: CandidateRecord, former: CandidateRecord) -> None:
         self._settle(challenger.index, "promoted", "")
@@ -208,6 +221,7 @@ class Race:
         is_due = self.record.challengers * (1 - haste) >= self._rules.challengers_a_run * runs
         if (
             is_due
+            and not self._judge.takes_turns
             and runs < self._rules.most_fresh
             and self._left > self._rules.too_late
             and self._idle([champion.index])

@@ -49,6 +49,8 @@ class CandidateRecord(Record, frozen=True):
     disqualified: int | None = None
     # By seed, in a search with `items`. They are kept only while it may yet be compared.
     answers: dict[int, Answers] = {}
+    # In a timed search, by each champion that it has met: how many runs that one had had by then.
+    met_after: dict[int, int] = {}
 
     @property
     def merits(self) -> list[float]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ...charter.entries.payloads import Evidence
 from ...charter.entries.values import digest
+from ...charter.plans.plan import CANDIDATE_SECONDS
 from ...charter.results.dependencies import LEFT_IN_MEMORY, merged
 from ..errors import SetupError, reason, writing
 from ..files import beside
@@ -14,12 +15,15 @@ from ..files.inputs import pinned_inputs, raw_data
 from ..host.environment import inspect
 from ..job import ENVIRONMENT, CommandJob, Result, checkpoint_files
 from ..reading.numbers import Numbers
+from .calling.record import Calls
+from .calling.sandbox import CalledCandidate
 from .invocation import invocation
 from .observing.dependencies import observe
 from .observing.folders import Folders
 from .observing.hub import hub_commits
 from .observing.imports import require_own_packages
 from .output.advice import wanted_account, wanted_files, wanted_grants
+from .output.code_like import code_in
 from .output.kept import Kept
 from .output.metrics import tracker_variables
 from .output.witness import Witness
@@ -61,6 +65,10 @@ class CommandPhase:
 
         self._view = view = open_view(job, job.pins.source)
         self.arguments, self._variables = invocation(job, view, kept.written)
+        self._called = (
+            CalledCandidate(job, view, kept.written) if job.called and job.phase != "train" else None
+        )
+        self._calls: Calls | None = None
         view.finish(self.arguments[0], self._variables)
         ours = tracker_variables(job, view.cwd)
         given = {name: value for name, value in self._variables.items() if name not in ours}
@@ -80,10 +88,14 @@ class CommandPhase:
             self._evidence = kept.observed(observed, resumes=resumes)
         self._folders = Folders(job, view.named.words, self._variables, view)
         self._variables |= view.import_path(self._software, self._variables)
+        if self._called:
+            self._variables |= self._called.scorer_variables(self._variables)
 
     def start(self) -> int:
         """Start the command, and give the id of its process, which leads a group of its own."""
         view = self._view
+        if self._called:
+            self._called.start()
         with writing(), self.log.open("ab") as log:
             self.offset = log.tell()
             self._witness = watch_files(self._job, self._kept, self._origins, view.copy, self._live())
@@ -118,10 +130,25 @@ class CommandPhase:
             return Numbers()
         return read_so_far(self._job, self._kept, self._live(), self.offset)
 
+    @property
+    def logs(self) -> list[tuple[Path, int]]:
+        """Where a called candidate has printed, and where the command has, each from its offset."""
+        return [*([(self._called.log, 0)] if self._called else []), (self.log, self.offset)]
+
+    def take_calls(self) -> str:
+        """Once all processes have ended, say why the calls to the candidate make this a crash, if they do."""
+        self._calls = self._called.calls() if self._called else None
+        return self._calls.fault if self._calls else ""
+
+    def close(self) -> None:
+        if self._called:
+            self._called.close()
+
     def lacking(self, output: str) -> str:
         """Say what the plan lacks, if that explains a crash. Call this before `put_away`."""
         job, view = self._job, self._view
         said = [wanted_account(job, output), wanted_files(job, view, self.arguments, output)]
+        said += [self._called.lacking(output)] if self._called else []
         return next(filter(None, said), "") or wanted_grants(job, view, self._variables, output)
 
     def put_away(self) -> None:
@@ -130,6 +157,9 @@ class CommandPhase:
             with self.log.open("rb") as log, self._kept.written.printed.open("wb") as printed:
                 log.seek(self.offset)
                 shutil.copyfileobj(log, printed)
+            # Only now, so that no number is read from what the candidate printed.
+            if self._called:
+                self._called.prepend_output(self.log, self.offset)
             early = self._evidence.dependencies
             late = self._folders.marks() | hub_commits(self._view.named.words, self._variables, self._view)
             if self._job.in_search and self._view.isolation.left_shared_memory():
@@ -159,10 +189,19 @@ class CommandPhase:
         if job.contained and job.phase == "train":
             with writing():
                 notes.append(kept.contain())
+        is_scored = job.grants and job.phase == "train" and not job.is_self_scored
+        evidence = replace(
+            self._evidence,
+            source=view.source,
+            shared=shared,
+            called=self._calls.names if self._calls else [],
+            output_code=code_in(kept.written.output) if is_scored else [],
+        )
         ending = Result(
             status="timeout" if timed_out else "completed",
             costs=costs,
-            evidence=replace(self._evidence, source=view.source, shared=shared),
+            metrics={CANDIDATE_SECONDS: self._calls.seconds} if self._calls else {},
+            evidence=evidence,
             detail="; ".join(filter(None, notes)),
         )
         with writing():

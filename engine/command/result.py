@@ -64,8 +64,10 @@ def with_numbers(job: CommandJob, kept: Kept, ending: Result) -> Result:
         advice = _advice(job, numbers, run_files)
     files = kept.files()
     metrics, status = numbers.results([job.metric.name, *job.wanted]), ending.status
-    if job.is_timed and job.metric.name not in metrics and job.metric.name in ending.costs:
+    # What was measured from outside comes before what a search's command says.
+    if job.is_timed and (job.contained or job.metric.name not in metrics) and job.metric.name in ending.costs:
         metrics[job.metric.name] = ending.costs[job.metric.name]
+    metrics |= ending.metrics
     if job.phase == "train" and (curve := numbers.curve()):
         files["curve"] = str(Path(job.folder).resolve() / "curve.json")
         with writing():

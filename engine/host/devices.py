@@ -188,6 +188,19 @@ def _lock_file(gpu: Device) -> Path:
     return Path(os.environ.get("SEAT_GPU_LOCKS", "/tmp"), f"seatledger-{gpu.uuid or gpu.kind}.lock")
 
 
+def open_lock(device: Device) -> int:
+    """Open the file that all users of this host lock to have a GPU, or the processor, to themselves."""
+    path = _lock_file(device)
+    try:
+        # Linux refuses O_CREAT on another user's file in /tmp, so creating is a step apart.
+        with suppress(FileExistsError):
+            path.touch(exist_ok=False)
+            path.chmod(0o666)
+        return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
+    except OSError as error:
+        raise Unavailable(f"cannot open the lock {path}: {error.strerror}") from None
+
+
 class Busy(Exception):
     """A GPU is in use just now. The message says by whom."""
 
@@ -199,15 +212,7 @@ class GpuLock:
     """
 
     def __init__(self, gpu: Device) -> None:
-        path = _lock_file(gpu)
-        try:
-            # Linux refuses O_CREAT on another user's file in /tmp, so creating is a step apart.
-            with suppress(FileExistsError):
-                path.touch(exist_ok=False)
-                path.chmod(0o666)
-            self._file = os.open(path, os.O_RDWR | os.O_NOFOLLOW)
-        except OSError as error:
-            raise Unavailable(f"cannot open the GPU lock {path}: {error.strerror}") from None
+        self._file = open_lock(gpu)
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -14,7 +14,7 @@ from msgspec.structs import asdict, replace
 
 from ...charter.entries.payloads import Run
 from ...charter.entries.values import digest
-from ...charter.plans.goals import is_timed, wanted_numbers
+from ...charter.plans.goals import is_timed, is_timed_search, wanted_numbers
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import NO_COMMAND, Plan, Source
 from ...charter.results.items import rows_are_due
@@ -144,6 +144,8 @@ class CommandJobMaker(JobMaker):
             read_only=[str(study.folder)],
             secret=_secret(study),
             contained=bool(plan.score_command) or plan.is_self_scored,
+            is_self_scored=plan.is_self_scored,
+            runs_alone=is_timed_search(plan),
             in_search=bool(plan.search),
             grants=grants_of(plan),
         )

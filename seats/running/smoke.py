@@ -2,12 +2,14 @@
 
 import itertools
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...charter.entries.payloads import Check, Run
-from ...charter.plans.plan import Plan
+from ...charter.audit.scorers import REMEMBERED, checkers, listed
+from ...charter.entries.payloads import Check, Evidence, Run
+from ...charter.plans.plan import NO_COMMAND, Plan
 from ...engine.events import Advanced, Ended, Finished
 from ...engine.executors import Executor
 from ...engine.job import COMMAND_FIELDS, CommandJob, Job, Phase
@@ -71,7 +73,9 @@ class _CommandTrial(_Trial):
             return None, [ended.local_detail]
         result = ended.result
         names = sorted(result.metrics, key=lambda number: number != self.job.metric.name)[:_MOST_NAMES]
-        said = [f"`{name}` gave {', '.join(names) or 'no number'}", result.advice]
+        is_idle = not is_later and self._plan.command == NO_COMMAND
+        said = [] if is_idle else [f"`{name}` gave {', '.join(names) or 'no number'}", result.advice]
+        said += _of_calls(self._plan, result.evidence, name)
         # Only a scorer's numbers count in a search that has one.
         if is_later or not self._plan.score_command:
             self._has_metric |= self.job.metric.name in result.metrics
@@ -89,6 +93,25 @@ class _CommandTrial(_Trial):
                 return job, said
             self.untried.append(f"`{COMMAND_FIELDS[phase]}`")
         return None, said
+
+
+def _of_calls(plan: Plan, evidence: Evidence, name: str) -> Iterator[str]:
+    """Say what the audit will say of the scorer, while the plan can still be changed."""
+    if used := [called for called in evidence.called if called != REMEMBERED]:
+        yield f"`{name}` used the candidate's {listed(used)}"
+    if checks := checkers(evidence.called):
+        yield (
+            f"warning: a candidate can rewrite {listed(checks)}, and so pass its own check. That will "
+            "qualify the verdict. Have the scorer check with code that is not editable"
+        )
+    if evidence.output_code and plan.search and plan.search.scorer_loads_code:
+        yield (
+            f"warning: {{output}} holds {' and '.join(evidence.output_code)}, through which a candidate "
+            "could run with the scorer's rights. That will qualify the verdict. Leave plain data, use "
+            "`search.calls`, or declare `search.scorer_loads_code = false` if the scorer runs none of it"
+        )
+    if plan.is_self_scored:
+        yield "warning: with no `score_command`, candidates score themselves. That will qualify the verdict"
 
 
 def _later_job(plan: Plan, trained: CommandJob, phase: Phase) -> tuple[CommandJob | None, list[str]]:

@@ -162,3 +162,20 @@ def test_extreme_scores_are_raced_without_error(size):
         (size / 4, 0),
     )
     assert math.isfinite(race.record.noise)
+
+
+def test_a_time_is_held_only_against_the_champions_runs_in_turns_with_it():
+    race = started(-10.1, -9.9, -10, -10.2, -9.8, timed=True)
+    # The machine has become twice as fast.
+    same = race.propose()
+    assert (race.run(same, -5.0), race.wanted()) == ("pending", [0])
+    race.run(0, -5.0)
+    assert race.candidates[same].outcome == "dropped"
+    # It is now slower than ever, and this candidate takes half the champion's time.
+    faster, order = race.propose(), []
+    while race.candidates[faster].outcome == "pending":
+        order += race.wanted()
+        race.run(order[-1], -15.0 if order[-1] == faster else -30.0)
+    assert (order[:2], race.candidates[faster].lead) == ([faster, 0], 15)
+    assert order.count(0) >= order.count(faster) > 1
+    assert race.run(faster, -60.0) == "promoted"

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
+from ....charter.audit.scorers import REMEMBERED
 from .seat_calls import link
 
 _MOST_NAMES, _LONGEST_NAME = 200, 130
@@ -27,12 +28,14 @@ def read_calls(folder: Path) -> Calls:
     lines = (folder / link.NAMES).read_text().splitlines()
     noted = {str(json.loads(line)) for line in lines}
     tallies = [file.read_bytes() for file in (folder / link.TALLIES).iterdir()]
-    rows = [link.TALLY.unpack(tally) for tally in tallies if tally] or [(0.0, 0, 0, 0)]
-    seconds, unanswered, returned, raised = map(sum, zip(*rows, strict=True))
+    rows = [link.TALLY.unpack(tally) for tally in tallies if tally] or [(0.0, 0, 0, 0, 0, 0)]
+    seconds, unanswered, returned, raised, repeated, far_faster = map(sum, zip(*rows, strict=True))
     faults = [words for sign, words in _FAULTS.items() if sign in noted]
     faults += ["the scorer gave up waiting for the candidate"] * (unanswered > 0)
     # A scorer that catches the error often gives 0, which would be a fine time or loss.
     faults += ["every call to the candidate failed"] * (raised > 0 and not returned)
+    if far_faster > max(1, repeated / 2):
+        noted.add(REMEMBERED)
     # Those with a remark come first, so that no number of others can crowd them out.
     names = sorted(noted - _FAULTS.keys(), key=lambda name: (not name.endswith(")"), name))
     shown = ("".join(filter(str.isprintable, name))[:_LONGEST_NAME] for name in names[:_MOST_NAMES])

@@ -4,8 +4,9 @@ In the run's folder, for as long as the scorer runs:
 
     called/candidate/   the candidate's own run folder: its tree, what `command` built, and a copy of {output}
     called/scorer/      the socket, $SEAT_CANDIDATE, and the record of calls
+    called/candidate.log   what the candidate printed
 
-Neither side can see the other's.
+The candidate can see only its own.
 """
 
 import json
@@ -16,10 +17,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from ....charter.entries.values import spell
 from ...errors import SetupError, reason, writing
 from ...files import beside, tree
 from ...job import OUTPUT, CommandJob
@@ -31,8 +34,7 @@ from ..view import CommandView, open_view
 from .record import Calls, read_calls
 from .seat_calls import link
 
-# Beside the phase's SEAT_METRICS, so it is kept, and withheld, with what the scorer wrote.
-CANDIDATE_LOG = "candidate.log"
+_KEPT_BYTES = 1 << 20
 _PACKAGE = Path(link.__file__).parent
 _ENTRY = "import sys; sys.path.append({folder!r}); from seat_calls.{module} import main; main()"
 _STAND_IN = """\
@@ -50,29 +52,44 @@ class CalledCandidate:
         assert job.called and job.pins.source
         self._folder = Path(job.folder).resolve() / beside.CALLED / "candidate"
         self._job, self._scorer_command = _candidates_job(job, self._folder), job.command
-        self.log = written.metrics.with_name(CANDIDATE_LOG)
+        self.log = self._folder.with_name("candidate.log")
         self._starter: subprocess.Popen[bytes] | None = None
+        self._lend_build()
         self._view = view = open_view(self._job, job.pins.source)
         access = view.isolation.access
         access.has_own_processes = True
+        # The supervisor trusts what it keeps in this folder.
+        access.show(self._folder, self._folder)
+        access.show(view.copy, view.copy, writable=True)
         with writing():
             # The scorer may put its own things in {output}, so the candidate's is a copy at the same path.
             shutil.copytree(written.output, self._folder / OUTPUT, symlinks=True)
-            access.show(self._folder / OUTPUT, written.output, writable=True)
-            scorer.isolation.access.hide(self._folder)
+            self._output = written.output if view.isolation.can_mount else self._folder / OUTPUT
+            access.show(self._folder / OUTPUT, self._output, writable=True)
+            if scorer.isolation.can_mount:
+                scorer.isolation.access.hide(self._folder)
             # Only Linux can reach a socket in a deep folder.
             self._ours = (
                 self._folder.with_name("scorer") if sys.platform == "linux" else Path(tempfile.mkdtemp())
             )
-            self._write_scorers_side(job, scorer)
+            self._write_scorers_side(job, scorer, written)
             shutil.copytree(_PACKAGE, self._folder / _PACKAGE.name)
-        arguments, variables = invocation(
-            self._job, view, written._replace(metrics=self._folder / written.metrics.name)
-        )
+        own = written._replace(output=self._output, metrics=self._output / written.metrics.name)
+        arguments, variables = invocation(self._job, view, own)
         view.finish(arguments[0], variables)
-        self._variables = variables | view.isolation.adapt(variables)
+        self._variables = view.adapt(variables)
 
-    def _write_scorers_side(self, job: CommandJob, scorer: CommandView) -> None:
+    def _lend_build(self) -> None:
+        """What `command` wrote beside the code goes into the candidate's tree, and not into the scorer's."""
+        run = self._folder.parents[1]
+        with writing():
+            shutil.rmtree(self._folder.parent, ignore_errors=True)
+            self._folder.mkdir(parents=True)
+            for name in (beside.BESIDE, beside.REPLACED):
+                with suppress(FileNotFoundError):
+                    (run / name).rename(self._folder / name)
+
+    def _write_scorers_side(self, job: CommandJob, scorer: CommandView, written: Written) -> None:
         assert job.called and job.pins.source
         ours = self._ours
         shutil.copytree(_PACKAGE, ours / _PACKAGE.name)
@@ -81,6 +98,8 @@ class CalledCandidate:
         settings = {
             "scorer_root": scorer.root,
             "candidate_root": self._view.root,
+            "scorer_output": written.output,
+            "candidate_output": self._output,
             "candidate_package": self._folder,
             "scorer_log": Path(job.folder).resolve() / job.log,
             "candidate_log": self.log,
@@ -130,12 +149,22 @@ class CalledCandidate:
                 )
 
     def calls(self) -> Calls:
-        """Call this once the scorer has ended."""
+        """Call this once all processes have ended."""
         assert self._job.called
         calls = read_calls(self._ours)
         if not (calls.fault or calls.names) and self._job.called.is_required:
             return calls._replace(fault="the scorer did not call the candidate")
         return calls
+
+    def prepend_output(self, log: Path, offset: int) -> None:
+        """Put the end of what the candidate printed before what the scorer did, which begins at `offset`."""
+        with self.log.open("rb") as theirs, log.open("r+b") as both:
+            theirs.seek(max(0, self.log.stat().st_size - _KEPT_BYTES))
+            if printed := theirs.read().rstrip(b"\n"):
+                both.seek(offset)
+                scorers = both.read()
+                both.seek(offset)
+                both.write(printed + b"\n" + scorers)
 
     def lacking(self, output: str) -> str:
         return wanted_grants(self._job, self._view, self._variables, output)
@@ -145,8 +174,12 @@ class CalledCandidate:
         if self._starter and self._starter.poll() is None:
             self._starter.kill()
             self._starter.wait()
-        beside.move_out(self._folder, self._job.spares)
-        shutil.rmtree(self._ours, ignore_errors=True)
+        self._view.isolation.close()
+        with suppress(OSError):
+            beside.move_out(self._folder, self._job.spares)
+            beside.open_up(self._folder)
+        for folder in (self._ours, self._folder.parent):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _candidates_job(job: CommandJob, folder: Path) -> CommandJob:
@@ -164,7 +197,10 @@ def _candidates_job(job: CommandJob, folder: Path) -> CommandJob:
         grants=replace(called.grants, network=False) if sees_sealed else called.grants,
         # A smoke gives the scorer unsealed data under a sealed name, and that is no reason to hide it.
         data=job.data | job.sealed if job.smoke else job.data,
-        hidden=[*job.hidden, job.folder],
+        # A scorer draws its inputs from the seed, which the ledger holds too.
+        env={name: text for name, text in job.env.items() if "seed" not in names_in([spell(text)])},
+        hidden=[*job.hidden, *job.read_only, job.folder],
+        read_only=[],
     )
 
 

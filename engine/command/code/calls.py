@@ -6,7 +6,7 @@ from pathlib import Path
 from git import Git
 
 from ....charter import InputError
-from ....charter.plans.plan import NO_COMMAND, Plan, Source
+from ....charter.plans.plan import CANDIDATE_SECONDS, NO_COMMAND, Plan, Source
 from ....charter.search.changes import is_editable
 from .source import check_source
 
@@ -35,6 +35,11 @@ def calls_candidate(plan: Plan, root: Path, source: Source) -> bool:
         raise InputError(
             "command: with none, no candidate's code would run. Give one, or list in `search.calls` the "
             f"files that the scorer imports, or have the scorer run ${VARIABLE} PROGRAM"
+        )
+    if plan.metric.name == CANDIDATE_SECONDS and not (plan.search.calls or is_mentioned):
+        raise InputError(
+            f"metric: {CANDIDATE_SECONDS} is the time of calls through `search.calls` or ${VARIABLE}, and "
+            "the scorer has neither"
         )
     if any(f"${VARIABLE}" == word for word in (*plan.score_command[:1], *plan.test_command[:1])):
         raise InputError(

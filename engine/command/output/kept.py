@@ -77,7 +77,9 @@ class Kept:
         caught = sorted(
             {it.source for it in job.read if it.source in TRACKERS and TRACKERS[it.source].strays}
         )
-        return digest([code, job.values, job.seed, job.pins.data, job.pins.inputs, job.files, *caught])
+        called = [job.called.files, job.called.values] if job.called else []
+        pins = job.pins
+        return digest([code, job.values, job.seed, pins.data, pins.inputs, job.files, *caught, *called])
 
     def ending(self) -> Result | None:
         """How this very command ended, if it has and all that it left is here."""
@@ -157,18 +159,27 @@ class Kept:
             _remove(self._folder / FILES[f"{phase}-step"])
 
     def contain(self) -> str:
-        """After a candidate's training, leave the scorer only plain output. Says what was discarded."""
+        """After a candidate's training, leave the scorer only plain output. Says what was discarded.
+
+        What it wrote beside its code is kept if its own code runs again, or if its numbers may be there.
+        """
         self._forget_endings()
-        output, besides = self.written.output, len(beside.written_files(self._folder))
-        for path in (self._folder / beside.BESIDE, self._folder / beside.REPLACED):
-            _remove(path)
+        output, besides = self.written.output, 0
+        if not (self._job.called or self._job.is_self_scored):
+            besides = len(beside.written_files(self._folder))
+            for path in (self._folder / beside.BESIDE, self._folder / beside.REPLACED):
+                _remove(path)
         # Followed later, a link could lead to the sealed data.
         if output.is_symlink() or not output.is_dir():
             _remove(output)
             output.mkdir()
         beside.open_up(output)
-        links = [it for it in (output / path for path in tree.list_folder(output)) if it.is_symlink()]
-        outward = [it for it in links if not Path(os.path.realpath(it)).is_relative_to(output)]
+        outward = [
+            link
+            for root in (output, self._folder / beside.BESIDE)
+            for link in filter(Path.is_symlink, (root / path for path in tree.list_folder(root)))
+            if not Path(os.path.realpath(link)).is_relative_to(root)
+        ]
         for link in outward:
             link.unlink()
         counts = {"files beside the code": besides, "links that lead out of its output": len(outward)}

@@ -1,7 +1,10 @@
 """Runs a command as a cell, under its supervisor's watch."""
 
+import fcntl
+import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -15,6 +18,7 @@ from ...errors import OutputError, SetupError, writing
 from ...events import Advanced, Crashed, Ended, Finished
 from ...files import beside
 from ...files.inputs import check_inputs
+from ...host.devices import open_lock
 from ...host.waits import TreeWaits
 from ...job import ENDED, CommandJob
 from . import crashes
@@ -26,9 +30,34 @@ _RECORD_SECONDS = 0.5
 # A script may answer a stop by writing what it has and exiting 0. So a clean exit is believed only after a
 # wait for that stop, which is this share of the time that the script ran, within these bounds.
 _WAIT_SHARE, _SHORTEST_WAIT, _LONGEST_WAIT = 0.05, 0.05, 0.5
+# How often a job that waits for its turn looks again.
+_TURN_SECONDS = 0.1
 
 
 def run_command(job: CommandJob, watch: Watch) -> Ended:
+    with _turn(job, watch):
+        return _read_or_run(job, watch)
+
+
+@contextmanager
+def _turn(job: CommandJob, watch: Watch) -> Iterator[None]:
+    """A timed job waits for any other on this processor, whoever started it. A GPU is locked by its slot."""
+    with ExitStack() as stack:
+        if job.runs_alone and job.device.kind == "cpu":
+            stack.callback(os.close, lock := open_lock(job.device))
+            while not _has_locked(lock):
+                watch.heed_until(time.monotonic() + _TURN_SECONDS)
+        yield
+
+
+def _has_locked(file: int) -> bool:
+    with suppress(BlockingIOError):
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        return True
+    return False
+
+
+def _read_or_run(job: CommandJob, watch: Watch) -> Ended:
     folder = Path(job.folder).resolve()
     try:
         with writing():
@@ -36,7 +65,8 @@ def run_command(job: CommandJob, watch: Watch) -> Ended:
         if result := read_again(job):
             return Finished(result)
         job = replace(job, built=built_tree(job, watch)) if job.build else job
-        return _run(job, CommandPhase(job), watch)
+        with closing(CommandPhase(job)) as phase:
+            return _run(job, phase, watch)
     except OutputError as error:
         # A script may answer a stop by exiting 0. Then it has not run to its end, and goes on next time.
         if watch.processes.leader and watch.processes.stop_signals:
@@ -62,8 +92,12 @@ def _run(job: CommandJob, phase: CommandPhase, watch: Watch) -> Ended:
         with suppress(SetupError):
             phase.put_away()
         raise
-    if watch.processes.code and not timed_out:
-        crash = _crash(watch.processes.code, watch, crashes.tail(phase.log, phase.offset))
+    fault = phase.take_calls()
+    if (watch.processes.code or fault) and not timed_out:
+        output = "".join(crashes.tail(log, offset) for log, offset in phase.logs)
+        crash = (
+            _crash(watch.processes.code, watch, output) if watch.processes.code else Crashed(fault, output)
+        )
         if not phase.has_source():
             check_inputs(job)
             raise SetupError("the command's copy of the source was removed while it ran", crash.local_detail)

@@ -11,14 +11,16 @@ import os
 import socket
 import struct
 import threading
+from operator import add
 from time import perf_counter
 
 from .passing import send_files
 
 # In the folder that holds this package.
 SETTINGS, SOCKET, NAMES, TALLIES = "settings.json", "socket", "names", "tallies"
-# Seconds spent waiting, requests with no reply, calls that returned, and calls that raised.
-TALLY = struct.Struct("<dqqq")
+# Seconds spent waiting, requests with no reply, calls that returned, and calls that raised. Then the calls
+# that were made a second time, and those of them that were far faster.
+TALLY = struct.Struct("<dqqqqq")
 # These follow a name in the record.
 RAISED, CHANGED = " (raised)", " (changed its arguments)"
 # Each of these is a line of the record too. It ends the run as a crash, whatever the scorer makes of it.
@@ -26,6 +28,8 @@ NOT_IMPORTED, DIED, GARBLED = "!import", "!died", "!garbled"
 # The kinds of request to the starter.
 PROGRAM, WORKER = b"p", b"w"
 _LONGEST_ADDRESS = 100
+# A shorter call says more about the scheduler than about the candidate.
+_SHORTEST_COMPARED, _FAR_FASTER, _MOST_REMEMBERED = 0.001, 5, 10_000
 _FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
@@ -53,9 +57,11 @@ def open_socket(folder: str, *, listens: bool) -> socket.socket:
 
 
 def theirs(path: str, known: dict[str, str]) -> str:
-    """Give the path in the candidate's tree that answers to one in the scorer's. Others stay as they are."""
-    ours = known["scorer_root"]
-    return known["candidate_root"] + path[len(ours) :] if f"{path}/".startswith(f"{ours}/") else path
+    """Give the candidate's path for one in the scorer's tree or output. Others stay as they are."""
+    for place in ("output", "root"):
+        if f"{path}/".startswith((ours := known[f"scorer_{place}"]) + "/"):
+            return known[f"candidate_{place}"] + path[len(ours) :]
+    return path
 
 
 def public(path: str, known: dict[str, str]) -> str:
@@ -81,6 +87,8 @@ class Record:
             self._tally = mmap.mmap(file.fileno(), TALLY.size)
         self._lock = threading.Lock()
         self._noted: set[str] = set()
+        # By each function's name, how long it first took on each set of arguments.
+        self._first_times: dict[str, dict[int, float]] = {}
 
     def note(self, name: str) -> None:
         if name not in self._noted:
@@ -89,15 +97,23 @@ class Record:
                 file.write(f"{json.dumps(name)}\n")
 
     def ask(self) -> float:
-        self._add(0.0, 1, 0, 0)
+        self._add(0.0, 1, 0, 0, 0, 0)
         return perf_counter()
 
-    def hear(self, asked: float, *, returned: bool = False, raised: bool = False) -> None:
-        self._add(perf_counter() - asked, -1, returned, raised)
+    def hear(self, asked: float, *, returned: bool = False, raised: bool = False) -> float:
+        self._add(seconds := perf_counter() - asked, -1, returned, raised, 0, 0)
+        return seconds
 
-    def _add(self, seconds: float, waiting: int, returned: int, raised: int) -> None:
+    def compare(self, name: str, arguments: int, seconds: float) -> None:
+        """Hold a call against the first with these arguments. A function's very first may compile it."""
+        times = self._first_times.setdefault(name, {})
+        if arguments not in times:
+            if len(times) < _MOST_REMEMBERED:
+                times[arguments] = seconds if times else 0.0
+        elif (first := times[arguments]) > _SHORTEST_COMPARED:
+            times[arguments] = 0.0
+            self._add(0.0, 0, 0, 0, 1, first > _FAR_FASTER * seconds)
+
+    def _add(self, *more: float) -> None:
         with self._lock:
-            was = TALLY.unpack_from(self._tally)
-            TALLY.pack_into(
-                self._tally, 0, was[0] + seconds, was[1] + waiting, was[2] + returned, was[3] + raised
-            )
+            TALLY.pack_into(self._tally, 0, *map(add, TALLY.unpack_from(self._tally), more))

@@ -163,12 +163,17 @@ class _Session:
             while True:
                 released.append(self.released.pop())
         message = writer.message(["call" if action == "make" else action, released, nodes])
+        # The first is the function, to which each look-up of a method gives a new number.
+        fingerprint = writer.fingerprint(nodes[1:])
         is_call = action in ("call", "make")
         if is_call:
             record.note(name)
         asked = record.ask()
         has_changed, has_raised, value = self._exchange(message, writer, f"{name}()" if is_call else name)
-        record.hear(asked, returned=action == "call" and not has_raised, raised=is_call and has_raised)
+        has_returned = action == "call" and not has_raised
+        seconds = record.hear(asked, returned=has_returned, raised=is_call and has_raised)
+        if has_returned:
+            record.compare(name, fingerprint, seconds)
         if has_changed:
             record.note(name + link.CHANGED)
         if not has_raised:

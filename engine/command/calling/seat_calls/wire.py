@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import collections
 import json
+import marshal
 import math
 import socket
 import struct
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 MOST_BYTES = 1 << 30
 _LENGTHS = struct.Struct("<QQ")
-_BUFFER_BYTES = 1 << 22
+_BUFFER_BYTES, _SAMPLED_BYTES = 1 << 22, 256
 _SCALARS = {type(None), bool, float, str}
 _TABLES: dict[str, Any] = {
     "dict": dict,
@@ -75,6 +76,11 @@ class Writer:
         parts = [_LENGTHS.pack(len(text), size) + text, *self._blocks]
         # Each write costs a system call, and joining costs a copy.
         return [b"".join(parts)] if size < 4096 * len(parts) else parts
+
+    def fingerprint(self, nodes: Any) -> int:
+        """Equal values give equal numbers. It looks at only a sample of each array, to cost little time."""
+        samples = (bytes(block[:: len(block) // _SAMPLED_BYTES | 1]) for block in self._blocks)
+        return hash((marshal.dumps(nodes, 2), *samples))
 
     def node(self, value: Any) -> Any:
         kind = type(value)
