@@ -37,7 +37,7 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/cells.py --dvc .venv-peers/bin/dvc $(if $(CIFAR10),"$(CIFAR10)")
 	$(BIN)/python benchmarks/disk.py
 	$(BIN)/python benchmarks/reading.py
-	for part in race time; do $(BIN)/python benchmarks/search.py $$part; done
+	for part in race time calls; do $(BIN)/python benchmarks/search.py $$part; done
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/drift.py

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ...charter.entries.values import describe, spell
-from ...charter.plans.plan import Failure, Grid, Items, Override, Plan, Search
+from ...charter.plans.plan import NO_COMMAND, Failure, Grid, Items, Override, Plan, Search
 from ...charter.results import Results
 from ...charter.search.validate import in_words
 from ..model import Block, Bullets, Code, Column, Inline, Line, Section
@@ -98,8 +98,9 @@ def _design(plan: Plan) -> Iterator[str]:
             "; ".join(" ".join(f"{k}={spell(v)}" for k, v in match.items()) for match in plan.exclude),
         ),
         ("Variables", describe(plan.env)),
-        ("Command", " ".join(plan.command)),
+        ("Command", "" if plan.search and plan.command == NO_COMMAND else " ".join(plan.command)),
         ("Scorer, from the registered code", " ".join(plan.score_command)),
+        ("Modules that it calls, in a sandbox", ", ".join(plan.search.calls) if plan.search else ""),
         ("Test command", " ".join(plan.test_command)),
         ("Numbers are read from", "; ".join(f"{read.source} {read.pattern}".strip() for read in plan.read)),
         ("How a run is scored", " ".join(scoring(plan))),
