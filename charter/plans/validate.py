@@ -140,7 +140,7 @@ def _check_mode(plan: Plan) -> None:
             raise _bad(field, "needs a `command` that trains first")
     if plan.command and not plan.test_command and any(stage.test for stage in plan.stages):
         raise _bad("test_command", "a stage with `test = true` needs one")
-    if plan.engine and any((part.gpus or 1) > 1 for part in (plan, *plan.overrides)):
+    if plan.engine and max([plan.gpus, *(override.gpus or 1 for override in plan.overrides)]) > 1:
         raise _bad("gpus", "the engine trains on one GPU; only a `command` can take several")
     _check_distinct("data", plan.data)
     if plan.read and plan.engine:

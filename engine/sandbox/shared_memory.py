@@ -33,6 +33,7 @@ def was_left(since_ns: int, apart: Collection[Path]) -> bool:
         if sum(sizes.values()) <= _MOST_LITTER_BYTES:
             break
         with suppress(psutil.Error, OSError):
-            for file in (*process.memory_maps(), *process.open_files()):
-                sizes.pop(file.path, None)
+            mapped = (mapping.path for mapping in process.memory_maps())
+            for name in (*mapped, *(file.path for file in process.open_files())):
+                sizes.pop(name, None)
     return sum(sizes.values()) > _MOST_LITTER_BYTES

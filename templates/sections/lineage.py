@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...charter.entries.values import describe
 from ...charter.plans.plan import Origin
 from ...charter.results import Results
-from ..model import Code, Column, Line, Paragraph, Section, Span
+from ..model import Block, Code, Column, Line, Paragraph, Section, Span
 from . import links
 from .phrases import listed, table
 
@@ -35,7 +35,8 @@ def lineage_section(results: Results) -> Iterator[Section]:
     ]
     said.append(". All seeds of a cell get the same weights, so no interval covers that earlier training.")
     columns = list(map(Column, ("Cells", "Origin", "Weights")))
-    blocks = [Paragraph(said), *table("Starting weights.", columns, results.matrix.pins.origins, line)]
+    blocks: list[Block] = [Paragraph(said)]
+    blocks += table("Starting weights.", columns, results.matrix.pins.origins, line)
     yield Section("Lineage", blocks, links.section(results.record.key, "", "lineage").anchor)
 
 
