@@ -86,6 +86,9 @@ class BaseJob(msgspec.Struct, frozen=True, kw_only=True):
     folder: str
     # Where each pinned data set is on this machine.
     data: dict[str, str] = {}
+    # A transfer: the pinned weights, and the file that must hold them.
+    origin: Origin | None = None
+    origin_file: str = ""
     # Seconds of training, over all attempts, after which the run ends as "timeout".
     time_limit: float | None = None
     # A smoke only checks mechanics. The engine then takes a few steps, and makes a small evaluation.
@@ -110,9 +113,6 @@ class EngineJob(BaseJob, frozen=True, kw_only=True, tag=True):
     deterministic: bool = True
     # Before rules 3, a receipt of the engine holds no sums of its examples.
     reports_items: bool = True
-    # A transfer: the pinned weights, and the file that must hold them.
-    origin: Origin | None = None
-    origin_file: str = ""
 
     def in_phase(self, phase: Phase, plan: Plan) -> Self:
         return replace(self, phase=phase, stop_after=None)
@@ -135,6 +135,8 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     is_timed: bool = False
     # A hidden folder in which cells leave one another their copy of the source and their data's digests.
     spares: str = ""
+    # The hidden folder in which a transfer's weights are unpacked.
+    origins: str = ""
     # An evaluation: where its rows are, and what training owes. In a plan with a test step that is only the
     # metric, and nothing in a test stage.
     items: Items | None = None

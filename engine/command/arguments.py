@@ -19,6 +19,7 @@ _NAME = r"\w[\w .-]*(?::[.\d]\w*[defg])?"
 _PLACEHOLDER = re.compile(rf"\{{(?P<literal>\{{{_NAME}\}})\}}|\{{(?P<name>{_NAME})\}}")
 # Such as `{ lr }`, `{lr!r}`, `{sizes[0]}`, `{seed:03}` and `{data.{corpus}}`.
 _NEAR_MISS = re.compile(r"(?<!\{)\{\s*(?P<name>\w[\w-]*)\s*(?:\}|[!\[]|\.\0|:[<>^0]\d)")
+_ORIGIN = re.compile(r"(?<!\{)\{(origin(?:\.beside)?)\}")
 
 
 def places(output: str, metrics: str, data: Mapping[str, str]) -> Values:
@@ -26,9 +27,26 @@ def places(output: str, metrics: str, data: Mapping[str, str]) -> Values:
     return {"output": output, "metrics": metrics, **{f"data.{name}": path for name, path in data.items()}}
 
 
+def with_origin(values: Values, output: str, beside: str) -> Values:
+    """Add the paths of a transfer's weights. A value may name them too, so that a cell can do without."""
+    if "origin" in values:
+        return values
+    paths = {"origin": output, "origin.beside": beside}
+
+    def filled(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: filled(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(filled, value))
+        return _ORIGIN.sub(lambda found: paths[found[1]], value) if isinstance(value, str) else value
+
+    return paths | {name: filled(value) for name, value in values.items()}
+
+
 def shown(plan: Plan, command: list[str], values: Values) -> list[str]:
     """A command for someone to read, or to run by hand: each path is given as the variable that holds it."""
     paths = places("$SEAT_OUTPUT", "$SEAT_METRICS", {name: f"${data_variable(name)}" for name in plan.data})
+    values = with_origin(values, "$SEAT_ORIGIN", "$SEAT_ORIGIN/../beside") if plan.transfer else values
     variables = [f"{name}={text}" for name, text in fill_variables(plan.env, paths | values).items()]
     return [*(["env", *variables] if variables else []), *fill(command, paths | values)]
 
@@ -86,10 +104,14 @@ def check_placeholders(plan: Plan) -> None:
     for name, value in (*given.items(), *_registered(plan)):
         for inner, item in flatten({name: value}).items():
             options[inner].append(item)
+    started = with_origin({}, "", "") if plan.transfer else {}
+    started = {name: value for name, value in started.items() if name.partition(".")[0] not in options}
     for field, texts in _templates(plan).items():
+        # Only a process is told these, so no `read` may name them.
+        told = {} if field.startswith(("read[", "items.")) else started
         for text in texts:
-            _check_text(field, text, options)
-        _check_every_cell(plan, field, names_in(texts) - given.keys())
+            _check_text(field, text, options | {name: [value] for name, value in told.items()})
+        _check_every_cell(plan, field, names_in(texts) - given.keys() - told.keys())
     named: dict[str, str] = {}
     for name in plan.data:
         if (other := named.setdefault(data_variable(name), name)) != name:
@@ -171,6 +193,10 @@ def _check_every_cell(plan: Plan, field: str, used: set[str]) -> None:
 
 
 def _unknown(field: str, name: str, known: Collection[str]) -> InputError:
+    if name == "origin" and "command" in field:
+        return InputError(
+            f"{field} uses {{origin}}, so the plan needs a [transfer] that names an earlier plan"
+        )
     what = "data that the plan lists" if name.startswith("data.") else "axis, setting or grid entry"
     return InputError(
         f"{field} uses {{{name}}}, which is no {what}; {nearest(name, known)} "

@@ -42,6 +42,7 @@ class Build:
         self._job = replace(
             job, phase="train", command=job.build, env={}, folder=str(self._work), spares="", contained=True
         )
+        self._job = replace(self._job, origin=None)
         with writing():
             folder.mkdir(parents=True, exist_ok=True)
 

@@ -3,8 +3,9 @@
 import os
 
 from ..errors import SetupError
-from ..job import CommandJob
-from .arguments import data_variable, fill, fill_variables, places
+from ..files.beside import BESIDE
+from ..job import OUTPUT, CommandJob
+from .arguments import data_variable, fill, fill_variables, places, with_origin
 from .output.metrics import tracker_variables
 from .output.written import Written
 from .view import CommandView
@@ -15,6 +16,8 @@ def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[li
     data = {name: str(path) for name, path in view.data.items()}
     values = places(str(written.output), str(written.metrics), data)
     values |= job.values | {"seed": job.seed, "stage": job.stage}
+    if view.origin:
+        values = with_origin(values, str(view.origin / OUTPUT), str(view.origin / BESIDE))
     if not (arguments := fill(job.command, values)):
         raise SetupError("the command is empty, once its lists have been spread")
     variables = {name: value for name, value in os.environ.items() if not name.startswith("SEAT_")}
@@ -24,6 +27,7 @@ def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[li
         variables |= {name: value} if value else {}
     variables |= {data_variable(name): path for name, path in data.items()}
     variables |= {"SEAT_METRICS": str(written.metrics), "SEAT_OUTPUT": str(written.output)}
+    variables |= {"SEAT_ORIGIN": str(view.origin / OUTPUT)} if view.origin else {}
     # Output is unbuffered, so that a script which is killed has still said what it printed.
     variables |= {"PWD": str(view.cwd), "PYTHONUNBUFFERED": "1"}
     return list(map(view.repointed, arguments)), variables | fill_variables(job.env, values)

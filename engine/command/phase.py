@@ -48,6 +48,7 @@ class CommandPhase:
             source=job.pins.source.digest,
             data=raw_data(job),
             inputs=pinned_inputs(job),
+            origin=job.origin.receipt if job.origin else "",
             settings=digest(job.values),
             time_limit=job.time_limit,
             device=job.device,

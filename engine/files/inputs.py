@@ -37,6 +37,7 @@ def check_inputs(job: Job) -> None:
                 check_source(job.repository, job.pins.source)
         raw_data(job)
         pinned_inputs(job)
+        check_origin(job)
         return
     engine_source(job, own_code())
     check_weights(job)
@@ -68,7 +69,12 @@ def check_weights(job: EngineJob) -> None:
     if job.phase == "test":
         if not Path(job.folder, WEIGHTS).is_file():
             raise SetupError("the run's folder holds no weights to test")
-    elif job.origin:
+    else:
+        check_origin(job)
+
+
+def check_origin(job: Job) -> None:
+    if job.origin:
         with needing("the starting weights are missing"):
             found = sha256(Path(job.origin_file))
         if found != job.origin.weights:

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+import weakref
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +17,7 @@ from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
 from ...engine.host import threads
 from ...engine.job import BaseJob, Job
-from ...ledger.errors import Refused
+from ...ledger.errors import InputError, Refused
 from ..store.fetching import Fetcher
 from ..study.artifacts import Artifacts
 from ..study.study import Study
@@ -60,6 +62,16 @@ class Jobs:
             if matrix.plan.engine
             else CommandJobMaker(study, matrix, fetcher, self._notice, builds_afresh=any_engine)
         )
+        if any_engine and matrix.pins.origins:
+            # `seat clean` spares these weights only while their plan is unfinished, and a replay comes later.
+            weakref.finalize(self, (stack := ExitStack()).close)
+            stack.enter_context(self.artifacts.in_use())
+        for origin in matrix.pins.origins:
+            if not fetcher.file(origin.weights, f"the weights of receipt {origin.receipt[:12]}"):
+                raise InputError(
+                    f"the weights of receipt {origin.receipt[:12]} are not on this machine; "
+                    f"copy artifacts/local/{origin.weights} from where it ran"
+                )
 
     def warn(self, name: ExecutorName) -> None:
         """Say what may surprise the user about runs on this machine, before compute is spent on them."""
@@ -110,7 +122,7 @@ class Jobs:
 
     def job(self, run: Run, slot: Slot, folder: Path, time_limit: float | None) -> Job:
         matrix = self._matrix_for(run)
-        values = matrix.values(run)
+        values, origin = matrix.values(run), matrix.origin(matrix.cell(run.cell))
         count, by_library = self._threads(values | {"seed": run.seed, "stage": run.stage}, slot)
         common = BaseJob(
             stage=run.stage,
@@ -122,6 +134,8 @@ class Jobs:
             threads=count,
             library_threads=by_library,
             folder=str(folder),
+            origin=origin,
+            origin_file=str(self.artifacts.find(origin.weights)) if origin else "",
             time_limit=time_limit,
         )
         return self.maker.job(common, matrix, run)

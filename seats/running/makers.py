@@ -4,7 +4,7 @@ import os
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import ClassVar, Literal
@@ -22,10 +22,8 @@ from ...engine import sandbox
 from ...engine.builtin.extra import require_engine
 from ...engine.files import spares
 from ...engine.job import BaseJob, Called, CommandJob, Copies, EngineJob, Grants, Job
-from ...ledger.errors import InputError
 from ..home.workspace import Workspace
 from ..store.fetching import Fetcher
-from ..study.artifacts import Artifacts
 from ..study.candidate_code import packed_code
 from ..study.sources import check_engine, find_source, matching_inputs, working_trees
 from ..study.study import Study
@@ -61,27 +59,14 @@ class EngineJobMaker(JobMaker):
         require_engine(f"plan {matrix.plan.name}")
         if not any_engine:
             check_engine(matrix)
-        self._any_engine, self._artifacts = any_engine, Artifacts(study.folder)
+        self._any_engine = any_engine
         self._reports_items = study.read(lambda state: state.rules_of(matrix)).engine_reports_items
         self._data = _fetch_data(matrix, fetcher)
-        if any_engine and matrix.pins.origins:
-            # `seat clean` spares these weights only while their plan is unfinished, and a replay comes later.
-            weakref.finalize(self, (stack := ExitStack()).close)
-            stack.enter_context(self._artifacts.in_use())
-        for origin in matrix.pins.origins:
-            if not fetcher.file(origin.weights, f"the weights of receipt {origin.receipt[:12]}"):
-                raise InputError(
-                    f"the weights of receipt {origin.receipt[:12]} are not on this machine; "
-                    f"copy artifacts/local/{origin.weights} from where it ran"
-                )
 
     def job(self, common: BaseJob, matrix: Matrix, run: Run) -> EngineJob:
-        origin = matrix.origin(matrix.cell(run.cell))
         data = {name: path for name, path in self._data.items() if name == common.values["data"]}
         return EngineJob(
             **asdict(replace(common, data=data)),
-            origin=origin,
-            origin_file=str(self._artifacts.find(origin.weights)) if origin else "",
             any_source=self._any_engine,
             deterministic=matrix.plan.deterministic,
             reports_items=self._reports_items,
@@ -134,6 +119,7 @@ class CommandJobMaker(JobMaker):
             wanted=wanted_numbers(plan),
             refuses_conflicts=study.read(lambda state: state.rules_of(matrix)).conflicts_are_refused,
             spares=spare,
+            origins=f"{spare}/origins",
             working_trees=list(map(str, own)),
             other_trees=self._other_trees,
             folder_notes=str(study.own_folder / "folders" / digest(plan.name)[:24]),

@@ -79,6 +79,7 @@ class Kept:
         )
         called = [job.called.files, job.called.values] if job.called else []
         pins = job.pins
+        code += [job.origin.weights] if job.origin else []
         return digest([code, job.values, job.seed, pins.data, pins.inputs, job.files, *caught, *called])
 
     def ending(self) -> Result | None:

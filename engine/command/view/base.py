@@ -22,6 +22,7 @@ from ..code import history, other_trees, working_tree
 from ..code.candidate import lay_over
 from ..code.source import check_out
 from ..observing.named import named_by
+from ..origin import unpack_origin
 from .confined import confine
 from .stand_ins import StandIn, make_stand_in
 from .unseen import find_unseen
@@ -63,6 +64,7 @@ class CommandView(ABC):
             self._protect()
             given = {name: path for name, path in job.data.items() if name not in self._unseen.names}
             self.data = {name: self._lend_data(Path(path)) for name, path in given.items()}
+            self.origin = self._lend_data(unpack_origin(job)) if job.origin else None
             for place in self._places:
                 self._access.show(self.copy, place, writable=True)
             self._expose()

@@ -121,12 +121,14 @@ class _JobThread(threading.Thread):
             return name and self._inputs.send(name, endpoint, worker, only)
 
         job = replace(job, folder=worker.folder, data={name: send(path) for name, path in job.data.items()})
+        job = replace(job, origin_file=send(job.origin_file))
         if isinstance(job, EngineJob):
-            return replace(job, origin_file=send(job.origin_file))
+            return job
         inputs = tuple(sorted({path for paths in job.inputs.values() for path in paths}))
         return replace(
             job,
             spares="",
+            origins=f"{worker.cache}/origins",
             builds=f"{worker.cache}/builds-{digest(job.builds)[:24]}",
             folder_notes=job.folder_notes and f"{worker.cache}/folders-{digest(job.folder_notes)[:24]}",
             repository=send(self._inputs.export(job)),
