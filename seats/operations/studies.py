@@ -1,6 +1,7 @@
 """Operations on studies and their seats."""
 
 import os
+import shlex
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
@@ -27,6 +28,14 @@ KeyOption = Annotated[
 def _about(seat: "Seat") -> dict[str, str]:
     study_id = seat.ask(lambda state: state.founding.id)
     return {"id": study_id, "study": study_id, "path": str(seat.folder), "seat": seat.writer.name}
+
+
+def _other_default(seat: "Seat") -> list[str]:
+    """Unless the user is told, the next plan is signed into a study that they had finished with."""
+    if (default := seat.home.default().study) in ("", str(seat.folder)):
+        return []
+    use = shlex.join(["seat", "use", str(seat.folder)])
+    return [f"commands outside this folder still go to your default study, {default}; to change that: {use}"]
 
 
 def _key(key: str | None) -> str | None:
@@ -64,6 +73,7 @@ def init(
         f"founded study {about['id'][:12]} in {about['path']}, as {name}",
         f"your key is in {seat.home.folder / 'keys'}, and without it nobody can steward this study",
         "back that folder up, or run `seat spare FILE` and put the file away",
+        *_other_default(seat),
         "next: seat new script > plan.toml",
     ]
     return Answer(about, lines)
@@ -76,7 +86,7 @@ def clone(caller: Caller, url: str, folder: FolderArgument) -> Answer:
 
     seat = caller.keep(Seat.clone(url, folder, caller.name, home=caller.home))
     about = _about(seat)
-    lines = [f"cloned and verified study {about['id'][:12]} in {about['path']}"]
+    lines = [f"cloned and verified study {about['id'][:12]} in {about['path']}", *_other_default(seat)]
     if seat.ask(lambda state: state.charter.order) == "local":
         lines.append(seat.ask(seat.study.marker.why_read_only))
     return Answer(about, lines)

@@ -32,6 +32,12 @@ def test_the_reference_examples_submit_unchanged(study):
     assert (row["model"], row["lr"], row["accuracy"], row["receipt"]) == ("wide", "0.1", "0.91", log[2]["id"])
 
 
+def test_a_second_study_says_that_it_is_not_the_default(study, tmp_path):
+    assert "default study" not in cli("init", study, "--as", "ada").stdout
+    said = cli("init", tmp_path / "second", "--as", "ada").stdout
+    assert f"your default study, {study}; to change that: seat use {tmp_path / 'second'}" in said
+
+
 def test_exit_codes_and_errors_as_json(ada, eve, tmp_path):
     (tmp_path / "plan.toml").write_text(tomli_w.dumps(plan(hypotesis="x")))
     error = cli("submit", "prereg", tmp_path / "plan.toml", "--json", expect=2).json["error"]
