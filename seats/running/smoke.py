@@ -1,6 +1,8 @@
 """Smoke runs: every cell is started, to find what the plan lacks. They fill no cell, and show no metric."""
 
 import itertools
+import posixpath
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +11,9 @@ from msgspec.structs import replace
 
 from ...charter.audit.scorers import REMEMBERED, checkers, listed
 from ...charter.entries.payloads import Check, Evidence, Run
+from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import NO_COMMAND, Plan
+from ...charter.search.changes import is_editable
 from ...engine.events import Advanced, Ended, Finished
 from ...engine.executors import Executor
 from ...engine.job import COMMAND_FIELDS, CommandJob, Job, Phase
@@ -21,6 +25,7 @@ from .phases import phase_order
 # A script cannot be told to hurry, so its smoke is cut off after this long.
 SMOKE_SECONDS = 60.0
 _MOST_NAMES = 20
+_FILE_NAME = re.compile(r"[\w./-]+\.[A-Za-z]\w*")
 
 
 class _Trial:
@@ -114,6 +119,20 @@ def _of_calls(plan: Plan, evidence: Evidence, name: str) -> Iterator[str]:
         yield "warning: with no `score_command`, candidates score themselves. That will qualify the verdict"
 
 
+def _frozen_files(matrix: Matrix) -> Iterator[str]:
+    """A scorer that reads `prompt.txt` from its own tree would give every candidate the start's score."""
+    plan, source = matrix.plan, matrix.pins.source
+    if not (plan.search and source) or matrix.pins.calls_candidate:
+        return
+    for word in dict.fromkeys(word.rpartition("=")[2] for word in (*plan.score_command, *plan.test_command)):
+        path = posixpath.normpath(posixpath.join(source.folder, word))
+        if _FILE_NAME.fullmatch(word) and is_editable(plan, source, path):
+            yield (
+                f"warning: the scorer gets the registered {word}, whatever a candidate makes of it. To score "
+                f"the candidate's, have `command` copy it to {{output}}, and give the scorer that path"
+            )
+
+
 def _later_job(plan: Plan, trained: CommandJob, phase: Phase) -> tuple[CommandJob | None, list[str]]:
     """In place of sealed data, a later phase gets other data of the plan's that is of the same kind."""
 
@@ -146,6 +165,8 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
     checked, failures, told = len(todo), [], {""}
     trials: dict[int, _Trial] = {}
     untried: dict[str, None] = {}
+    for warning in _frozen_files(matrix):
+        listener.notice(warning)
     listener.planned(checked)
     with jobs.scratch() as scratch:
         while todo or trials:

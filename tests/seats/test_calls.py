@@ -143,6 +143,20 @@ def test_any_program_is_built_and_timed_apart_from_its_tests(ada, code):
     assert set(problems(ada, "qualified")) <= {"uncontained"}
 
 
+def test_the_smoke_says_when_a_scorer_would_read_the_starts_prompt(ada, code):
+    commit_code(code, {"prompt.txt": "score: 1\n"})
+    plan = calling(
+        command=["cp", "prompt.txt", "{output}"],
+        score_command=["cat", "{output}/prompt.txt"],
+        test_command=["cat", "./prompt.txt"],
+        read=[{"from": "stdout", "pattern": r"score: (?P<score>\d+)"}],
+        search={"editable": ["*"], "runs": 9},
+    )
+    ada.submit("prereg", plan)
+    said = cli("run", "hunt", "--smoke").stderr
+    assert said.count("the scorer gets the registered") == 1 and "registered ./prompt.txt" in said
+
+
 @pytest.mark.parametrize(
     ("changes", "said"),
     [

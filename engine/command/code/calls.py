@@ -34,7 +34,8 @@ def calls_candidate(plan: Plan, root: Path, source: Source) -> bool:
     if plan.command == NO_COMMAND and not (plan.search.calls or is_mentioned):
         raise InputError(
             "command: with none, no candidate's code would run. Give one, or list in `search.calls` the "
-            f"files that the scorer imports, or have the scorer run ${VARIABLE} PROGRAM"
+            f"files that the scorer imports, or have the scorer run ${VARIABLE} PROGRAM. If the scorer only "
+            'reads a file, such as a prompt, pass it on with command = ["cp", "FILE", "{output}"]'
         )
     if plan.metric.name == CANDIDATE_SECONDS and not (plan.search.calls or is_mentioned):
         raise InputError(
