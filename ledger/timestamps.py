@@ -24,6 +24,9 @@ from .errors import Unavailable
 # In base64 this still fits an entry.
 _LONGEST_REPLY = 45_000
 _PATIENCE_SECONDS = 30
+# The certificates are the fourth field of the token's SignedData (RFC 5652, section 5.1). These are the
+# places of the response, its token, that one's content, the SignedData and the field, each in the one before.
+_PLACE_OF_CERTIFICATES = (0, 1, 1, 0, 3)
 
 
 class Timestamp(NamedTuple):
@@ -42,7 +45,7 @@ def request(url: str, entry: Entry) -> bytes:
     post = urllib.request.Request(url, asked.as_bytes(), {"Content-Type": "application/timestamp-query"})
     try:
         with urllib.request.urlopen(post, timeout=_PATIENCE_SECONDS) as answer:
-            reply: bytes = answer.read(_LONGEST_REPLY)
+            reply: bytes = _with_sorted_certificates(answer.read(_LONGEST_REPLY))
         read(reply, entry.id)
     except (OSError, ValueError, http.client.HTTPException, BadStamp) as error:
         raise Unavailable(f"{url} gave no timestamp: {getattr(error, 'reason', error)}") from None
@@ -82,6 +85,36 @@ def check(reply: bytes, entry_id: str, roots: list[x509.Certificate]) -> Timesta
 
 def _decoded(reply: bytes) -> TimeStampResponse:
     try:
-        return decode_timestamp_response(reply)
+        return decode_timestamp_response(_with_sorted_certificates(reply))
     except ValueError:
         raise BadStamp("the reply is not of RFC 3161") from None
+
+
+def _with_sorted_certificates(reply: bytes) -> bytes:
+    """The library reads only strict DER, in which a set is sorted, and DigiCert sends its chain in order.
+
+    The signature does not cover the certificates, so they may be moved. A malformed reply is left as it is.
+    """
+    start, end = 0, len(reply)
+    try:
+        for place in _PLACE_OF_CERTIFICATES:
+            _, start, end = _der_values(reply, start, end)[place]
+        certificates = [reply[tag:last] for tag, _, last in _der_values(reply, start, end)]
+    except IndexError:
+        return reply
+    return reply[:start] + b"".join(sorted(certificates)) + reply[end:]
+
+
+def _der_values(encoded: bytes, start: int, end: int) -> list[tuple[int, int, int]]:
+    """For each value in this range, give where its tag is, where its content starts, and where it ends."""
+    values = []
+    while start < end:
+        content, length = start + 2, encoded[start + 1]
+        # A length of 128 or more is given by so many further bytes (X.690, section 8.1.3.5).
+        if length & 0x80:
+            content += length & 0x7F
+            length = int.from_bytes(encoded[start + 2 : content])
+        if content + length > end:
+            raise IndexError("a value is longer than what holds it")
+        values.append((start, content, start := content + length))
+    return values

@@ -174,7 +174,8 @@ def _remote(seat: Seat) -> Found:
         repository.fetch(remote)
         return "ok", f"{remote} can be read"
     repository.rehearse_push(remote)
-    return "ok", f"{remote} would take a push"
+    # A rehearsal sends nothing, so the remote runs none of its hooks and applies no rule of a branch.
+    return "ok", f"{remote} lets you begin a push. Only `seat mirror` can tell if its branch is protected"
 
 
 def _store(seat: Seat) -> Found:

@@ -19,6 +19,7 @@ from ..inputs.parse import PathLike
 from ..running.listener import Listener
 from ..study.snapshot import Snapshot
 from ..study.study import FOLLOWS, Study
+from ..writing.stamps import missed_stamp
 from ..writing.writer import Writer
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class SeatBase:
         self.home = Home(home)
         self.listener = listener or Listener()
         self._keyring = Keyring(self.home)
+        self._has_told_of_stamps = False
         self._asked = name or os.environ.get("SEAT_NAME")
         with disk_errors():
             self.study = Study(self.home.find_study(study), self.home)
@@ -120,6 +122,9 @@ class SeatBase:
             self.pull()
         except Unavailable as error:
             self.listener.notice(f"using what was last fetched: {error}")
+        if not self._has_told_of_stamps and (missed := missed_stamp(self.study)):
+            self._has_told_of_stamps = True
+            self.listener.notice(missed)
         return self.study
 
     def ask(self, query: Callable[[Snapshot], T]) -> T:

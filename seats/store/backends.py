@@ -1,5 +1,6 @@
 """Reading and writing a store, which is a folder or an fsspec URL. Nothing here trusts what it reads."""
 
+import os
 import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,8 @@ from ...ledger.errors import SeatError, Unavailable
 # All is kept in a folder of this name, so that the store may hold other things too.
 _OURS = "seatledger"
 _BLOCK = 8 << 20
+# In these object stores a file appears only when it is closed, and renaming one would copy it.
+_PUBLISHED_BY_CLOSING = {"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "hf"}
 
 
 class NotStored(Unavailable):
@@ -107,46 +110,70 @@ class _Url(Backend):
     """Credentials and endpoints come from wherever the file system's own library looks for them."""
 
     @cached_property
-    def _place(self) -> tuple[Any, str]:
+    def _connected(self) -> tuple[Any, str]:
         import fsspec
 
-        system, root = fsspec.core.url_to_fs(self.address, skip_instance_cache=True, use_listings_cache=False)
+        system, root = fsspec.core.url_to_fs(self.address, skip_instance_cache=True)
         return system, posixpath.join(root, _OURS)
+
+    def _place(self) -> tuple[Any, str]:
+        """Other seats add files, so no listing is kept. SFTP's client refuses the option that says so."""
+        system, root = self._connected
+        system.invalidate_cache()
+        return system, root
 
     def sizes(self) -> dict[str, int]:
         with self._errors(), suppress(FileNotFoundError):
-            system, root = self._place
-            return {posixpath.basename(it["name"]): it["size"] for it in system.ls(root, detail=True)}
+            system, root = self._place()
+            found = {posixpath.basename(file["name"]): file["size"] for file in system.ls(root, detail=True)}
+            return {name: size for name, size in found.items() if not name.startswith(".")}
         return {}
 
     def size(self, name: str) -> int | None:
         with self._errors(), suppress(FileNotFoundError):
-            system, root = self._place
+            system, root = self._place()
             return int(system.size(f"{root}/{name}"))
         return None
 
     def write(self, name: str, content: Iterable[bytes]) -> None:
         with self._errors():
-            system, root = self._place
-            # Only where there are real folders. On S3, making one would make the bucket.
-            if not system.async_impl and system.isdir(posixpath.dirname(root)):
+            system, root = self._place()
+            if self.address.partition("://")[0] in _PUBLISHED_BY_CLOSING:
+                _upload(system, f"{root}/{name}", content)
+                return
+            if system.isdir(posixpath.dirname(root)):
                 system.makedirs(root, exist_ok=True)
-            # Closing would otherwise publish whatever had been written before an error.
-            file = system.open(f"{root}/{name}", "wb", autocommit=False)
+            # Beside its final name, because a server cannot rename a file from one file system to another.
+            draft = f"{root}/.{name}.{os.urandom(8).hex()}"
             try:
-                with file:
+                with system.open(draft, "wb") as file:
                     for block in content:
                         file.write(block)
-                file.commit()
+                system.mv(draft, f"{root}/{name}")
             except BaseException:
                 with suppress(Exception):
-                    file.discard()
+                    system.rm_file(draft)
                 raise
 
     def _open(self, name: str) -> IO[bytes]:
-        system, root = self._place
+        system, root = self._place()
         file: IO[bytes] = system.open(f"{root}/{name}", "rb")
         return file
+
+
+def _upload(system: Any, path: str, content: Iterable[bytes]) -> None:
+    """Close the file only if all was written. Some libraries ignore `autocommit=False`, or refuse it."""
+    file = system.open(path, "wb")
+    try:
+        for block in content:
+            file.write(block)
+        file.close()
+    except BaseException:
+        # Otherwise the collector would close it, and so publish a part.
+        file.closed = True
+        with suppress(Exception):
+            file.discard()
+        raise
 
 
 def open_store(address: str) -> Backend | None:

@@ -108,6 +108,10 @@ def test_the_doctor_names_what_is_wrong(ada, study, tmp_path):
     assert [found[it]["health"] for it in ("keys", "remote", "store")] == ["ok", "broken", "broken"]
     git(tmp_path, "init", "--bare", "remote.git")
     (tmp_path / "not/mounted").mkdir(parents=True)
+    (hook := tmp_path / "remote.git/hooks/pre-receive").write_text("#!/bin/sh\necho protected; exit 1\n")
+    hook.chmod(0o755)
+    assert "Only `seat mirror` can tell" in health()["remote"]["detail"]
+    assert "protected" in cli("mirror", expect=4).stderr
     (ada.home.folder / "keys/ada").chmod(0o644)
     found = health(1)
     assert [

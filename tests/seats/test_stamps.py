@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 from authority import Authority
+from rfc3161_client import decode_timestamp_response
 
 from scripts import until
 from seatledger.charter.entries.payloads import Stamp
@@ -60,7 +61,9 @@ def test_a_reader_believes_only_the_authorities_that_it_trusts(ada, authorities,
     )
 
     (clock.folder / "reply").write_bytes(stamps(ada)[0].reply)
-    assert b"OK" in clock.openssl(f"ts -verify -in reply -digest {registered.id} -CAfile root.pem")
+    seconds = int(datetime.fromisoformat(found.plans["tiny"]).timestamp())
+    verify = f"ts -verify -in reply -digest {registered.id} -CAfile root.pem -attime {seconds}"
+    assert b"OK" in clock.openssl(verify)
 
     # It goes by the same name, and the ledger cannot tell.
     forged = ada.stamp(forger.url).body.index
@@ -115,3 +118,28 @@ def test_the_charters_authority_stamps_by_itself_and_delays_nothing(ada, authori
     until(lambda: git(study, "show", "HEAD:ledger/000000.jsonl").count('"kind":"stamp"') == 4)
     assert ada.stamp().body.index == ada.verify(trust=clock.root).timestamps.covered + 1
     assert len(clock.asked) == 4
+
+
+def test_a_chain_that_is_not_in_der_order_is_taken(ada, authorities):
+    clock, note = authorities(), ada.note("Now")
+    query = clock.openssl(f"ts -query -cert -sha256 -digest {note.id}")
+    reply = clock.openssl("ts -reply -config settings -queryfile /dev/stdin -chain root.pem", query)
+    low, high = sorted(clock.openssl(f"x509 -in {name}.pem -outform der") for name in ("leaf", "root"))
+    clock.instead = reply.replace(low + high, high + low)
+    with pytest.raises(ValueError, match="InvalidSetOrdering"):
+        decode_timestamp_response(clock.instead)
+    ada.stamp(clock.url)
+    assert ada.verify(trust=clock.root).timestamps.authorities == ["CN=Clock"]
+    # The ledger holds it sorted, so that a strict reader takes it too.
+    assert decode_timestamp_response(stamps(ada)[0].reply)
+
+
+def test_a_stamp_that_failed_in_the_background_is_told_until_one_covers_it(ada, authorities):
+    clock = authorities()
+    clock.instead = b"<html>"
+    ada.submit("charter", {"timestamps": clock.url})
+    until(lambda: "#1 has no timestamp" in cli("status").stderr)
+    assert "not of RFC 3161" in cli("audit").stderr
+    clock.instead = None
+    ada.stamp()
+    assert "timestamp" not in cli("status").stderr

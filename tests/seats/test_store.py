@@ -1,11 +1,15 @@
 """Two clones, each with a home of its own, that share weights and data through a store."""
 
+import gc
 import io
 import os
 import shutil
 import tarfile
 
+import fsspec
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+from fsspec.spec import AbstractBufferedFile
 from msgspec.structs import replace
 from servers import S3_SECRET, s3_server
 
@@ -231,6 +235,41 @@ def test_a_store_is_a_place_and_holds_no_secret(tmp_path, address):
     with pytest.raises(Refused, match="store: ") as refusal:
         use(seat, address)
     assert b"hunter2" not in b"".join([*lines(seat.study.folder), str(refusal.value).encode()])
+
+
+class Blobs(MemoryFileSystem):
+    """Like adlfs, it publishes whatever a file holds when that is closed, and ignores `autocommit`."""
+
+    def _open(self, path, mode="rb", **_):
+        return Blob(self, path, mode) if mode == "wb" else super()._open(path)
+
+    def pipe_file(self, path, value):
+        super()._open(path, "wb").write(value)
+
+
+class Blob(AbstractBufferedFile):
+    def _upload_chunk(self, final=False):
+        self.fs.pipe_file(self.path, self.buffer.getvalue())
+
+
+@pytest.mark.parametrize("protocol", ["az", "memory"])
+def test_an_upload_that_is_cut_is_never_held(protocol, monkeypatch):
+    """A file of `memory` can be seen while it is written, as one on an SFTP server can."""
+    system = Blobs() if protocol == "az" else MemoryFileSystem()
+    monkeypatch.setattr(fsspec.core, "url_to_fs", lambda *_, **__: (system, f"/{protocol}"))
+    store = open_store(f"{protocol}://lab")
+
+    def cut():
+        yield b"the start"
+        assert (store.sizes(), store.size("data")) == ({}, None)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        store.write("data", cut())
+    gc.collect()
+    assert system.find(f"/{protocol}") == []
+    store.write("data", [b"all ", b"of it"])
+    assert (store.sizes(), b"".join(store.read("data"))) == ({"data": 9}, b"all of it")
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
@@ -38,6 +39,8 @@ class Launcher:
         self._channels: dict[int, Connection] = {}
         self._groups: dict[int, list[int]] = {}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        # One thread, so that each of the server's answers is matched with the socket that it is about.
+        self._closer = ThreadPoolExecutor(1)
         self._start_server()
 
     def _start_server(self) -> None:
@@ -66,8 +69,10 @@ class Launcher:
         self._groups[number] = []
         # If the server has just died, the channel reads as closed and `poll` reports an interruption.
         with suppress(OSError):
-            with theirs:
+            try:
                 socket.send_fds(self._control, [b"j"], [theirs.fileno()])
+            finally:
+                self._closer.submit(_close_once_received, theirs, self._control)
             send(channel, Start(job, self._timeouts))
 
     def poll(self, timeout: float) -> list[tuple[int, Event]]:
@@ -139,7 +144,17 @@ class Launcher:
         try:
             self.stop(list(self._channels))
         finally:
-            self._control.close()
             self._server.kill()
             self._server.wait()
+            self._closer.shutdown()
+            self._control.close()
             self._log.close()
+
+
+def _close_once_received(sent: socket.socket, control: socket.socket) -> None:
+    """Wait for the server's answer or its end. macOS may destroy a socket that is closed while in flight.
+
+    Python's own `multiprocessing.reduction` waits for the same reason. The server may still be warming up.
+    """
+    with sent, suppress(OSError):
+        control.recv(1)

@@ -31,6 +31,8 @@ def serve(control: socket.socket, trainer: str, warm: bool) -> None:
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        # The launcher keeps its copy open until it hears this.
+        control.send(b"r")
         with Connection(descriptors[0]) as channel:
             if os.fork() == 0:
                 try:
