@@ -50,7 +50,20 @@ from ..entries.versions import decoder
 from ..search.records import RaceRecord
 from ..state.records import Effect, Founding, PlanRecord, Refusal, SeatActivity, Touch, ordinal
 from ..state.state import State, as_signed
-from . import gates, governance, messages, ownership, plans, requests, review, runs, samples, searches, stamps
+from . import (
+    agents,
+    gates,
+    governance,
+    messages,
+    ownership,
+    plans,
+    requests,
+    review,
+    runs,
+    samples,
+    searches,
+    stamps,
+)
 from .concerns import touches
 
 AdmissionRule = Callable[[State, Signed[Any]], list[Effect]]
@@ -84,6 +97,7 @@ RULES: dict[str, tuple[Role | None, AdmissionRule]] = {
     "replay": ("auditor", review.replay),
     "round": ("auditor", review.watch_round),
     "stamp": (None, stamps.stamp),
+    "agent": (None, agents.agent),
 }
 ENDED_BY_CLOSING = frozenset(
     (

@@ -10,7 +10,19 @@ from ..results.replays import RESUMED, Replays
 from ..search.confirmation import without_the_race
 from ..state.selection import finite
 from ..state.state import State, runs_left, seconds_between
-from . import commands, devices, disclosures, held_out, landlock, looks, reading, scorers, searches, threads
+from . import (
+    agents,
+    commands,
+    devices,
+    disclosures,
+    held_out,
+    landlock,
+    looks,
+    reading,
+    scorers,
+    searches,
+    threads,
+)
 from .items import item_sets
 from .problem import AuditCheck, Problem, count
 from .receipts import RECEIPT_CHECKS
@@ -230,6 +242,7 @@ PLAN_CHECKS: list[PlanCheck] = [
     held_out.without_weights,
     held_out.origin_saw_test,
     disclosures.withdrawal,
+    agents.agents,
     disclosures.borrowed_seeds,
 ]
 # What qualifies a plan by throwing doubt on its comparison is asked only of a search's confirmation.
@@ -253,6 +266,7 @@ SEARCH_CHECKS: list[PlanCheck] = [
     reading.last_of_several,
     disclosures.late_revisions,
     disclosures.withdrawal,
+    agents.agents,
     held_out.origin_saw_test,
     *map(
         _of_the_confirmation,

@@ -475,6 +475,36 @@ class Stamp(Payload, frozen=True, kw_only=True):
     reply: bytes
 
 
+class Shift(Struct, frozen=True, kw_only=True):
+    """One start of an agent's program. The model, tokens and cost are as that program reported them."""
+
+    seconds: Count
+    ending: Annotated[str, Meta(max_length=100)]
+    model: Annotated[str, Meta(max_length=100)] = ""
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    dollars: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    # The SHA-256 of all that it printed, which stays on the launcher's machine.
+    transcript: Digest
+    candidates: Annotated[list[Count], Meta(max_length=1000)] = []
+
+
+class Agent(Payload, frozen=True, kw_only=True):
+    """A launcher signs this before an agent's first shift, and again with each shift that has ended."""
+
+    kind = "agent"
+    since = 3
+    seat: SeatName
+    program: Annotated[str, Meta(max_length=100)]
+    plans: list[Name] = []
+    is_confined: bool
+    # Landlock's ABI, if that is what confined it.
+    landlock: Count = 0
+    # What the user granted it, in words.
+    given: Annotated[list[Text], Meta(max_length=64)] = []
+    shift: Shift | None = None
+
+
 KINDS: dict[str, type[Payload]] = {
     payload.kind: payload
     for payload in (
@@ -506,6 +536,7 @@ KINDS: dict[str, type[Payload]] = {
         Replay,
         Round,
         Stamp,
+        Agent,
     )
 }
 

@@ -10,9 +10,10 @@ from ..plans.matrix import Cell, Matrix, Picks
 from ..plans.plan import Stage
 from ..search.standings import Standings, standings
 from ..state.execution import LegStatus, execution
-from ..state.records import Case, Drawn, FirstStamp, PlanRecord, ReplayRecord, RunRecord, ordinal
+from ..state.records import Case, Drawn, FirstStamp, PlanRecord, ReplayRecord, RunRecord, ShiftRecord, ordinal
 from ..state.selection import finite
 from ..state.state import State, picks_of
+from .agents import AgentAccount, accounts
 from .lineage import Ancestor, lineages
 
 if TYPE_CHECKING:
@@ -94,6 +95,7 @@ class Results(msgspec.Struct, frozen=True):
     search: Standings | None = None
     # The first that covers the current revision.
     stamp: Signed[Stamp] | None = None
+    agents: list[AgentAccount] = []
     # Of a transfer: by the id of each origin's receipt, that run and those that it was built on.
     lineages: dict[str, list[Ancestor]] = {}
 
@@ -181,6 +183,7 @@ def results(state: State, name: str) -> Results:
         execution(state, plan, state.leases(name)),
         search,
         state.signed(first.index, Stamp) if first else None,
+        accounts(state.view.scan(ShiftRecord, f"{name}/")),
         lineages(state, matrix),
     )
 

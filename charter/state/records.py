@@ -7,6 +7,7 @@ is rebuilt when they do.
 import msgspec
 
 from ..entries.payloads import (
+    Agent,
     Artifact,
     Cause,
     Charter,
@@ -276,6 +277,17 @@ class Blocked(Record, frozen=True):
     run: Run
     # The release or stop that ended the last.
     index: int
+
+
+class AgentSeat(Record, frozen=True):
+    """A seat that a launcher has run as an agent, keyed by its name."""
+
+
+class ShiftRecord(Record, frozen=True):
+    """An `agent` entry, keyed by one of its plans and its index."""
+
+    index: int
+    said: Agent
 
 
 class Usage(Record, frozen=True):

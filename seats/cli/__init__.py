@@ -7,14 +7,14 @@ from itertools import takewhile
 import click
 
 from ...ledger.errors import Refused, SeatError
-from ..operations import SECTIONS, command_named
+from ..operations import command_named, is_in_sandbox, listed_commands
 from ..views.text import printable
 from .commands import command_for, shared_options
 from .own import OWN_COMMANDS
 from .terminal import emit, warn
 
-_LISTED = {title: names.split() for title, names in SECTIONS.values()}
-_LISTED[SECTIONS["publishing"][0]] += OWN_COMMANDS
+_LISTED = listed_commands()
+_LISTED[[*_LISTED][-1]] += ["mcp"] if is_in_sandbox() else OWN_COMMANDS
 _NAMES = [name for names in _LISTED.values() for name in names]
 
 
@@ -26,6 +26,8 @@ class _Commands(click.Group):
         if cmd_name not in _NAMES:
             if ctx.resilient_parsing:
                 return None
+            if is_in_sandbox():
+                raise Refused("agent-role", f"an agent in this role has only {', '.join(_NAMES)}")
             from ...charter.entries.values import nearest
 
             raise click.UsageError(f"no such command {cmd_name!r}; {nearest(cmd_name, _NAMES)}", ctx)

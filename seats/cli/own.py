@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import click
 
 from ...ledger.errors import InputError
-from ..operations import Answer, Caller, Param, operation
+from ..operations import Answer, Caller, Param, is_in_sandbox, operation
 from ..operations.clients import client_configuration, skill
 
 
@@ -27,7 +27,7 @@ def mcp(
         return client_configuration(caller, config)
     from ..mcp import serve
 
-    serve(caller.seat)
+    serve(None if is_in_sandbox() else caller.seat)
     # Standard output carried the protocol, and may be closed by now.
     raise click.exceptions.Exit
 

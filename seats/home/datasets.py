@@ -64,6 +64,10 @@ class Datasets:
     def all(self) -> list[Dataset]:
         return self._names.all()
 
+    def places(self) -> list[Path]:
+        """Every file and folder that a known name has stood for."""
+        return [Path(meant.path) for known in self.all() for meant in self._names.ever_meant(known.name)]
+
     def locate(self, plan: Plan, names: list[str]) -> dict[str, Path]:
         """The data that a new plan or revision is to pin. A name that could mean two things is refused."""
         found = {name: _place(plan, self._known(name)) for name in names}

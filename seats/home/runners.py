@@ -21,7 +21,7 @@ _ENDING_SECONDS = 30
 
 class Runner(msgspec.Struct, frozen=True):
     seat: str
-    # "run" or "replay", and the plan; "" for a replay that is not of one plan.
+    # "run", "replay" or "agents", and the plan; "" if it is not of one plan.
     command: str
     plan: str
     since: str
@@ -76,19 +76,7 @@ class Runners:
         return ended
 
     def end(self, plan: str | None) -> list[Runner]:
-        """Ask them to stop, as Ctrl-C would, and wait until they have."""
-        import psutil
-
-        runners = self.running(plan)
-        processes = [process for it in runners if (process := _process(it))]
-        for process in processes:
-            with suppress(psutil.NoSuchProcess):
-                process.terminate()
-        for _ in range(_ENDING_SECONDS * 10):
-            if not any(map(_process, runners)):
-                break
-            psutil.wait_procs(processes, 0.1)
-        return runners
+        return end_runners(self.running(plan))
 
     def _on_this_host(self, plan: str | None) -> list[Runner]:
         found = []
@@ -96,6 +84,33 @@ class Runners:
             with suppress(FileNotFoundError):
                 found.append(msgspec.json.decode(file.read_bytes(), type=Runner))
         return [it for it in found if it.host == os.uname().nodename and plan in (None, it.plan)]
+
+
+def this_process(seat: str, command: str, plan: str, log: str) -> Runner:
+    import psutil
+
+    return Runner(
+        seat, command, plan, now(), os.uname().nodename, os.getpid(), psutil.Process().create_time(), log
+    )
+
+
+def is_running(runner: Runner) -> bool:
+    return runner.host == os.uname().nodename and _process(runner) is not None
+
+
+def end_runners(runners: list[Runner]) -> list[Runner]:
+    """Ask them to stop, as Ctrl-C would, and wait until they have."""
+    import psutil
+
+    processes = [process for it in runners if (process := _process(it))]
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    for _ in range(_ENDING_SECONDS * 10):
+        if not any(map(_process, runners)):
+            break
+        psutil.wait_procs(processes, 0.1)
+    return runners
 
 
 def _process(runner: Runner) -> "psutil.Process | None":

@@ -72,12 +72,16 @@ def draft(
     if not state.rules.any_candidate_is_a_parent:
         parent = champion_under(state, plan, parent)
     fields = {"plan": plan, "idea": idea.strip(), "parent": parent, "files": listing(changes)}
-    typed = convert({name: _typed(matrix, name, it) for name, it in given.items()}, Values)
+    typed = typed_settings(matrix, given)
     registered = matrix.plan.settings
     own = {
         name: it for name, it in (settings | typed).items() if identity(it) != identity(registered.get(name))
     }
     return convert(fields | {"settings": own}, Candidate)
+
+
+def typed_settings(matrix: SearchMatrix, given: Mapping[str, object]) -> Values:
+    return convert({name: _typed(matrix, name, value) for name, value in given.items()}, Values)
 
 
 def _typed(matrix: SearchMatrix, name: str, given: object) -> object:

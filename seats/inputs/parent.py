@@ -4,15 +4,16 @@ The record is in a commit, so it follows branches, clones and rebases. A champio
 committed since then takes its place, as when a seat goes on from its own promotion with no checkout.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from ...charter.entries.payloads import Candidate, Signed
 from ...charter.entries.values import describe, identity
 from ...charter.search.changes import is_editable, listing
+from ...charter.search.matrix import SearchMatrix
 from ...charter.search.records import START, candidate_name
 from ...charter.state.state import State
 from ...engine.command.code.ancestry import Ancestor, ancestors, head_moves
@@ -22,7 +23,7 @@ from ..study.snapshot import Snapshot
 from .candidate import settings_of
 
 # Of the commits since a checkout, so many of the latest are compared with the champions.
-_MOST_COMPARED = 30
+MOST_COMPARED = 30
 
 
 def entry_id(state: State, plan: str, index: int) -> str:
@@ -41,14 +42,36 @@ def _champions(state: State, plan: str) -> Iterator[Signed[Candidate]]:
     )
 
 
+class Trail(NamedTuple):
+    """What git says of a commit's past. An agent's clone gives this without being opened."""
+
+    ancestors: list[Ancestor]
+    moves: list[Ancestor]
+    # It gives a commit's editable files as a candidate would list them, or None if no candidate could.
+    files_at: Callable[[str], dict[str, str] | None]
+
+
+def trail_at(matrix: SearchMatrix, root: Path, commit: str) -> Trail:
+    source, moves = matrix.pins.source, head_moves(root)
+    assert source
+
+    def files_at(other: str) -> dict[str, str] | None:
+        changed = differences(root, source, other)
+        with suppress(InputError):
+            return listing(
+                read_changes(root, [one for one in changed if is_editable(matrix.plan, source, one.path)])
+            )
+        return None
+
+    return Trail(ancestors(root, source, commit, moves), moves, files_at)
+
+
 class History:
     """A commit's history in one working tree, as far as it concerns one search."""
 
-    def __init__(self, state: Snapshot, plan: str, root: Path, commit: str) -> None:
-        self._state, self._plan, self._root, self._matrix = state, plan, root, state.search(plan)
-        assert self._matrix.pins.source
-        self._source, self._moves = self._matrix.pins.source, head_moves(root)
-        found = ancestors(root, self._source, commit, self._moves)
+    def __init__(self, state: Snapshot, plan: str, trail: Trail) -> None:
+        self._state, self._plan = state, plan
+        found, self._moves, self._files_at = trail
         count = len([*takewhile(lambda ancestor: self._recorded(ancestor) is None, found)])
         # The commits from this one back to the checkout, and the candidate that was checked out, if any was.
         self._since = [ancestor.commit for ancestor in found[: count + 1]]
@@ -63,20 +86,12 @@ class History:
                 return self._state.candidate(self._plan, self._state.find(ancestor.entry)).index
         return None
 
-    def files_at(self, commit: str) -> dict[str, str] | None:
-        """A commit's editable files, as a candidate would list them. None if no candidate could."""
-        may_change = partial(is_editable, self._matrix.plan, self._source)
-        changed = [path for path in differences(self._root, self._source, commit) if may_change(path.path)]
-        with suppress(InputError):
-            return listing(read_changes(self._root, changed))
-        return None
-
     def parent(self, seat: str) -> int:
         state, taken = self._state, self.checked_out
         champions = list(_champions(state, self._plan))
         taken_files = state.signed(taken, Candidate).payload.files if taken else {}
-        for commit in self._since[:_MOST_COMPARED] if champions else []:
-            if (files := self.files_at(commit)) == taken_files:
+        for commit in self._since[:MOST_COMPARED] if champions else []:
+            if (files := self._files_at(commit)) == taken_files:
                 break
             for champion in champions:
                 if champion.payload.files == files:

@@ -105,7 +105,9 @@ def resolver(study: Study, seat: str, kind: str, document: Document) -> Callable
                 study, convert(fields, Plan), [file] if (file := file_of(document)) else [], Path.cwd()
             )
             return lambda _: payload
-        if maker := {"candidate": "propose", "share": "propose", "stamp": "stamp"}.get(kind):
+        if maker := {"candidate": "propose", "share": "propose", "stamp": "stamp", "agent": "agents"}.get(
+            kind
+        ):
             raise InputError(f"only `seat {maker}` makes a {kind}")
         read = _reported(study, fields, file_of(document)) if kind == "receipt" else Reported()
 

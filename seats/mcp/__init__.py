@@ -13,14 +13,18 @@ from ..operations import Operation, Parameter, all_operations
 from ..seat import Seat, SeatAddress
 from .calls import ToolCall, answer_call
 
+_IN_SANDBOX = "These tools do what the `seat` commands in your prompt do, under the same names."
 
-def serve(seat: Seat) -> None:
+
+def serve(seat: Seat | None) -> None:
     server_for(seat).run()
 
 
-def server_for(seat: Seat) -> MCPServer[Any]:
+def server_for(seat: Seat | None) -> MCPServer[Any]:
+    """In an agent's sandbox there is no seat to open, since the launcher acts for it."""
+    address = seat.address if seat else SeatAddress("", "", Path())
     # Claude Code cuts these at 2,048 characters, so the whole guide is a resource.
-    instructions = Path(__file__).with_name("instructions.md").read_text("utf-8")
+    instructions = Path(__file__).with_name("instructions.md").read_text("utf-8") if seat else _IN_SANDBOX
     server: MCPServer[Any] = MCPServer("seatledger", instructions=instructions, log_level="WARNING")
 
     @server.resource("seatledger://guide", description="How to work in a study", mime_type="text/markdown")
@@ -30,7 +34,7 @@ def server_for(seat: Seat) -> MCPServer[Any]:
     for name, operation in all_operations().items():
         if not operation.why_no_tool:
             server.add_tool(
-                _tool(operation, seat.address),
+                _tool(operation, address),
                 name,
                 description=f"{operation.help}\n\n{operation.for_agents}".strip(),
                 annotations=ToolAnnotations(

@@ -3,6 +3,7 @@
 A module is imported only when one of its operations is asked for, so that a quick command stays quick.
 """
 
+import os
 from collections.abc import Iterator
 from importlib import import_module
 
@@ -20,20 +21,49 @@ SECTIONS = {
     "work": ("Running", "data run retry fail claim renew release select x0"),
     "storage": ("Large files", "store clean"),
     "search": ("Searches", "propose checkout conclude"),
+    "agents": ("Agents", "agents"),
     "checks": ("Checking", "verify audit replay prove stamp watch doctor repair recover"),
     "publishing": ("Publishing and more", "report export mirror demo"),
 }
+# In an agent's sandbox, this names the file that says how to reach the launcher.
+PASS_VARIABLE = "SEAT_AGENT_PASS"
 _MODULES = {name: module for module, (_, names) in SECTIONS.items() for name in names.split()}
 
 
+def is_in_sandbox() -> bool:
+    """Say whether this is an agent's `seat`, which passes each operation to its launcher."""
+    return PASS_VARIABLE in os.environ
+
+
+def listed_commands() -> dict[str, list[str]]:
+    """Give the names of the commands that can be used here, under their headings."""
+    if is_in_sandbox():
+        from ..agents.inside import offered_names
+
+        return {"Commands": offered_names()}
+    return {title: names.split() for title, names in SECTIONS.values()}
+
+
 def command_named(name: str) -> Operation | OperationGroup:
-    """Find what `seat NAME` does. The name must be one that `SECTIONS` lists."""
+    """Find what `seat NAME` does. The name must be one that `listed_commands` gives."""
+    if is_in_sandbox():
+        from ..agents.inside import offered
+
+        return offered(name)
+    return defined_command(name)
+
+
+def defined_command(name: str) -> Operation | OperationGroup:
     found: Operation | OperationGroup = getattr(import_module(f".{_MODULES[name]}", __name__), name)
     return found
 
 
 def all_operations() -> dict[str, Operation]:
     """Give every operation by its name, which is also the name of its tool."""
+    if is_in_sandbox():
+        from ..agents.inside import offered, offered_names
+
+        return {name: offered(name) for name in offered_names()}
 
     def defined() -> Iterator[object]:
         for module in SECTIONS:

@@ -146,6 +146,17 @@ class Operation(msgspec.Struct, frozen=True, dict=True):
         result: Any = answer.brief() if answer.brief else answer.value
         return plain(result.page(**paging) if isinstance(result, Paged) else result)  # type: ignore[arg-type]
 
+    def answer(self, caller: Caller, arguments: Mapping[str, object]) -> Answer:
+        """Do it as the command line would, with arguments that come as plain data."""
+        values = {parameter.name: parameter.default for parameter in self.parameters} | self._checked(
+            arguments
+        )
+        answer = self.function(
+            caller,
+            **{name: values[name] for name in inspect.signature(self.function).parameters if name in values},
+        )
+        return answer if isinstance(answer, Answer) else [*answer][-1]
+
     def _checked(self, arguments: Mapping[str, object]) -> dict[str, object]:
         from ..inputs.parse import convert
 

@@ -206,13 +206,14 @@ def withdraw(caller: Caller, plan: PlanArgument, *, reason: ReasonOption) -> Ans
 )
 def status(caller: Caller, plan: AnyPlanArgument = None) -> Answer:
     """Show where the study, or one plan, stands."""
+    from .agents import launch_lines
     from .status_lines import status_lines
 
     now = caller.seat.status(plan)
     if plan and (search := now.plans[0].search):
         from .search import search_lines
 
-        return Answer(search, search_lines(search))
+        return Answer(search, [*search_lines(search), *launch_lines(now.launches)])
 
     def brief() -> Paged:
         fields = plain(now)

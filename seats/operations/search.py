@@ -31,6 +31,12 @@ def _parse_settings(pairs: Sequence[str]) -> dict[str, str]:
     return settings
 
 
+SettingsOption = Annotated[
+    dict[str, Any] | None,
+    Param("A setting to change; may repeat.", "NAME=V", flags=("--set",), parse=_parse_settings),
+]
+
+
 @operation(
     "propose faster --idea 'Warm the rate up for 50 steps' --run",
     "propose faster --idea 'Halve it' --set lr=0.005",
@@ -42,10 +48,7 @@ def propose(
     *,
     idea: Annotated[str, Param("What it changes, and why that should help.")],
     commit: Annotated[str | None, Param("The commit that has its code. By default, HEAD.", "REV")] = None,
-    settings: Annotated[
-        dict[str, Any] | None,
-        Param("A setting to change; may repeat.", "NAME=V", flags=("--set",), parse=_parse_settings),
-    ] = None,
+    settings: SettingsOption = None,
     parent: Annotated[
         str | None, Param("The candidate that it is built on. By default, what was checked out.", "ID")
     ] = None,

@@ -6,6 +6,7 @@ from ...charter.entries.rules import HOW_TO_UPGRADE, VERSIONS
 from ...charter.entries.values import describe
 from ..views.status import PlanStatus, StageStatus, Status
 from ..views.text import progress_in_words
+from .agents import launch_lines
 from .common import table
 
 
@@ -27,6 +28,7 @@ def status_lines(now: Status, *, with_runs: bool) -> Iterator[str]:
     for runner in now.runners:
         doing = f"{runner.command} {runner.plan}".strip()
         yield f"runner {runner.pid}: {doing} as {runner.seat}, since {runner.since}; log {runner.log}"
+    yield from launch_lines(now.launches)
     yield from (plan.held for plan in now.plans if plan.held and plan.withdrawn is None)
     if now.plans:
         yield ""

@@ -165,6 +165,7 @@ def _shortened(found: "Tail", lines: int) -> "Tail":
     "stop width --only model=wide --reason 'its loss is flat'",
     "stop '#41' --reason 'wrong data'",
     "stop --runners",
+    "stop --agents",
     for_agents="It needs both `plan` and `reason`.",
 )
 def stop(
@@ -176,12 +177,19 @@ def stop(
     runners: Annotated[
         bool, Param("Only end detached runners. Their runs resume with `seat run`.", as_tool="stop_runners")
     ] = False,
+    agents: Annotated[
+        bool, Param("Only end agents and their launcher. `seat agents` goes on.", as_tool="stop_agents")
+    ] = False,
 ) -> Answer:
     """End a plan's running cells, or that of one claim.
 
     Cells on this machine end within seconds, and others at their next renewal. Their runs are then blocked,
     until `seat retry` or `seat fail`. Stopping a whole plan also ends its detached runners here.
     """
+    if agents and not (runners or only or reason):
+        return _launchers_ended(caller.seat.stop_agents(plan))
+    if agents:
+        raise InputError("--agents takes only a PLAN; it blocks no run, and so needs no reason")
     if runners and not only:
         return _runners_ended(caller.seat.stop_runners(plan))
     if runners or not (plan and reason):
@@ -195,6 +203,17 @@ def stop(
 def stop_runners(caller: Caller, plan: AnyPlanArgument = None) -> Answer:
     """End detached runners on this machine. Their runs are only interrupted, and `run` resumes them."""
     return _runners_ended(caller.seat.stop_runners(plan))
+
+
+@operation("stop --agents")
+def stop_agents(caller: Caller, plan: AnyPlanArgument = None) -> Answer:
+    """End the agents on this machine, and their launchers. It blocks no run, and concludes nothing."""
+    return _launchers_ended(caller.seat.stop_agents(plan))
+
+
+def _launchers_ended(launchers: "list[Runner]") -> Answer:
+    lines = [f"ended launcher {launcher.pid}; the same `seat agents` goes on" for launcher in launchers]
+    return Answer(launchers, lines or ["no agent is going here"])
 
 
 def _runners_ended(runners: "list[Runner]") -> Answer:

@@ -17,7 +17,7 @@ from ...engine.command.code.branch import write_branch
 from ...engine.command.code.candidate import CommitNote, commit_changes, commit_named, require_committed
 from ...ledger.errors import InputError
 from ..inputs.candidate import settings_of, working_tree
-from ..inputs.parent import History, entry_id
+from ..inputs.parent import History, Trail, entry_id, trail_at
 from ..study.candidate_code import changes_of
 from ..study.snapshot import Reference, Snapshot
 from ..study.study import Study
@@ -46,24 +46,29 @@ def _chosen(state: Snapshot, plan: str, candidate: Reference | None) -> int:
 def check_out(study: Study, plan: str, candidate: Reference | None, folder: Path, seat: str) -> CheckedOut:
     matrix = study.read(lambda state: state.search(plan))
     root, source = working_tree(matrix, folder)
-    editable, head = partial(is_editable, matrix.plan, source), commit_named(root, "HEAD")
-
-    def prepare(state: Snapshot) -> tuple[CheckedOut, Changes, CommitNote | None]:
-        index, history = _chosen(state, plan, candidate), History(state, plan, root, head)
-        placed, changes = CheckedOut(index, None, settings_of(state, index)), changes_of(study, state, index)
-        # Even where no file changes, a commit is needed to record what the next idea is built on.
-        if history.checked_out == index == history.parent(seat) and history.files_at(head) == listing(
-            changes
-        ):
-            return placed, changes, None
-        idea = f"\n\n{state.signed(index, Candidate).payload.idea}" if index != START else ""
-        message = f"Take {candidate_name(index)} of search {plan}{idea}"
-        return placed, changes, CommitNote(entry_id(state, plan, index), message, seat or "seat")
-
+    editable, trail = (
+        partial(is_editable, matrix.plan, source),
+        trail_at(matrix, root, commit_named(root, "HEAD")),
+    )
     require_committed(root, editable, "commit or stash them first")
-    placed, changes, note = study.read(prepare)
+    placed, changes, note = study.read(lambda state: to_check_out(study, state, plan, candidate, trail, seat))
     placed.commit = commit_changes(root, source, changes, editable, note) if note else None
     return placed
+
+
+def to_check_out(
+    study: Study, state: Snapshot, plan: str, candidate: Reference | None, trail: Trail, seat: str
+) -> tuple[CheckedOut, Changes, CommitNote | None]:
+    """Give what to commit on the head of `trail`. There is no note if no commit is needed."""
+    index, history = _chosen(state, plan, candidate), History(state, plan, trail)
+    placed, changes = CheckedOut(index, None, settings_of(state, index)), changes_of(study, state, index)
+    # Even where no file changes, a commit is needed to record what the next idea is built on.
+    is_recorded = history.checked_out == index == history.parent(seat)
+    if is_recorded and trail.files_at(trail.ancestors[0].commit) == listing(changes):
+        return placed, changes, None
+    idea = f"\n\n{state.signed(index, Candidate).payload.idea}" if index != START else ""
+    message = f"Take {candidate_name(index)} of search {plan}{idea}"
+    return placed, changes, CommitNote(entry_id(state, plan, index), message, seat or "seat")
 
 
 def make_branch(study: Study, plan: str, candidate: Reference | None, folder: Path, name: str) -> CheckedOut:

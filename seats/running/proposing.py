@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from ...charter.entries.values import Number
+from ...charter.search.changes import Changes
 from ...charter.search.matrix import RACE
 from ...charter.search.noise import mean
 from ...charter.search.records import START
@@ -19,6 +21,9 @@ from ..views.race_advice import race_advice
 from ..views.search import CandidateView, candidate_view
 from ..writing.candidates import sign_candidate
 from ..writing.writer import Writer
+
+if TYPE_CHECKING:
+    from ..inputs.parent import Trail
 
 # The output goes into an agent's context with every idea.
 _OUTPUT_LINES, _OUTPUT_CHARACTERS = 20, 2000
@@ -51,20 +56,43 @@ def propose(
     parent: Reference | None,
 ) -> tuple[int, bool]:
     """Gives the candidate's entry, and whether it is new."""
+    matrix = writer.study.read(lambda state: state.search(plan))
+    changes, commit = read_code(matrix, folder, revision)
+    trail = None
+    if commit and parent is None:
+        from ..inputs.parent import trail_at
+
+        trail = trail_at(matrix, working_tree(matrix, folder)[0], commit)
+    is_head = revision in (None, "HEAD")
+    return sign_proposal(writer, plan, idea, changes, commit, trail, settings, parent, is_head=is_head)
+
+
+def sign_proposal(
+    writer: Writer,
+    plan: str,
+    idea: str,
+    changes: Changes,
+    commit: str,
+    trail: "Trail | None",
+    settings: Mapping[str, object],
+    parent: Reference | None,
+    *,
+    is_head: bool = True,
+) -> tuple[int, bool]:
+    """This is the half of `propose` that opens no repository."""
     study = writer.study
     matrix = study.read(lambda state: state.search(plan))
-    changes, commit = read_code(matrix, folder, revision)
 
     def built_on(state: Snapshot) -> int:
         if parent is not None:
             return candidate_named(state, plan, parent)
-        if not commit:
+        if trail is None:
             return state.race(plan).champion
         from ..inputs.parent import History
 
-        history = History(state, plan, working_tree(matrix, folder)[0], commit)
+        history = History(state, plan, trail)
         found = history.parent(writer.name)
-        if revision in (None, "HEAD"):
+        if is_head:
             history.require_certain(found)
         return found
 

@@ -15,12 +15,13 @@ from ..home.paths import Home
 from ..inputs.parse import PathLike, convert
 from ..running.listener import Listener
 from .checking import CheckingMethods
+from .launching import LaunchingMethods
 from .reading import ReadingMethods
 from .searching import SearchingMethods
 from .stewarding import StewardingMethods
 
 
-class Seat(ReadingMethods, SearchingMethods, CheckingMethods, StewardingMethods):
+class Seat(ReadingMethods, SearchingMethods, CheckingMethods, StewardingMethods, LaunchingMethods):
     """One seat acts in one study through this. Reading needs no key. Threads may share it.
 
     With no arguments, the study and the name are found as the command line finds them. Every method raises

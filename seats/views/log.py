@@ -164,6 +164,11 @@ def summary(state: State, entry: Entry) -> str:
             return f"of {number(said.receipt)}: {'agrees' if said.agrees else 'disagrees'}"
         case it.Stamp():
             return f"a timestamp of {number(said.entry)} and all before it"
+        case it.Agent(shift=None):
+            return f"{said.seat} is {said.program}, {'in a' if said.is_confined else 'with no'} sandbox"
+        case it.Agent(shift=it.Shift() as shift):
+            cost = "" if shift.dollars is None else f", for ${shift.dollars:.2f}"
+            return f"{said.seat} {shift.ending} after {shift.seconds:,} s{cost}"
         case it.Round():
             return f"{said.size} entries, {said.verdict}"
     return "(breaks a rule, and has no effect)"

@@ -13,6 +13,7 @@ from ...charter.state.records import Cadence, Case, Lease, OpenRequest, PlanReco
 from ...charter.state.selection import selections_due, unselected
 from ...charter.state.state import State
 from ...ledger.entry import now
+from ..home.launches import Launch, Launches
 from ..home.runners import Runner, Runners
 from ..study.snapshot import Snapshot
 from ..study.study import Study
@@ -114,6 +115,7 @@ class Status(msgspec.Struct):
     open_requests: list[int] = []
     # This user's, on this machine.
     runners: list[Runner] = []
+    launches: list[Launch] = []
 
 
 def status(study: Study, state: Snapshot, only: str | None) -> Status:
@@ -154,6 +156,7 @@ def status(study: Study, state: Snapshot, only: str | None) -> Status:
         last.time if last else None,
         [it.index for it in state.view.scan(OpenRequest)],
         Runners(study.own_folder).running(only),
+        Launches(study.home, head.origin).running(only),
     )
 
 

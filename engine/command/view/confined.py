@@ -51,7 +51,7 @@ def confine(
 ) -> list[Path]:
     """Empty the home folder in `access`, and give the folders within it that are shown after all."""
     access.has_network = grants.network
-    needed = [*_software(program, environments, variables), *_models(variables)]
+    needed = [*software(program, environments, variables), *_models(variables)]
     granted = [Path(path).expanduser().absolute() for path in grants.paths]
     lent = {}
     for home in homes():
@@ -73,7 +73,7 @@ def confine(
     return [at for at in places if at == lent[at].resolve()]
 
 
-def _software(
+def software(
     program: Path | None, environments: Iterable[Path], variables: Mapping[str, str]
 ) -> Iterator[Path]:
     """The installations of the program, of Python, and of the Python that starts the sandbox."""

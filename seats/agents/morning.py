@@ -1,0 +1,111 @@
+"""The end of a night: the audit, the report, the branch, and five lines that say what came of it."""
+
+import re
+import shlex
+from datetime import timedelta
+from pathlib import Path
+
+import msgspec
+
+from ...charter.audit.agents import CONFINED_AGENTS, UNCONFINED_AGENTS
+from ...charter.audit.problem import Problem, count
+from ...charter.entries.payloads import Verdict
+from ...charter.results.agents import accounts, total
+from ...charter.search.records import START
+from ...charter.state.records import ShiftRecord
+from ...ledger.errors import SeatError
+from ..home.launches import Launch
+from ..seat import Seat
+from ..views.search import Gain, SearchStatus
+
+
+class Morning(msgspec.Struct, kw_only=True):
+    plan: str | None
+    # Why the agents' work ended.
+    ended: str
+    # It is None unless the race of a search has ended.
+    confirmed: Gain | None
+    audit: Verdict
+    problems: list[Problem]
+    branch: str | None
+    report: str
+    tokens: int | None
+    dollars: float | None
+    # For each agent that the launcher gave up on, the reason and its last words.
+    stopped: dict[str, str]
+    # Whether all went well: a search's gain is confirmed, and the audit is clean or qualified.
+    passes: bool
+    lines: list[str]
+
+
+def morning(seat: Seat, plan: str | None, launch: Launch, why: str, repository: Path | None) -> Morning:
+    """The branch is made in `repository`, if one is given."""
+    search = seat.status(plan).plans[0].search if plan else None
+    found, page = seat.audit(plan), seat.report().page
+    verdict = found.plans[plan] if plan else found.verdict
+    agents = accounts(seat.ask(lambda state: state.view.scan(ShiftRecord, f"{plan}/")) if plan else [])
+    tokens = total(agent.tokens for agent in agents)
+    dollars = total(agent.dollars for agent in agents) if plan else launch.dollars or None
+    branch, where = _branch(seat, search, repository) if search and repository else (None, "")
+    stopped = {state.seat: state.stopped for state in launch.agents if state.stopped}
+    shifts = (
+        sum(len(agent.shifts) for agent in agents) if plan else sum(state.shifts for state in launch.agents)
+    )
+
+    work = [f"{count(len(agents) or len(launch.agents), 'agent')} worked {count(shifts, 'shift')}"]
+    work[0] += f" in {timedelta(seconds=round(launch.seconds))}"
+    if search:
+        promoted = seat.ask(lambda state: len(state.race(search.plan).champions) - 1)
+        work.append(f"{count(search.candidates, 'candidate')}, {promoted:,} promoted")
+    work += [f"{tokens or 0:,} tokens"] * bool(tokens) + [f"${dollars or 0:,.2f}"] * (dollars is not None)
+    own = (CONFINED_AGENTS.name, UNCONFINED_AGENTS.name)
+    faults = [problem.message for problem in found.problems if problem.level != "noted"]
+    rests = [problem.message for problem in found.problems if problem.check in own]
+    gain = search.confirmed if search else None
+    lines = [
+        _result(search) if search else f"The agents' work {f'on {plan} ' * bool(plan)}has ended.",
+        f"{'; '.join(work)}. It ended because {why}."
+        + f" The launcher had to stop {', '.join(stopped)}." * bool(stopped),
+        f"The audit is {verdict}{''.join(f': {fault}' for fault in faults[:1])}"
+        + f" (and {len(faults) - 1} more, which `seat audit` lists)" * (len(faults) > 1)
+        + ".",
+        f"What it rests on: {'; '.join(dict.fromkeys(rests)) or 'no agent has worked on a plan'}.",
+        f"The report is {page}{where}",
+    ]
+    is_supported = bool(gain and gain.verdict == "supported" and verdict != "incomplete")
+    is_broken = bool(stopped) and len(stopped) == len(launch.agents)
+    return Morning(
+        plan=plan,
+        ended=why,
+        confirmed=gain,
+        audit=verdict,
+        problems=found.problems,
+        branch=branch,
+        report=page,
+        tokens=tokens,
+        dollars=dollars,
+        stopped=stopped,
+        passes=verdict != "rejected" and (is_supported if repository or gain else not is_broken),
+        lines=lines,
+    )
+
+
+def _result(search: SearchStatus) -> str:
+    gain = search.confirmed
+    if gain is None:
+        conclude = f"`seat conclude {shlex.quote(search.plan)}`"
+        return f"Search {search.plan} is still open. The same command goes on, and {conclude} ends it."
+    if gain.verdict == "incomplete":
+        return f"The confirmation of {search.plan} is unfinished. The same command finishes it."
+    return f"That the champion of {search.plan} has a {search.better} {search.metric} is {gain.in_words()}."
+
+
+def _branch(seat: Seat, search: SearchStatus, repository: Path) -> tuple[str | None, str]:
+    if search.champion.index == START:
+        return None, ""
+    name = "seat/" + re.sub(r"[^\w-]+", "-", search.plan)
+    try:
+        seat.checkout(search.plan, folder=repository, branch=name)
+    except SeatError as error:
+        return None, f" (no branch was made: {error})"
+    return name, f" and the code is on the branch {name}"
