@@ -1,18 +1,17 @@
 """The steps from a question to a plan that has been run."""
 
-import tempfile
 from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from statistics import median
-from typing import Any, get_args
+from typing import Any
 
 import tomli_w
 from msgspec.structs import replace
 
 from ...charter.admission import rehearse
 from ...charter.entries.values import digest, plain
-from ...charter.plans.goals import goal_of, is_time, is_timed
+from ...charter.plans.goals import is_time, is_timed
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import COMMIT_AXIS, Metric, Plan
 from ...charter.state.state import State
@@ -22,17 +21,14 @@ from ...ledger.errors import InputError
 from ..inputs.prereg import prereg, prereg_on
 from ..operations import Caller
 from ..running.jobs import Jobs
-from ..running.listener import Listener
 from ..seat import Seat
 from ..views.comparison import Compared, compared
-from .finding import Smoked, find_metric
-from .question import FIRST_LOOK, Goal, Question, check, has_seed, plan_for, subjects_of
-from .study import open_study
+from .finding import AGREEING_RUNS, Smoked, find_goal, find_metric
+from .question import FIRST_LOOK, Question, check, has_seed, plan_for, subjects_of
+from .study import latest_named, open_study, scratch_study
 from .trying import Broken, Trials
 
 _MOST_NAMED = 5
-# Two runs of a coarse score may agree by chance, so this many must.
-_AGREEING_RUNS = 3
 REPEATS_AGREE = (
     "repeats of {} agree exactly, and one seed's luck is not a fact about the change. If the command draws "
     "anything at random, pass it {{seed}} and see that it uses that. If it draws nothing, add --exact"
@@ -74,11 +70,7 @@ class Comparer:
         """Give the latest plan that asks this. With `again`, one that has been answered will not do."""
 
         def latest(state: State) -> Plan | None:
-            records, last = {plan.key: plan for plan in state.plans()}, None
-            self._name, self._again = self._stem, 0
-            while self._name in records:
-                last, self._again = records[self._name], self._again + 1
-                self._name = f"{self._stem}-{self._again + 1}"
+            last, self._name, self._again = latest_named(state, self._stem)
             if last is None or last.withdrawn is not None or (again and last.settled == last.total):
                 return None
             return state.matrix(last).plan
@@ -98,13 +90,9 @@ class Comparer:
         is_found = question.read is not None or is_timed(draft.plan, question.metric)
         if will_run or not is_found:
             self._smoke(Matrix(draft), is_found=is_found, will_run=will_run)
-        self._metric = replace(self._metric, goal=question.goal or goal_of(self._metric.name) or self._goal())
+        goal = question.goal or find_goal(self._metric.name, self._asker.choose)
+        self._metric = replace(self._metric, goal=goal)
         return self._plan()
-
-    def _goal(self) -> Goal:
-        choices = ["--goal max   # more is better", "--goal min   # less is better"]
-        goals: tuple[Goal, ...] = get_args(Goal)
-        return goals[self._asker.choose(f"Is more or less {self._metric.name} better?", choices)]
 
     def _runs(self, plan: Plan, seconds: float = 0.0) -> str:
         stage, cells = plan.stages[0], len(self._subjects.commits) - len(self._subjects.broken)
@@ -145,7 +133,7 @@ class Comparer:
             self._metric = replace(self._metric, name=name)
             if not (has_seed(question) or question.exact or is_time(name)):
                 first = repr(ended[0].score(name, self._reads))
-                repeats = (trials.run(cells[0], to_the_end=True) for _ in range(_AGREEING_RUNS - 1))
+                repeats = (trials.run(cells[0], to_the_end=True) for _ in range(AGREEING_RUNS - 1))
                 if all(run and repr(run.score(name, self._reads)) == first for run in repeats):
                     raise InputError(REPEATS_AGREE.format(ended[0].label))
 
@@ -193,13 +181,9 @@ def _require_spread(question: Question, found: Compared, notice: Callable[[str],
 
 
 def written_plan(caller: Caller, question: Question, device: str | None) -> tuple[dict[str, Any], str]:
-    """Give the plan's fields, and the same as TOML. Its smoke needs a study, which is then thrown away."""
+    """Give the plan's fields, and the same as TOML."""
     check(question)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        open_study(f"{scratch}/study", None, Path(scratch, "home"), Listener()) as seat,
-    ):
-        seat.listener = caller.listener
+    with scratch_study(caller.listener) as seat:
         comparer = Comparer(seat, question, caller, device, None)
         comparer.registered(again=False)
         fields = plain(comparer.written(agreed=True, will_run=False))

@@ -4,10 +4,11 @@ import math
 import shlex
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
+from ...charter.plans.goals import goal_of
 from ...charter.plans.plan import Metric, Read
 from ...engine.command.output.advice import Place, places_seen, plain_name
 from ...engine.command.output.kept import Kept
@@ -16,7 +17,10 @@ from ...engine.errors import OutputError
 from ...engine.job import CommandJob
 from ...engine.reading.formats import STDOUT
 from ...ledger.errors import InputError
+from .question import Goal
 
+# Two runs of a coarse score may agree by chance, so this many must.
+AGREEING_RUNS = 3
 _MOST_CHOICES = 12
 # This is given a question and its choices, and gives the place of the one that the user picks.
 Choose = Callable[[str, list[str]], int]
@@ -41,6 +45,19 @@ class Smoked(NamedTuple):
             except OutputError as error:
                 return error
 
+    def required_score(self, metric: str, reads: Sequence[Read]) -> float:
+        if isinstance(score := self.score(metric, reads), OutputError):
+            raise InputError(
+                f"{self.label}: {score}\nFor more than flags can say, edit the plan that --dry-run prints"
+            )
+        return score
+
+
+def find_goal(metric: str, choose: Choose) -> Goal:
+    goals: tuple[Goal, ...] = get_args(Goal)
+    choices = ["--goal max   # more is better", "--goal min   # less is better"]
+    return goal_of(metric) or goals[choose(f"Is more or less {metric} better?", choices)]
+
 
 def find_metric(
     runs: list[Smoked], metric: str, given: Read | None, choose: Choose
@@ -53,10 +70,7 @@ def find_metric(
     if given is None:
         return find_metric(runs, metric, None, choose)
     for run in runs:
-        if isinstance(error := run.score(metric, [given]), OutputError):
-            raise InputError(
-                f"{run.label}: {error}\nFor more than flags can say, edit the plan that --dry-run prints"
-            )
+        run.required_score(metric, [given])
     return metric, [given]
 
 

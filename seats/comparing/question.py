@@ -1,10 +1,8 @@
 """What `seat compare` is asked, and the plan that asks it."""
 
-import re
-import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -16,6 +14,7 @@ from ...charter.plans.plan import COMMIT_AXIS, MOST_COMMITS, Match, Metric, Plan
 from ...engine.command.arguments import names_in
 from ...engine.command.code.commits import described, first_parents
 from ...ledger.errors import InputError
+from .words import command_and_variables, words_of
 
 Goal = Literal["max", "min"]
 WALL, STAGE = "wall_seconds", "compare"
@@ -23,8 +22,6 @@ WALL, STAGE = "wall_seconds", "compare"
 FIRST_LOOK = 4
 # An exact score is measured once, and checked once.
 _EXACT_SEEDS = 2
-_SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?~\n]|^\s*\w+=")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 
 
 class Question(msgspec.Struct, frozen=True, kw_only=True):
@@ -91,8 +88,7 @@ def plan_for(
     commits = [commit for commit in subjects.commits if commit not in subjects.broken]
     varied = {axis: list(map(_value, values)) for axis, values in question.vary.items()}
     axis, values = (COMMIT_AXIS, list[Value](commits)) if commits[1:] else next(iter(varied.items()))
-    assignments = list(takewhile(_ASSIGNMENT.match, question.command[:-1]))
-    command = question.command[len(assignments) :]
+    command, variables = command_and_variables(question.command)
     seeds = _EXACT_SEEDS if question.exact else question.seeds
     predictions = list(_predictions(question, axis, values, subjects.titles))
     relation = "better than" if question.no_worse_than is None else "no worse than"
@@ -107,9 +103,9 @@ def plan_for(
         method=axis,
         baseline=values[0],
         metric=msgspec.structs.replace(metric, exact=question.exact),
-        build=_words(question.build) if question.build else [],
-        command=command if command[1:] or Path(command[0]).exists() else _words(command[0]),
-        env={name: text for name, _, text in (assignment.partition("=") for assignment in assignments)},
+        build=words_of(question.build),
+        command=command,
+        env=variables,
         read=reads,
         inputs=question.inputs,
         # A replay cannot be held to the very same time, nor to a number that no seed fixes.
@@ -154,11 +150,3 @@ def _value(text: str) -> Value:
             if spell(number := kind(text)) == text and abs(number) < 1e15:
                 return number
     return text
-
-
-def _words(line: str) -> list[str]:
-    """Split a command that was given as one word. A shell is started only if it is needed."""
-    if not _SHELL_SYNTAX.search(line):
-        with suppress(ValueError):
-            return shlex.split(line)
-    return ["sh", "-c", line]

@@ -1,8 +1,12 @@
-"""The study that a comparison goes into."""
+"""The study that a comparison or a search from flags goes into."""
 
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from ...charter.state.records import PlanRecord
+from ...charter.state.state import State
 from ...ledger.errors import InputError
 from ..home.paths import Home, is_study
 from ..running.listener import Listener
@@ -23,3 +27,23 @@ def open_study(study: str | None, name: str | None, home: Path | None, listener:
         with suppress(InputError), Seat.init(folder, name or _FOUNDER, title="Comparisons", home=home):
             listener.notice(f"founded a study in {folder}")
     return Seat(folder, name, home=home, listener=listener)
+
+
+@contextmanager
+def scratch_study(listener: Listener) -> Iterator[Seat]:
+    """A dry run's smoke needs a study, which is then thrown away."""
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        open_study(f"{scratch}/study", None, Path(scratch, "home"), Listener()) as seat,
+    ):
+        seat.listener = listener
+        yield seat
+
+
+def latest_named(state: State, stem: str) -> tuple[PlanRecord | None, str, int]:
+    """Plans of one question are named STEM, STEM-2 and so on. Give the last, the next name, and how many."""
+    records, last, name, earlier = {plan.key: plan for plan in state.plans()}, None, stem, 0
+    while name in records:
+        last, earlier = records[name], earlier + 1
+        name = f"{stem}-{earlier + 1}"
+    return last, name, earlier

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from ...charter.entries.values import describe
 from ...charter.plans.matrix import Cell
 from ...engine.events import Finished
-from ...engine.executors import Executor
-from ...engine.job import CommandJob
+from ...engine.executors import Executor, Slot
+from ...engine.job import CommandJob, Job, Result
 from ...ledger.errors import InputError
 from ..running.jobs import Jobs, run_to_end, wait_for_slot
 from ..running.listener import Listener
@@ -30,6 +30,21 @@ class Broken(InputError):
         self.cause = cause
 
 
+def as_trial(job: Job) -> CommandJob:
+    """A trial owes no number, since it is not yet known where the metric is."""
+    assert isinstance(job, CommandJob)
+    return replace(job, smoke=True, owes="nothing", wanted=[], has_flags=True)
+
+
+def finish_trial(executor: Executor, slot: Slot, job: CommandJob, label: str, listener: Listener) -> Result:
+    listener.started(slot.number, f"smoke of {label}")
+    ended = run_to_end(executor, slot, job, listener)
+    listener.ended(slot.number, label, "runs" if isinstance(ended, Finished) else ended.cause, settled=True)
+    if not isinstance(ended, Finished):
+        raise Broken(label, ended.cause, ended.local_detail)
+    return ended.result
+
+
 class Trials:
     def __init__(self, jobs: Jobs, executor: Executor, scratch: Path, listener: Listener) -> None:
         self._jobs, self._executor, self._scratch, self._listener = jobs, executor, scratch, listener
@@ -42,19 +57,13 @@ class Trials:
         slot = wait_for_slot(self._executor, listener)
         run = replace(matrix.run(matrix.plan.stages[0], cell, 0, _SEED), stage="smoke")
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        job = self._jobs.job(run, slot, folder, None if to_the_end else SMOKE_SECONDS)
-        assert isinstance(job, CommandJob)
-        job = replace(job, smoke=True, owes="nothing", wanted=[], has_flags=True)
-        listener.started(slot.number, f"smoke of {label}")
+        job = as_trial(self._jobs.job(run, slot, folder, None if to_the_end else SMOKE_SECONDS))
         began = time.monotonic()
-        ended = run_to_end(self._executor, slot, job, listener)
-        self._executor.release(slot)
-        listener.ended(
-            slot.number, label, "runs" if isinstance(ended, Finished) else ended.cause, settled=True
-        )
-        if not isinstance(ended, Finished):
-            raise Broken(label, ended.cause, ended.local_detail)
-        if ended.result.status == "timeout":
+        try:
+            result = finish_trial(self._executor, slot, job, label, listener)
+        finally:
+            self._executor.release(slot)
+        if result.status == "timeout":
             return None
         self.seconds.append(time.monotonic() - began)
         return Smoked(label, job)

@@ -23,12 +23,24 @@ def allow(words: Iterable[str]) -> None:
 
 def allowed() -> list[str]:
     words = [word.strip() for word in os.environ.get(VARIABLE, "").split(",") if word.strip()]
+    check_allowed(words)
+    return words
+
+
+def check_allowed(words: Iterable[str]) -> None:
     for word in words:
         if word not in (NETWORK, NO_SANDBOX) and not re.fullmatch(r"[~/].*|[A-Z_][A-Z0-9_]*", word):
             raise InputError(
                 f"--allow: {word!r} is none of network, no-sandbox, a VARIABLE, or a path from / or ~"
             )
-    return words
+
+
+def paths_among(words: Iterable[str]) -> list[str]:
+    return [word for word in words if word[0] in "~/"]
+
+
+def variables_among(words: Iterable[str]) -> list[str]:
+    return [word for word in words if word.isupper() and word[0] not in "~/"]
 
 
 def grants_of(plan: Plan) -> Grants | None:
@@ -36,8 +48,8 @@ def grants_of(plan: Plan) -> Grants | None:
     if not (plan.search and plan.search.editable):
         return None
     search, words = plan.search, allowed()
-    paths = [word for word in words if word[0] in "~/" and word not in search.visible]
-    names = [word for word in words if word.isupper() and word[0] not in "~/" and word not in search.pass_env]
+    paths = [path for path in paths_among(words) if path not in search.visible]
+    names = [name for name in variables_among(words) if name not in search.pass_env]
     beyond = [
         *["the network"] * (NETWORK in words and not search.network),
         *(f"the variable {name}" for name in names),
