@@ -14,6 +14,7 @@ from ...charter.state.state import State
 from ...engine.command.code.candidate import commit_named
 from ...engine.command.code.source import repository_around
 from ...ledger.errors import InputError
+from ..agents.team import Team
 from ..comparing.finding import AGREEING_RUNS, Smoked, find_goal, find_metric
 from ..comparing.study import latest_named, open_study, scratch_study
 from ..inputs.prereg import prereg, prereg_on
@@ -32,11 +33,8 @@ _NOT_EXACT = "nothing was registered, since two runs of {} gave different scores
 
 
 class Improver:
-    def __init__(
-        self, seat: Seat, task: Task, asker: Caller, hours: float | None, device: str | None, jobs: int | None
-    ) -> None:
-        self._seat, self._task, self._asker = seat, task, asker
-        self._hours, self._device, self._jobs = hours, device, jobs
+    def __init__(self, seat: Seat, task: Task, team: Team, asker: Caller) -> None:
+        self._seat, self._task, self._team, self._asker = seat, task, team, asker
         self._stem = self._name = f"improve-{digest([task, str(Path.cwd().resolve())])[:8]}"
 
     def registered(self, *, again: bool) -> str | None:
@@ -48,11 +46,8 @@ class Improver:
                 return None
             source = state.matrix(last).pins.source
             assert source
-            return (
-                last.key,
-                source.commit,
-                state.race(last.key).ended is not None and last.settled == last.total,
-            )
+            is_over = state.race(last.key).ended is not None and last.settled == last.total
+            return last.key, source.commit, is_over
 
         self._seat.pull()
         if (found := self._seat.ask(latest)) is None:
@@ -77,7 +72,7 @@ class Improver:
         jobs = Jobs(seat.study, SearchMatrix(draft), listener=seat.listener)
         jobs.warn("local")
         with (
-            jobs.executor("local", seat.charter(), self._device, self._jobs) as executor,
+            jobs.executor("local", seat.charter(), self._team.device, self._team.jobs) as executor,
             jobs.scratch() as scratch,
         ):
             trials = StartTrials(jobs, executor, Path(scratch), seat.listener)
@@ -92,7 +87,7 @@ class Improver:
         return self._plan(metric, reads, trials.pace), draft.pins
 
     def _plan(self, metric: Metric, reads: list[Read], pace: Pace) -> Plan:
-        return plan_for(self._task, metric, reads, self._name, pace, self._hours, self._jobs or 1)
+        return plan_for(self._task, metric, reads, self._name, pace, self._team.hours, self._team.jobs or 1)
 
     def _check_repeats(self, trials: StartTrials, first: Smoked, metric: str, reads: list[Read]) -> None:
         """The race would show this too, but only once nobody is there to answer."""
@@ -105,31 +100,29 @@ class Improver:
             raise InputError((_REPEATS_AGREE if agree else _NOT_EXACT).format(first.label))
 
 
-def search_for(
-    caller: Caller, task: Task, hours: float | None, device: str | None, jobs: int | None, *, again: bool
-) -> tuple[Seat, str]:
-    """Give the search that does this task, which is registered if it is new."""
+def search_for(caller: Caller, task: Task, team: Team, *, again: bool) -> str:
+    """Name the search that does this task, which is registered if it is new. It sets the caller's seat."""
     check(task)
+    team.members()
     repository_around(Path.cwd())
-    seat = caller.keep(open_study(caller.study, caller.name, caller.home, caller.listener))
-    improver = Improver(seat, task, caller, hours, device, jobs)
+    seat = caller.seat = caller.keep(open_study(caller.study, caller.name, caller.home, caller.listener))
+    seat.allow(*task.allow)
+    improver = Improver(seat, task, team, caller)
     if name := improver.registered(again=again):
-        return seat, name
+        return name
     plan, pins = improver.written()
     seat.submit("prereg", prereg_on(seat.study, plan, pins))
     assert plan.search
     caller.listener.notice(
-        f"registered {plan.name} in {seat.study.folder}: at most {plan.search.runs:,} runs of "
-        f"{plan.timeout:g} s, and {plan.search.confirm} seeds to confirm"
+        f"registered {plan.name}: at most {plan.search.runs:,} runs, {plan.timeout:g} s for each command, "
+        f"and {plan.search.confirm} seeds to confirm"
     )
-    return seat, plan.name
+    return plan.name
 
 
-def written_plan(
-    caller: Caller, task: Task, hours: float | None, device: str | None, jobs: int | None
-) -> tuple[dict[str, Any], str]:
+def written_plan(caller: Caller, task: Task, team: Team) -> tuple[dict[str, Any], str]:
     """Give the plan's fields, and the same as TOML."""
     check(task)
     with scratch_study(caller.listener) as seat:
-        fields = plain(Improver(seat, task, caller, hours, device, jobs).written()[0])
+        fields = plain(Improver(seat, task, team, caller).written()[0])
     return fields, tomli_w.dumps(fields)

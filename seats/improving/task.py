@@ -48,13 +48,17 @@ class Pace(NamedTuple):
     """How long the smoke took: a whole run, and the longest of its commands."""
 
     run_seconds: float = 1.0
-    command_seconds: float | None = None
+    command_seconds: float = 1.0
+
+    @property
+    def time_limit(self) -> int:
+        return math.ceil(max(self.command_seconds * _TIME_MULTIPLE, self.command_seconds + _SPARE_SECONDS))
 
 
 def check(task: Task) -> None:
     if not (task.command or task.scorer):
         raise InputError(
-            "give the command after --, as in: seat improve --edit train.py … -- python train.py"
+            "give the command after --, as in: seat improve … -- python train.py"
         )
     if not (task.edit or task.calls):
         raise InputError("say which files may change, as in --edit train.py")
@@ -83,7 +87,7 @@ def plan_for(
         command, scorer = [], command
     room = (hours or 1) * 3600 * jobs / pace.run_seconds
     seeds = _FEWEST_SEEDS if task.exact else _within(_FEWEST_SEEDS, room * _CONFIRMING_SHARE / 2, _MOST_SEEDS)
-    editable, seconds = list(dict.fromkeys([*task.edit, *task.calls])), pace.command_seconds
+    editable = list(dict.fromkeys([*task.edit, *task.calls]))
     wanted = "higher" if metric.goal == "max" else "lower"
     return Plan(
         name=name,
@@ -98,7 +102,7 @@ def plan_for(
         data=[*task.data, *task.sealed],
         sealed=list(task.sealed),
         timeout=task.timeout
-        or (seconds and math.ceil(max(seconds * _TIME_MULTIPLE, seconds + _SPARE_SECONDS))),
+        or pace.time_limit,
         deterministic=task.exact or ("seed" in names_in([*command, *scorer]) and not is_time(metric.name)),
         search=Search(
             editable=editable,

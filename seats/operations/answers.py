@@ -7,11 +7,22 @@ from ...charter.audit.problem import count
 from ...ledger.errors import InputError
 from ...templates.numbers import number
 from .caller import Caller
-from .common import DeviceOption, table
+from .common import DeviceOption, JobsOption, table
 from .definition import Answer, Param, operation
 
 if TYPE_CHECKING:
     from ..views.comparison import Compared, ComparedPair
+
+CommandArgument = Annotated[
+    list[str] | None, Param("The program and its arguments.", "-- COMMAND", after_dashes=True)
+]
+GoalOption = Annotated[Literal["max", "min"] | None, Param("Needed if the metric's name does not say.")]
+InputOption = Annotated[
+    list[str] | None, Param("Files that git ignores and it reads; may repeat.", "PATH", flags=("--input",))
+]
+FromOption = Annotated[str, Param("The file or tracker that has the metric.", "PLACE", flags=("--from",))]
+PatternOption = Annotated[str, Param("A regular expression with a group named as the metric.", "REGEX")]
+ExactOption = Annotated[bool, Param("Nothing is drawn at random, so one run tells.")]
 
 
 def _parse_vary(pairs: Sequence[str]) -> dict[str, list[str]]:
@@ -36,9 +47,7 @@ def compare(
     commits: Annotated[
         list[str] | None, Param("Revisions, or one range such as start..HEAD.", "COMMIT")
     ] = None,
-    command: Annotated[
-        list[str] | None, Param("The program and its arguments.", "-- COMMAND", after_dashes=True)
-    ] = None,
+    command: CommandArgument = None,
     *,
     vary: Annotated[
         dict[str, list[str]] | None, Param("Values for {NAME} in the command.", "NAME=A,B", parse=_parse_vary)
@@ -46,25 +55,18 @@ def compare(
     metric: Annotated[
         str, Param("A number that it prints or logs. By default, its time.", "NAME")
     ] = "wall_seconds",
-    goal: Annotated[Literal["max", "min"] | None, Param("Needed if the metric's name does not say.")] = None,
+    goal: GoalOption = None,
     no_worse_than: Annotated[
         float | None, Param("Claim only that it loses less than this.", "MARGIN")
     ] = None,
     build: Annotated[str, Param("Run this once in each commit's tree.", "COMMAND")] = "",
-    inputs: Annotated[
-        list[str] | None,
-        Param("Files that git ignores and it reads; may repeat.", "PATH", flags=("--input",)),
-    ] = None,
-    source: Annotated[
-        str, Param("The file or tracker that has the metric.", "PLACE", flags=("--from",))
-    ] = "",
-    pattern: Annotated[str, Param("A regular expression with a group named as the metric.", "REGEX")] = "",
+    inputs: InputOption = None,
+    source: FromOption = "",
+    pattern: PatternOption = "",
     seeds: Annotated[int, Param("The most that it may use. By default, 24.", "N", least=2, most=1000)] = 24,
-    exact: Annotated[bool, Param("Nothing is drawn at random, so one run tells.")] = False,
+    exact: ExactOption = False,
     again: Annotated[bool, Param("Answer it anew, on new seeds. The verdict counts the tries.")] = False,
-    jobs: Annotated[
-        int | None, Param("Runs at once. By default, one a device.", "N", least=1, most=4096)
-    ] = None,
+    jobs: JobsOption = None,
     device: DeviceOption = None,
     yes: Annotated[bool, Param("Start a range without asking.", flags=("--yes", "-y"))] = False,
     dry_run: Annotated[bool, Param("Print the plan, and register nothing.")] = False,
