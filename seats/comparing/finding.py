@@ -1,6 +1,7 @@
 """Finds where the smoke's runs left the metric. No score of theirs is shown."""
 
 import math
+import re
 import shlex
 from collections.abc import Callable, Sequence
 from decimal import Decimal
@@ -56,7 +57,9 @@ class Smoked(NamedTuple):
 def find_goal(metric: str, choose: Choose) -> Goal:
     goals: tuple[Goal, ...] = get_args(Goal)
     choices = ["--goal max   # more is better", "--goal min   # less is better"]
-    return goal_of(metric) or goals[choose(f"Is more or less {metric} better?", choices)]
+    # Bits for each byte or character are a loss. Released rules do not know the words, so `goal_of` cannot.
+    known = goal_of(re.sub("bp[bc]$", "loss", metric))
+    return known or goals[choose(f"Is more or less {metric} better?", choices)]
 
 
 def find_metric(

@@ -57,9 +57,7 @@ class Pace(NamedTuple):
 
 def check(task: Task) -> None:
     if not (task.command or task.scorer):
-        raise InputError(
-            "give the command after --, as in: seat improve … -- python train.py"
-        )
+        raise InputError("give the command after --, as in: seat improve … -- python train.py")
     if not (task.edit or task.calls):
         raise InputError("say which files may change, as in --edit train.py")
     if not task.metric:
@@ -101,8 +99,7 @@ def plan_for(
         inputs=task.inputs,
         data=[*task.data, *task.sealed],
         sealed=list(task.sealed),
-        timeout=task.timeout
-        or pace.time_limit,
+        timeout=task.timeout or pace.time_limit,
         deterministic=task.exact or ("seed" in names_in([*command, *scorer]) and not is_time(metric.name)),
         search=Search(
             editable=editable,

@@ -64,7 +64,9 @@ def improve(
     pattern: PatternOption = "",
     exact: ExactOption = False,
     runs: Annotated[int | None, Param("The budget. By default, what fits in --hours, or 100.", "N")] = None,
-    timeout: Annotated[float | None, Param("For each command. By default, from the smoke.", "SECONDS")] = None,
+    timeout: Annotated[
+        float | None, Param("For each command. By default, from the smoke.", "SECONDS")
+    ] = None,
     agent: AgentOption = [],  # noqa: B006
     count: CountOption = 1,
     auditor: AuditorOption = "",

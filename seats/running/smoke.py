@@ -80,7 +80,7 @@ class _CommandTrial(_Trial):
         names = sorted(result.metrics, key=lambda number: number != self.job.metric.name)[:_MOST_NAMES]
         is_idle = not is_later and self._plan.command == NO_COMMAND
         said = [] if is_idle else [f"`{name}` gave {', '.join(names) or 'no number'}", result.advice]
-        said += _of_calls(self._plan, result.evidence, name)
+        said += of_calls(self._plan, result.evidence, name)
         # Only a scorer's numbers count in a search that has one.
         if is_later or not self._plan.score_command:
             self._has_metric |= self.job.metric.name in result.metrics
@@ -91,7 +91,7 @@ class _CommandTrial(_Trial):
             self.untried.append(f"the end of `{name}`")
             said.append(f"not tried: what `{name}` does after its first {SMOKE_SECONDS:g} s")
         while self._later:
-            job, told = _later_job(self._plan, self._trained, phase := self._later.pop(0))
+            job, told = later_job(self._plan, self._trained, phase := self._later.pop(0))
             said += told
             if job:
                 self.job = job
@@ -100,7 +100,7 @@ class _CommandTrial(_Trial):
         return None, said
 
 
-def _of_calls(plan: Plan, evidence: Evidence, name: str) -> Iterator[str]:
+def of_calls(plan: Plan, evidence: Evidence, name: str) -> Iterator[str]:
     """Say what the audit will say of the scorer, while the plan can still be changed."""
     if used := [called for called in evidence.called if called != REMEMBERED]:
         yield f"`{name}` used the candidate's {listed(used)}"
@@ -133,7 +133,7 @@ def _frozen_files(matrix: Matrix) -> Iterator[str]:
             )
 
 
-def _later_job(plan: Plan, trained: CommandJob, phase: Phase) -> tuple[CommandJob | None, list[str]]:
+def later_job(plan: Plan, trained: CommandJob, phase: Phase) -> tuple[CommandJob | None, list[str]]:
     """In place of sealed data, a later phase gets other data of the plan's that is of the same kind."""
 
     def kind(name: str) -> object:
