@@ -129,7 +129,7 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     build: list[str] = []
     builds: str = ""
     built: BuiltTree | None = None
-    # Its user wrote flags and no plan, so advice names those.
+    # It is tried before there is a plan. Its user wrote flags, so advice names those.
     has_flags: bool = False
     # The metric is the time that the command takes.
     is_timed: bool = False
@@ -180,6 +180,11 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     called: Called | None = None
     # The file in `folder` that takes all that this phase prints.
     log: str = LOG
+
+    @property
+    def owed(self) -> Literal["rows", "metric", "nothing"]:
+        """A scorer or a test step owes everything, unless it is timed, or its metric is yet to be found."""
+        return self.owes if self.phase == "train" or self.is_timed or self.has_flags else "rows"
 
     def in_phase(self, phase: Phase, plan: Plan) -> Self:
         grants = self.grants if phase == "train" or plan.is_self_scored else None

@@ -93,7 +93,7 @@ def _advice(job: CommandJob, numbers: Numbers, files: RunFiles) -> str:
     """Advise on a phase that has a result, if its reading is in doubt or gave no score."""
     if conflict := numbers.conflict:
         return f"{conflict.problem}:{conflict.explanation(hides_values=job.smoke)}\n{_NEEDS_UPGRADE}"
-    if job.metric.name in numbers.values or (job.phase == "train" and job.owes == "nothing"):
+    if job.metric.name in numbers.values or job.owed == "nothing":
         return ""
     if error := numbers.unsettled.get(job.metric.name):
         return f"{error.problem}: {error.explanation(hides_values=job.smoke)}"

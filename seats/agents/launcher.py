@@ -27,7 +27,7 @@ from ..study.snapshot import Snapshot
 from .agent import Agent
 from .code import Code
 from .logins import login_notice
-from .morning import Morning, morning
+from .morning import OUT_OF_IDEAS, OUT_OF_MONEY, OUT_OF_TIME, Morning, morning
 from .runs import Runs, split_cores
 from .sandbox import check_sandbox
 from .seating import take_seat
@@ -38,7 +38,6 @@ _LOOK_SECONDS, _ASK_AGAIN_SECONDS, _SAVE_SECONDS, _FETCH_SECONDS = 0.25, 2.0, 5.
 _MORNING_SECONDS = 15.0
 # No shift starts with less than this share of `--dollars`.
 _SMALLEST_SHARE = 0.02
-OUT_OF_TIME, OUT_OF_MONEY = "the time was up", "the money was spent"
 
 
 class Launcher:
@@ -249,7 +248,9 @@ class Launcher:
         if self._team.dollars and self._team.dollars - self._launch.dollars < self._least_dollars():
             self._launch.is_spent = True
             return OUT_OF_MONEY
-        return "every agent was stopped" * all(agent.state.stopped for agent in team)
+        if not all(agent.state.stopped for agent in team):
+            return ""
+        return OUT_OF_IDEAS if all(agent.has_no_ideas for agent in team) else "every agent was stopped"
 
     def _end_research(self) -> bool:
         """Conclude the search if it is time to. Give False if the night must end with the search open."""

@@ -18,6 +18,9 @@ from ..home.launches import Launch
 from ..seat import Seat
 from ..views.search import Gain, SearchStatus
 
+OUT_OF_TIME, OUT_OF_MONEY = "the time was up", "the money was spent"
+OUT_OF_IDEAS = "the agents had no more ideas"
+
 
 class Morning(msgspec.Struct, kw_only=True):
     plan: str | None
@@ -64,8 +67,8 @@ def morning(seat: Seat, plan: str | None, launch: Launch, why: str, repository: 
     gain = search.confirmed if search else None
     lines = [
         _result(search) if search else f"The agents' work {f'on {plan} ' * bool(plan)}has ended.",
-        f"{'; '.join(work)}. It ended because {why}."
-        + f" The launcher had to stop {', '.join(stopped)}." * bool(stopped),
+        f"{'; '.join(work)}.{f' It ended because {why}.' * bool(why)}"
+        + f" The launcher had to stop {', '.join(stopped)}." * bool(stopped and why != OUT_OF_IDEAS),
         f"The audit is {verdict}{''.join(f': {fault}' for fault in faults[:1])}"
         + f" (and {len(faults) - 1} more, which `seat audit` lists)" * (len(faults) > 1)
         + ".",
@@ -108,4 +111,4 @@ def _branch(seat: Seat, search: SearchStatus, repository: Path) -> tuple[str | N
         seat.checkout(search.plan, folder=repository, branch=name)
     except SeatError as error:
         return None, f" (no branch was made: {error})"
-    return name, f" and the code is on the branch {name}"
+    return name, f", and the code is on the branch {name}"

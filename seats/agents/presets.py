@@ -143,6 +143,7 @@ _OPENCODE = Program(
     read_usage=opencode_usage,
     reports_dollars=True,
 )
+_SCRIPT = re.compile(r"[\w.-]+\.(py|m?js|sh)")
 PRESETS = {program.name: program for program in (_CLAUDE, _CODEX, _OPENCODE)}
 
 
@@ -156,4 +157,9 @@ def program_named(agent: str) -> Program:
         raise InputError(f"--agent: {error}") from None
     if not arguments:
         raise InputError(f"--agent takes {', '.join(PRESETS)}, or a command such as 'my-agent {{prompt}}'")
-    return Program(name=PurePath(arguments[0]).name, arguments=tuple(arguments))
+    names = [PurePath(word).name for word in arguments if not word.startswith("-")] or arguments
+    # `python agent.py` is named after its script.
+    is_script = (
+        names[1:] and re.fullmatch(r"python[\d.]*|node|(ba)?sh", names[0]) and _SCRIPT.fullmatch(names[1])
+    )
+    return Program(name=names[bool(is_script)], arguments=tuple(arguments))

@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from ...charter.audit.problem import count
 from ...charter.entries.payloads import Agent
 from ...ledger import disk
 from .paths import Home
@@ -39,6 +40,10 @@ class AgentState(msgspec.Struct):
     told: int = 0
     offered: list[str] = []
     shift: BegunShift | None = None
+
+    def in_words(self) -> str:
+        used = f"{count(self.shifts, 'shift')}{f', ${self.dollars:,.2f}' * bool(self.dollars)}"
+        return f"{self.doing}{self.stopped and ': '}{self.stopped} ({self.program}, {used})"
 
 
 class Launch(msgspec.Struct):

@@ -106,14 +106,18 @@ def search_for(caller: Caller, task: Task, team: Team, *, again: bool) -> str:
     team.members()
     repository_around(Path.cwd())
     seat = caller.seat = caller.keep(open_study(caller.study, caller.name, caller.home, caller.listener))
+    return register_search(seat, task, team, caller, again=again)
+
+
+def register_search(seat: Seat, task: Task, team: Team, asker: Caller, *, again: bool) -> str:
     seat.allow(*task.allow)
-    improver = Improver(seat, task, team, caller)
+    improver = Improver(seat, task, team, asker)
     if name := improver.registered(again=again):
         return name
     plan, pins = improver.written()
     seat.submit("prereg", prereg_on(seat.study, plan, pins))
     assert plan.search
-    caller.listener.notice(
+    seat.listener.notice(
         f"registered {plan.name}: at most {plan.search.runs:,} runs, {plan.timeout:g} s for each command, "
         f"and {plan.search.confirm} seeds to confirm"
     )

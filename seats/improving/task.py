@@ -41,6 +41,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     allow: list[str] = []
     exact: bool = False
     runs: int | None = None
+    confirm: int | None = None
     timeout: float | None = None
 
 
@@ -84,7 +85,8 @@ def plan_for(
     if task.calls and not scorer:
         command, scorer = [], command
     room = (hours or 1) * 3600 * jobs / pace.run_seconds
-    seeds = _FEWEST_SEEDS if task.exact else _within(_FEWEST_SEEDS, room * _CONFIRMING_SHARE / 2, _MOST_SEEDS)
+    fitting = _within(_FEWEST_SEEDS, room * _CONFIRMING_SHARE / 2, _MOST_SEEDS)
+    seeds = task.confirm or (_FEWEST_SEEDS if task.exact else fitting)
     editable = list(dict.fromkeys([*task.edit, *task.calls]))
     wanted = "higher" if metric.goal == "max" else "lower"
     return Plan(

@@ -15,13 +15,14 @@ __all__ = ["REQUIRED", "Answer", "Caller", "Operation", "OperationGroup", "Param
 # For each module, its heading in `seat --help` and its commands in the order in which they are listed there.
 SECTIONS = {
     "answers": ("Start here", "compare"),
+    "improving": ("Start here", "improve"),
     "studies": ("Studies and seats", "init clone use keygen admit revoke rotate spare charter upgrade close"),
     "entries": ("Entries", "new submit revise withdraw status log show get"),
     "team": ("Working together", "inbox wait take approve tail stop"),
     "work": ("Running", "data run retry fail claim renew release select x0"),
     "storage": ("Large files", "store clean"),
     "search": ("Searches", "propose checkout conclude"),
-    "agents": ("Agents", "agents"),
+    "agents": ("Searches", "agents"),
     "checks": ("Checking", "verify audit replay prove stamp watch doctor repair recover"),
     "publishing": ("Publishing and more", "report export mirror demo"),
 }
@@ -41,7 +42,10 @@ def listed_commands() -> dict[str, list[str]]:
         from ..agents.inside import offered_names
 
         return {"Commands": offered_names()}
-    return {title: names.split() for title, names in SECTIONS.values()}
+    listed: dict[str, list[str]] = {}
+    for title, names in SECTIONS.values():
+        listed.setdefault(title, []).extend(names.split())
+    return listed
 
 
 def command_named(name: str) -> Operation | OperationGroup:

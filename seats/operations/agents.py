@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from ...charter.audit.problem import count
 from .caller import Caller
-from .common import AnyPlanArgument, DetachOption, DeviceOption
+from .common import AnyPlanArgument, DetachOption, DeviceOption, JobsOption
 from .definition import Answer, Param, operation
 
 if TYPE_CHECKING:
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from ..home.launches import Launch
 
 AgentOption = Annotated[
-    list[str], Param("claude, codex, opencode, or a command with {prompt}; may repeat.", "AGENT")
+    list[str] | None, Param("claude, codex, opencode, or a command with {prompt}; may repeat.", "AGENT")
 ]
 CountOption = Annotated[int, Param("How many of each. By default, one.", "N", least=1, most=64)]
 AuditorOption = Annotated[str, Param("One more agent, which audits the others.", "AGENT")]
@@ -32,7 +31,6 @@ AllowOption = Annotated[
     list[str] | None,
     Param("Give candidates the network, a VARIABLE or a path, or start with no-sandbox; may repeat.", "WHAT"),
 ]
-JobsOption = Annotated[int | None, Param("Runs at once. By default, one a device.", "N", least=1, most=4096)]
 
 
 @operation(
@@ -45,7 +43,7 @@ def agents(
     caller: Caller,
     plan: AnyPlanArgument = None,
     *,
-    agent: AgentOption,
+    agent: AgentOption = None,
     count: CountOption = 1,
     role: Annotated[Literal["researcher", "auditor"], Param("By default, researcher.")] = "researcher",
     auditor: AuditorOption = "",
@@ -68,7 +66,7 @@ def agents(
     from ..agents.team import Team
 
     team = Team(
-        agents=agent,
+        agents=agent or [],
         count=count,
         role=role,
         auditor=auditor,
@@ -105,7 +103,4 @@ def launch_lines(launches: "list[Launch]") -> Iterator[str]:
         hours = f" of {timedelta(seconds=round(launch.hours * 3600))}" if launch.hours else ""
         on = f" on {process.plan}" * bool(process.plan)
         yield f"launcher {process.pid}{on}, for {spent}{hours}{f'; log {process.log}' * bool(process.log)}"
-        for agent in launch.agents:
-            used = f"{count(agent.shifts, 'shift')}{f', ${agent.dollars:,.2f}' * bool(agent.dollars)}"
-            why = agent.stopped and f": {agent.stopped}"
-            yield f"  {agent.seat} ({agent.program}, {used}): {agent.doing}{why}"
+        yield from (f"  {agent.seat}: {agent.in_words()}" for agent in launch.agents)

@@ -31,6 +31,7 @@ OnlyOption = Annotated[
 ]
 ReasonOption = Annotated[str, Param("Why. The report shows it.")]
 DeviceOption = Annotated[str | None, Param("cpu, cuda, cuda:N, mps or a GPU's UUID.", "D")]
+JobsOption = Annotated[int | None, Param("Runs at once. By default, one a device.", "N", least=1, most=4096)]
 DetachOption = Annotated[bool, Param("Return at once, and go on after this terminal has closed.")]
 ExecutorChoice = Literal["local", "ray", "slurm"]
 

@@ -63,11 +63,16 @@ def improve(
     source: FromOption = "",
     pattern: PatternOption = "",
     exact: ExactOption = False,
-    runs: Annotated[int | None, Param("The budget. By default, what fits in --hours, or 100.", "N")] = None,
+    runs: Annotated[
+        int | None, Param("The budget. By default, what fits in --hours, or 100.", "N", least=1)
+    ] = None,
+    confirm: Annotated[
+        int | None, Param("Seeds for the confirmation. By default, 5 to 20, as time allows.", "N", least=2)
+    ] = None,
     timeout: Annotated[
         float | None, Param("For each command. By default, from the smoke.", "SECONDS")
     ] = None,
-    agent: AgentOption = [],  # noqa: B006
+    agent: AgentOption = None,
     count: CountOption = 1,
     auditor: AuditorOption = "",
     model: ModelOption = "",
@@ -109,10 +114,11 @@ def improve(
         allow=allow or [],
         exact=exact,
         runs=runs,
+        confirm=confirm,
         timeout=timeout,
     )
     team = Team(
-        agents=agent,
+        agents=agent or [],
         count=count,
         auditor=auditor,
         model=model,

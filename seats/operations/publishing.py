@@ -101,29 +101,40 @@ def mirror(
     return Answer(mirrored, lines)
 
 
-@operation("demo", why_no_tool="it makes a study and seats of its own")
-def demo(caller: Caller, folder: Annotated[str | None, Param(metavar="DIR", is_path=True)] = None) -> Answer:
-    """Run a whole study offline, in a few minutes.
+@operation("demo", "demo --tour", why_no_tool="it makes a study and seats of its own")
+def demo(
+    caller: Caller,
+    folder: Annotated[str | None, Param(metavar="DIR", is_path=True)] = None,
+    *,
+    tour: Annotated[bool, Param("Stop after the tour, even if the engine is installed.")] = False,
+) -> Answer:
+    """Run a whole study offline, with keys of its own.
 
-    Nine learning rules on six small networks, through selection, validation and a sealed test. It keeps
-    its own keys, and leaves yours alone.
+    In a tour of half a minute, scripted agents improve a small program, one of them cheats, and the gain is
+    confirmed. With the extra `engine`, it then compares nine learning rules on six small networks.
     """
     from ..demo import demo as run_demo
 
     with caller.progress(quiet=True) as listener:
-        shown = run_demo(None if folder is None else Path(folder), listener)
-    lines = [
-        f"{sum(shown.receipts.values())} runs signed ({tally(shown.receipts)}).",
-        f"The auditor's replay of #{shown.replayed} {'agrees' if shown.agrees else 'DISAGREES'}, and the "
-        f"audit is {shown.verdict}.",
+        shown = run_demo(None if folder is None else Path(folder), listener, tour_only=tour)
+    night = shown.tour.morning
+    lines = ["The agents tried:", *(f"  {idea}" for idea in shown.tour.ideas), "", *night.lines[:-1]]
+    if shown.receipts:
+        lines += [
+            "",
+            f"The learning rules took {sum(shown.receipts.values())} runs ({tally(shown.receipts)}).",
+            f"The auditor's replay of #{shown.replayed} {'agrees' if shown.agrees else 'DISAGREES'}, and the "
+            f"audit is {shown.verdict}.",
+        ]
+    lines += [
         "",
         f"The report is {shown.page}",
         "",
         "Try next:",
         f"  export SEAT_HOME={shlex.quote(shown.home)}  # the demo's keys",
-        "  seat status demo",
-        "  seat watch --as auditor",
+        f"  seat status {'demo' if shown.receipts else night.plan}",
+        f"  seat watch{' --as auditor' * bool(shown.receipts)}",
         "  seat verify",
-        "Or, in a new shell, start your own: seat init my-study --as YOUR_NAME",
+        "Or, in a new shell and your own repository: seat compare --help",
     ]
-    return Answer(shown, lines, int(shown.verdict in ("rejected", "incomplete")))
+    return Answer(shown, lines, int(shown.verdict in ("rejected", "incomplete") or not night.passes))

@@ -11,7 +11,7 @@ from ...charter.entries.payloads import Charter, Receipt, Run, Signed
 from ...charter.entries.values import Values
 from ...charter.plans.matrix import Matrix
 from ...charter.results.dependencies import Recorded, library_threads
-from ...charter.search.matrix import is_raced
+from ...charter.search.matrix import candidate_of, is_raced
 from ...charter.search.records import START
 from ...engine.events import Advanced, Ended
 from ...engine.executors import Executor, Slot, open_executor
@@ -116,9 +116,10 @@ class Jobs:
         return RacedPhases(matrix, run, job, control, must_score=is_unproven)
 
     def _matrix_for(self, run: Run) -> Matrix:
-        return (
-            self._study.read(lambda state: state.matrix_for(run)) if self.matrix.plan.search else self.matrix
-        )
+        """Only a candidate's run needs the ledger, so a search can be tried before it is registered."""
+        if not self.matrix.plan.search or (candidate_of(run), run.revision) == (START, self.matrix.revision):
+            return self.matrix
+        return self._study.read(lambda state: state.matrix_for(run))
 
     def job(self, run: Run, slot: Slot, folder: Path, time_limit: float | None) -> Job:
         matrix = self._matrix_for(run)

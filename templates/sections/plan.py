@@ -15,6 +15,7 @@ from ..analysis.steps import commit_steps
 from ..analysis.targets import reproductions
 from ..model import Block, Bullets, Figure, Inline, Link, Paragraph, Section, joined
 from . import links
+from .agents import agents_section
 from .answer import Brief, answer_section, answers, shared_caveats, summary
 from .attempts import attempts_section
 from .belief import belief, disclosures
@@ -76,6 +77,7 @@ def plan_pages(report: PlanReport, read: ReadArtifact) -> PlanPages:
     shown = [
         *_limits(results, found.limits),
         *found.shown,
+        *agents_section(results),
         *lineage_section(results),
         *caveats(results),
         study_context(report.setting, plan.name),

@@ -17,6 +17,7 @@ from ..analysis.effects import interval
 from ..analysis.searches import Confirmed, Spending, spending
 from ..model import Block, Code, Column, Figure, Inline, Line, Listing, Mark, Paragraph, Section, Span, joined
 from ..numbers import number, probability
+from .agents import USE, use_by_candidate
 from .phrases import RECEIPTS, marked, table, tally
 from .receipts import Citations
 from .scoring import scoring
@@ -94,7 +95,7 @@ def candidates_section(results: Results, citations: Citations) -> Iterator[Secti
         lambda row: candidate_of(row.run),
     )
     if results.search.entries:
-        yield Section("Every candidate", _candidates(results.search, raced, citations))
+        yield Section("Every candidate", _candidates(results, raced, citations))
 
 
 def _race(found: Standings) -> Iterator[Block]:
@@ -205,7 +206,10 @@ def _seats(results: Results) -> list[Block]:
     return [*table(caption, columns, spending(results), line, name="seats")]
 
 
-def _candidates(found: Standings, raced: dict[int, list[Row]], citations: Citations) -> list[Block]:
+def _candidates(results: Results, raced: dict[int, list[Row]], citations: Citations) -> list[Block]:
+    assert results.search
+    found, used = results.search, use_by_candidate(results)
+
     def line(candidate: CandidateRecord) -> Line:
         said = found.entries[candidate.index].payload if candidate.index != START else None
         cited = [citations.entry(row.receipt.index) for row in raced.get(candidate.index, []) if row.receipt]
@@ -221,6 +225,7 @@ def _candidates(found: Standings, raced: dict[int, list[Row]], citations: Citati
                 number(score),
                 number(candidate.lead, signed=True),
                 [*outcome, candidate.why and f": {candidate.why}"] if said else "",
+                *used.get(candidate.index, ("", "")),
                 joined(cited, " "),
             ]
         )
@@ -230,9 +235,11 @@ def _candidates(found: Standings, raced: dict[int, list[Row]], citations: Citati
         Column("Idea", prose=True),
         *(Column(title, numeric=True) for title in ("Selected score", "Lead")),
         Column("Outcome", prose=True),
+        *USE,
         RECEIPTS,
     ]
     caption = "In order of proposal. The lead is over the champion of that moment, and more is better."
+    caption += " What a shift used is divided equally among its candidates." * any(map(any, used.values()))
     return [
         *table(
             caption, columns, list(found.records.values()), line, name="candidates", limit=_MOST_CANDIDATES

@@ -30,10 +30,9 @@ def test_only_training_needs_the_extra(ada, light, tmp_path):
         ["replay", receipt.id],
         ["x0"],
         ["data", "fetch", "digits"],
-        ["demo", tmp_path / "demo"],
     ):
         assert 'pip install ".[engine]"' in cli(*command, expect=2).stderr
-    assert (len(list(ada.log())), (tmp_path / "demo").exists()) == (entries, False)
+    assert len(list(ada.log())) == entries
     for command in (["verify"], ["report"], ["run", "first", "--dry-run"], ["get", receipt.id]):
         cli(*command, cwd=tmp_path)
     assert cli("audit", "--json", expect=1).json["verdict"] == "incomplete"

@@ -50,7 +50,7 @@ def read_numbers(
     job: CommandJob, files: RunFiles, *, cut_off: bool, earlier: Written | None = None
 ) -> Numbers:
     """Unless it was `cut_off`, the phase must give the metric. `earlier` has earlier attempts' streams."""
-    name, owes = job.metric.name, job.owes if job.phase == "train" or job.is_timed else "rows"
+    name, owes = job.metric.name, job.owed
     means = _item_means(job, job.items, files, cut_off=cut_off, is_due=owes == "rows") if job.items else None
     # A number that is a mean of the rows, or that this phase does not owe, is no reason to refuse it.
     wanted = (

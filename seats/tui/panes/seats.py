@@ -58,7 +58,16 @@ class SeatsPane(Pane):
         overview = self.state.overview
         holds = sum(it.seat == seat.name for it in overview.status.claims)
         owes = sum(seat.name in it.owing for it in overview.cases)
-        return [f"holds {holds} " if holds else "", Mark(f"owes {owes}" if owes else "", WARN)]
+        agents = (agent for launch in overview.status.launches for agent in launch.agents)
+        return [
+            f"holds {holds} " if holds else "",
+            Mark(f"owes {owes} " if owes else "", WARN),
+            *(
+                Mark(agent.in_words(), WARN * bool(agent.stopped))
+                for agent in agents
+                if agent.seat == seat.name
+            ),
+        ]
 
     def entries(self) -> Sequence[int]:
         return [claim.index] if self._claims.has_focus and (claim := self._claims.current) else []
