@@ -91,4 +91,4 @@ class Machine:
 
     def entries(self, kind):
         with Seat(self.study, home=self.seat_home) as seat:
-            return [seat.show(entry.index) for entry in seat.log(kind=kind)]
+            return [seat.show(entry.id) for entry in seat.log(kind=kind)]

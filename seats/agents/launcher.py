@@ -122,8 +122,8 @@ class Launcher:
             error = Cancelled("the agents are stopped; nothing was lost, and the same command goes on")
             error.exit_code = 128 + signals[0] if signals else 1
             raise error
-        code = self._current_code() if self._does_research else None
-        return morning(seat, self._plan, self._launch, self._why, code and code.repository)
+        repository = self._current_code().repository if self._does_research else None
+        return morning(seat, self._plan, self._launch, self._why, repository)
 
     def _take_over(self, held: ExitStack) -> None:
         seat, team, launches = self._seat, self._team, self._launches

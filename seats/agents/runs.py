@@ -78,8 +78,8 @@ class Runs:
 
     @property
     def is_busy(self) -> bool:
-        if self._turn and self._turn.done():
-            self._turn, turn = None, self._turn
+        if (turn := self._turn) and turn.done():
+            self._turn = None
             turn.result()
         return self._turn is not None
 

@@ -198,7 +198,7 @@ class Service:
         steps = [Step("build", plan.build, given)] if plan.build else []
         steps.append(Step("command", plan.command, given))
         remarks = _add_scorer(plan, code, steps) if plan.score_command else []
-        values = plan.settings | settings | {"seed": seed, "stage": RACE}
+        values: Values = {**plan.settings, **settings, "seed": seed, "stage": RACE}
         return Trial(str(self._folder.clone(code) / code.source.folder), steps, values, plan.env, remarks)
 
 

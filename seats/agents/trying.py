@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from ...charter.entries.values import Values
+from ...charter.entries.values import Scalar, Values
 from ...ledger.errors import InputError
 from ..operations import Answer, Caller, Param, operation
 from ..operations.common import PlanArgument
@@ -34,7 +34,7 @@ class Trial(msgspec.Struct):
     folder: str
     steps: list[Step]
     values: Values
-    env: Values
+    env: dict[str, Scalar]
     remarks: list[str]
 
 

@@ -14,7 +14,7 @@ from ..comparing.finding import Smoked
 from ..comparing.trying import as_trial, finish_trial
 from ..running.jobs import Jobs, wait_for_slot
 from ..running.listener import Listener
-from ..running.smoke import later_job, of_calls
+from ..running.smoke import frozen_files, later_job, of_calls
 from .task import Pace
 
 _LABELS = {"train": "the command", "score": "the scorer", "test": "the test command"}
@@ -29,6 +29,7 @@ class StartTrials:
         self._opened = plan.sealed_for(plan.score_command)
         self._plan = replace(plan, sealed=[name for name in plan.sealed if name not in self._opened])
         self._run_seconds, self._command_seconds, self._told = list[float](), list[float](), set[str]()
+        self._tell(*frozen_files(jobs.matrix))
 
     @property
     def pace(self) -> Pace:

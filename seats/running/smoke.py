@@ -119,7 +119,7 @@ def of_calls(plan: Plan, evidence: Evidence, name: str) -> Iterator[str]:
         yield "warning: with no `score_command`, candidates score themselves. That will qualify the verdict"
 
 
-def _frozen_files(matrix: Matrix) -> Iterator[str]:
+def frozen_files(matrix: Matrix) -> Iterator[str]:
     """A scorer that reads `prompt.txt` from its own tree would give every candidate the start's score."""
     plan, source = matrix.plan, matrix.pins.source
     if not (plan.search and source) or matrix.pins.calls_candidate:
@@ -165,7 +165,7 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
     checked, failures, told = len(todo), [], {""}
     trials: dict[int, _Trial] = {}
     untried: dict[str, None] = {}
-    for warning in _frozen_files(matrix):
+    for warning in frozen_files(matrix):
         listener.notice(warning)
     listener.planned(checked)
     with jobs.scratch() as scratch:
