@@ -16,7 +16,7 @@ from .files import beside, tree
 
 # In a run's folder: an engine cell's checkpoint and weights, a command's SEAT_OUTPUT, and the log of either.
 CHECKPOINT, WEIGHTS, OUTPUT, LOG = "checkpoint.safetensors", "weights.safetensors", "output", "output.log"
-ENVIRONMENT = "environment.txt"
+ENVIRONMENT, SETUP = "environment.txt", "setup.json"
 # The steps after training print here if their plan withholds their output.
 WITHHELD_LOG = "withheld.log"
 # By phase: says that a command has run to its end, so that it is read again and not run again.
@@ -59,6 +59,23 @@ class Called(msgspec.Struct, frozen=True):
     grants: Grants
     # With no `command`, a scorer that makes no call has not run the candidate at all.
     is_required: bool
+
+
+class Foreign(msgspec.Struct, frozen=True):
+    """What was built here for a stranger's command, and how its author's paths lead there."""
+
+    # The first is the one that `python` means.
+    environments: list[str] = []
+    # By its path in the repository, each environment that the commands look for there.
+    places: dict[str, str] = {}
+    # By the path of each program on the author's machine, the one that takes its place.
+    moved: dict[str, str] = {}
+    # These are as the receipt's `Setup` has them.
+    root: str = ""
+    data: dict[str, str] = {}
+    import_folders: list[str] = []
+    # This folder ends PATH.
+    tools: str = ""
 
 
 class BuiltTree(msgspec.Struct, frozen=True):
@@ -178,6 +195,8 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     # None where the command is the registered code, which gets all that its user has.
     grants: Grants | None = None
     called: Called | None = None
+    # The plan itself is a stranger's, so every step is confined, and nothing that it names is trusted.
+    foreign: Foreign | None = None
     # The file in `folder` that takes all that this phase prints.
     log: str = LOG
 
@@ -187,8 +206,8 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
         return self.owes if self.phase == "train" or self.is_timed or self.has_flags else "rows"
 
     def in_phase(self, phase: Phase, plan: Plan) -> Self:
-        grants = self.grants if phase == "train" or plan.is_self_scored else None
-        if grants and plan.sealed_for(getattr(plan, COMMAND_FIELDS[phase])):
+        grants = self.grants if phase == "train" or plan.is_self_scored or self.foreign else None
+        if grants and not self.foreign and plan.sealed_for(getattr(plan, COMMAND_FIELDS[phase])):
             grants = replace(grants, network=False)
         log = WITHHELD_LOG if plan.withholds_output and phase != "train" else LOG
         return replace(

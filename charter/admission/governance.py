@@ -6,9 +6,10 @@ import msgspec
 from msgspec.structs import replace
 
 from ...ledger.keys import key_bytes
-from .. import Refused
+from .. import InputError, Refused
 from ..entries.payloads import ROLES, Charter, Recover, SeatChange, Signed
 from ..entries.values import SEAT_NAME
+from ..plans.addresses import check_addresses
 from ..state.records import Effect, Founding, Member
 from ..state.state import State
 from .stamps import check_authority
@@ -58,6 +59,10 @@ def _check_version(charter: Charter, least: int) -> None:
 
 def _check_addresses(charter: Charter) -> None:
     _check_store(charter.store)
+    try:
+        check_addresses(charter)
+    except InputError as error:
+        raise Refused("well-formed", str(error)) from None
     if charter.timestamps:
         check_authority(charter.timestamps)
 

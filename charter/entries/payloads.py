@@ -80,6 +80,10 @@ class Charter(Payload, frozen=True, kw_only=True, omit_defaults=False):
     timestamps: Annotated[str, SINCE_2] = ""
     # What heads the study's report.
     title: Annotated[str, Meta(max_length=200), SINCE_2] = ""
+    # Where a stranger gets every plan's code, each data set or input, and the store's files.
+    code_url: Annotated[str, SINCE_3] = ""
+    data_urls: Annotated[dict[str, str], SINCE_3] = {}
+    store_url: Annotated[str, SINCE_3] = ""
 
     def hours_of(self, seat: str) -> float | None:
         if not isinstance(self.device_hours, dict):
@@ -322,7 +326,7 @@ class Receipt(RunPayload, frozen=True, kw_only=True):
     # Cosine of the update with the true gradient, for each synapse from the input up.
     alignment: list[float] = []
     evidence: Evidence = Evidence()
-    # By role: "weights", "curve", "environment", "output"; of a command also "train-step", "test-step".
+    # By role: "weights", "curve", "environment", "output"; of a command also "setup" and its steps.
     artifacts: dict[str, Artifact] = {}
     detail: str = ""
     # For a failed run, which of the plan's registered `failures` it met.

@@ -369,6 +369,9 @@ class Plan(Struct, frozen=True, kw_only=True):
     mirror_output: Annotated[bool, WORDS] = False
     # What a command printed and reported goes to the charter's store, with its weights.
     store_output: Annotated[bool, SINCE_2, WORDS] = False
+    # Where a stranger gets the code, and each of `data` and `inputs`.
+    code_url: Annotated[str, SINCE_3, WORDS] = ""
+    data_urls: Annotated[dict[str, str], SINCE_3, WORDS] = {}
     # A replay must agree exactly on the same kind of CPU if `deterministic`, and else within this.
     # Left out, it follows the size of the number and the spread among seeds.
     tolerance: Annotated[

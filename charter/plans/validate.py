@@ -12,6 +12,7 @@ from ..entries.rules import HOW_TO_UPGRADE, PlanLimits, Rules
 from ..entries.values import LARGEST_EXACT, NAME, Scalar, Value, describe, identity, nearest, spell
 from ..search.validate import check_search
 from ..sequential.comparisons import check_sequential
+from .addresses import check_addresses
 from .claims import check_exact, check_form
 from .matrix import Matrix
 from .plan import COMMIT_AXIS, Grid, Match, Metric, Plan, alternatives
@@ -25,6 +26,7 @@ def validate(prereg: Prereg, rules: Rules) -> None:
     _check_values(plan, limits)
     _check_takes(plan)
     check_exact(plan)
+    check_addresses(plan)
     if plan.transfer and (plan.search or not plan.engine) and not rules.any_plan_transfers:
         raise _bad("transfer", f"only an engine plan with stages has one, until {HOW_TO_UPGRADE}")
     if plan.search:

@@ -27,6 +27,20 @@ _TO_DEVIATION = 1.4826
 RESUMED = "the run went on from a checkpoint, which may have lacked its random state"
 
 
+class ReplayedNumber(msgspec.Struct, frozen=True):
+    # The name begins with "test " if the number is of the test split.
+    name: str
+    said: Number
+    got: Number | None
+    tolerance: float
+    agrees: bool
+
+    @property
+    def fault(self) -> str:
+        why = f"the tolerance is {self.tolerance:.3g}" if self.tolerance else "exact agreement is due"
+        return f"{self.name} is {self.said} in the receipt and {self.got} replayed; {why}"
+
+
 class ReplayComparison(msgspec.Struct, frozen=True):
     # The same machine and code were used, so only rounding was allowed for.
     exact: bool
@@ -35,33 +49,52 @@ class ReplayComparison(msgspec.Struct, frozen=True):
     faults: list[str]
     # The machine and code were the same, but the run had resumed, so the ordinary tolerance was allowed.
     resumed: bool = False
+    # With none of these and no fault, the replay shows only that the run ends as its receipt says.
+    numbers: list[ReplayedNumber] = []
 
 
 class Replays:
     def __init__(self, results: Results) -> None:
         self._results, self._matrices = results, results.matrices()
 
-    def compare(self, receipt: Receipt, replay: Replay, before: float = math.inf) -> ReplayComparison:
-        """`before` is the replay's index: later receipts do not change what it was allowed."""
+    def compare(
+        self, receipt: Receipt, replay: Replay, before: float = math.inf, *, other_origin: bool = False
+    ) -> ReplayComparison:
+        """`before` is the replay's index: later receipts do not change what it was allowed.
+
+        With `other_origin`, it started from weights that were trained again, and are not the same bytes.
+        """
         matrix = self._matrices[receipt.run.revision]
         pinned = matrix.pins.source_of(matrix.cell(receipt.run.cell).axes)
         source = receipt.evidence.source or (pinned.digest if pinned else "")
         other_code = replay.evidence.source not in ("", source)
-        is_alike = not other_code and _same_arithmetic(matrix, receipt, replay)
+        is_alike = not (other_code or other_origin) and _same_arithmetic(matrix, receipt, replay)
         # The engine's checkpoint holds its random state. A script's may not, and a replay never pauses.
         resumed = is_alike and bool(matrix.plan.command) and self._has_resumed(receipt)
         exact = is_alike and not resumed
-        return ReplayComparison(exact, other_code, self.faults(receipt, replay, before, exact=exact), resumed)
+        numbers = [*self._numbers(receipt, replay, before, exact=exact)]
+        faults = self.faults(receipt, replay, before, exact=exact)
+        return ReplayComparison(exact, other_code, faults, resumed, numbers)
 
     def faults(self, receipt: Receipt, replay: Replay, before: float, *, exact: bool) -> list[str]:
         """How they differ by more than rounding if `exact`, and else by more than the tolerance."""
         matrix = self._matrices[receipt.run.revision]
         if receipt.status != replay.status:
             return [f"the receipt says {receipt.status} and the replay {replay.status}"]
+        numbers = self._numbers(receipt, replay, before, exact=exact)
+        return [
+            *(number.fault for number in numbers if not number.agrees),
+            *replay_faults(receipt, replay, matrix.cell(receipt.run.cell).metric.name, exact=exact),
+        ]
+
+    def _numbers(
+        self, receipt: Receipt, replay: Replay, before: float, *, exact: bool
+    ) -> Iterator[ReplayedNumber]:
+        matrix = self._matrices[receipt.run.revision]
         metric, stage = matrix.cell(receipt.run.cell).metric.name, matrix.stage(receipt.run.stage)
-        if is_timed(matrix.plan, metric):
-            # Another machine, or this one at another hour, takes another time.
-            return []
+        # Another machine, or this one at another hour, takes another time.
+        if is_timed(matrix.plan, metric) or receipt.status != replay.status:
+            return
         tested = receipt.scores(stage) if stage.test and receipt.status != "nonfinite" else receipt.test
         splits: list[
             tuple[str, dict[str, Number], dict[str, Number], Callable[[Receipt], dict[str, Number]]]
@@ -74,7 +107,6 @@ class Replays:
             ),
             ("test ", tested, replay.test, lambda other: other.test),
         ]
-        faults = []
         for split, said, got, read in splits:
             for name in said if exact and matrix.plan.repeats_every_number else said.keys() & {metric}:
                 others = (finite(read(it).get(name)) for it in self._other_seeds(receipt.run, before))
@@ -84,12 +116,8 @@ class Replays:
                     finite(got.get(name)) or 0.0,
                     [value for value in others if value is not None],
                 )
-                if not _close(said[name], got.get(name), allowed):
-                    why = f"the tolerance is {allowed:.3g}" if allowed else "exact agreement is due"
-                    faults.append(
-                        f"{split}{name} is {said[name]} in the receipt and {got.get(name)} replayed; {why}"
-                    )
-        return [*faults, *replay_faults(receipt, replay, metric, exact=exact)]
+                agrees = _close(said[name], got.get(name), allowed)
+                yield ReplayedNumber(split + name, said[name], got.get(name), allowed, agrees)
 
     def _has_resumed(self, receipt: Receipt) -> bool:
         """Whether the training behind a receipt went on from the files of an earlier attempt.

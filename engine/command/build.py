@@ -15,7 +15,7 @@ from ..host.environment import find_program
 from ..job import BuiltTree, CommandJob
 from .arguments import names_in
 from .code.source import check_out
-from .view import open_view
+from .view import foreign, open_view
 
 # Where compilers and package managers keep what they have fetched, within the home folder.
 _CACHES = (".cache", ".cargo", ".ccache", ".gradle", ".m2", ".npm", "go/pkg")
@@ -33,7 +33,7 @@ class Build:
         # A variable that is filled in for each run has no value here.
         env = {name: text for name, value in job.env.items() if not names_in([text := spell(value)])}
         self._variables = {name: value for name, value in os.environ.items() if not name.startswith("SEAT_")}
-        self._variables |= env
+        self._variables = (foreign.own_variables(job) if job.foreign else self._variables) | env
         folder = Path(job.builds).resolve() / digest(
             [source.digest, source.folder, job.build, env, job.pins.inputs]
         )
@@ -56,17 +56,19 @@ class Build:
         shutil.rmtree(self._work, ignore_errors=True)
         self._view = view = open_view(self._job, self._source)
         variables, access = self._variables | {"PWD": str(view.cwd)}, view.isolation.access
-        home = Path(variables.get("HOME", "/"))
-        for cache in ((home / name).resolve() for name in _CACHES):
+        command, home = self._job.command, Path(variables.get("HOME", "/"))
+        if self._job.foreign:
+            command, variables = foreign.relocated(self._job.foreign, view.root, command, variables)
+        for cache in ((home / name).resolve() for name in _CACHES if not self._job.foreign):
             if cache.is_dir() and access.outside(cache) == cache:
                 access.show(cache, cache, writable=True)
-        view.finish(self._job.command[0], variables)
+        view.finish(command[0], variables)
         # A write that seemed to succeed, and was then discarded, would leave an older program in its place.
         access.discarded, access.discarded_shown = [], []
         self._before = self._program_elsewhere()
         with writing(), self.log.open("wb") as log:
             try:
-                command = list(map(view.repointed, self._job.command))
+                command = list(map(view.repointed, command))
                 return view.isolation.start(command, view.cwd, view.adapt(variables), log)
             except OSError as error:
                 raise SetupError(f"the build cannot be started ({reason(error)})", str(error)) from None
@@ -86,8 +88,7 @@ class Build:
             if sealed := [path for path in view.withheld if path in view.files]:
                 check_out(Path(self._job.repository).resolve(), self._source, whole := self._work / "whole")
                 for path in sealed:
-                    (view.copy / path).parent.mkdir(parents=True, exist_ok=True)
-                    (whole / path).replace(view.copy / path)
+                    (whole / path).replace(tree.make_way(view.copy, path))
             beside.open_up(view.copy)
             paths = [path for path in tree.list_folder(view.copy) if view.is_own(path)]
             tree.write_archive(tree.read_files(view.copy, paths), self._archive)

@@ -8,7 +8,7 @@ from ..job import OUTPUT, CommandJob
 from .arguments import data_variable, fill, fill_variables, places, with_origin
 from .output.metrics import tracker_variables
 from .output.written import Written
-from .view import CommandView
+from .view import CommandView, foreign
 from .view.confined import passed_variables
 
 
@@ -22,6 +22,7 @@ def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[li
         raise SetupError("the command is empty, once its lists have been spread")
     variables = {name: value for name, value in os.environ.items() if not name.startswith("SEAT_")}
     variables = passed_variables(variables, job.grants) if job.grants else variables
+    variables = foreign.own_variables(job) if job.foreign else variables
     for name, value in tracker_variables(job, view.cwd).items():
         variables.pop(name, None)
         variables |= {name: value} if value else {}
@@ -30,4 +31,7 @@ def invocation(job: CommandJob, view: CommandView, written: Written) -> tuple[li
     variables |= {"SEAT_ORIGIN": str(view.origin / OUTPUT)} if view.origin else {}
     # Output is unbuffered, so that a script which is killed has still said what it printed.
     variables |= {"PWD": str(view.cwd), "PYTHONUNBUFFERED": "1"}
-    return list(map(view.repointed, arguments)), variables | fill_variables(job.env, values)
+    variables |= fill_variables(job.env, values)
+    if job.foreign:
+        arguments, variables = foreign.relocated(job.foreign, view.root, arguments, variables)
+    return list(map(view.repointed, arguments)), variables

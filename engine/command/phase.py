@@ -13,7 +13,7 @@ from ..errors import SetupError, reason, writing
 from ..files import beside
 from ..files.inputs import pinned_inputs, raw_data
 from ..host.environment import inspect
-from ..job import ENVIRONMENT, CommandJob, Result, checkpoint_files
+from ..job import ENVIRONMENT, SETUP, CommandJob, Result, checkpoint_files
 from ..reading.numbers import Numbers
 from .calling.record import Calls
 from .calling.sandbox import CalledCandidate
@@ -22,7 +22,8 @@ from .observing.dependencies import observe
 from .observing.folders import Folders
 from .observing.hub import hub_commits
 from .observing.imports import require_own_packages
-from .output.advice import wanted_account, wanted_files, wanted_grants
+from .observing.setup import record_setup
+from .output.advice import wanted_account, wanted_files, wanted_grants, wanted_network
 from .output.code_like import code_in
 from .output.kept import Kept
 from .output.metrics import tracker_variables
@@ -30,7 +31,7 @@ from .output.witness import Witness
 from .output.written import Written
 from .result import read_so_far, with_numbers
 from .spent import Spent
-from .view import open_view
+from .view import foreign, open_view
 from .watched import watch_files
 
 
@@ -65,29 +66,33 @@ class CommandPhase:
         self.time_left = None if job.time_limit is None else job.time_limit - self._earlier.wall_seconds
 
         self._view = view = open_view(job, job.pins.source)
-        self.arguments, self._variables = invocation(job, view, kept.written)
+        self.arguments, self._variables = invocation(job, view, told := foreign.told(job, kept.written))
         self._called = (
-            CalledCandidate(job, view, kept.written) if job.called and job.phase != "train" else None
+            CalledCandidate(job, view, kept.written, told.output)
+            if job.called and job.phase != "train"
+            else None
         )
         self._calls: Calls | None = None
         view.finish(self.arguments[0], self._variables)
         ours = tracker_variables(job, view.cwd)
         given = {name: value for name, value in self._variables.items() if name not in ours}
         self._variables = view.adapt(self._variables)
-        prefix = view.isolation.prefix(view.cwd)
-        self._software = inspect(self.arguments, view.cwd, self._variables, prefix, view.outside)
-        if len(job.pins.commits) > 1:
+        prefix, outer = foreign.entrance(job, view.isolation.prefix(view.cwd), self._variables)
+        self._software = inspect(self.arguments, view.cwd, self._variables, prefix, view.outside, outer)
+        if len(job.pins.commits) > 1 and not job.foreign:
             require_own_packages(view, self._software, self.arguments)
         observed = replace(
             pinned,
             isolation=view.isolation.name,
             changes=view.changes,
             tree_differed=view.may_have_run_other_code(),
-            dependencies=observe(job, given, view, self._software),
+            # Nothing is signed of a stranger's run, and the paths that it names are not ours to read.
+            dependencies={} if job.foreign else observe(job, given, view, self._software),
         )
         with writing():
             self._evidence = kept.observed(observed, resumes=resumes)
-        self._folders = Folders(job, view.named.words, self._variables, view)
+        self._folders = None if job.foreign else Folders(job, view.named.words, self._variables, view)
+        self._setup = b"" if job.foreign else record_setup(job, view, self._software)
         self._variables |= view.import_path(self._software, self._variables)
         if self._called:
             self._variables |= self._called.scorer_variables(self._variables)
@@ -100,6 +105,8 @@ class CommandPhase:
         with writing(), self.log.open("ab") as log:
             self.offset = log.tell()
             self._witness = watch_files(self._job, self._kept, self._origins, view.copy, self._live())
+            if self._job.foreign:
+                foreign.hand_output_over(self._folder)
             try:
                 return view.isolation.start(self.arguments, view.cwd, self._variables, log)
             except OSError as error:
@@ -127,7 +134,7 @@ class CommandPhase:
 
     def numbers_so_far(self) -> Numbers:
         """Read what training has reported so far. Nothing is read of a later step before it has ended."""
-        if self._job.phase != "train":
+        if self._job.phase != "train" or self._job.foreign:
             return Numbers()
         return read_so_far(self._job, self._kept, self._live(), self.offset)
 
@@ -148,6 +155,8 @@ class CommandPhase:
     def lacking(self, output: str) -> str:
         """Say what the plan lacks, if that explains a crash. Call this before `put_away`."""
         job, view = self._job, self._view
+        if job.foreign:
+            return wanted_network(job, output)
         said = [wanted_account(job, output), wanted_files(job, view, self.arguments, output)]
         said += [self._called.lacking(output)] if self._called else []
         return next(filter(None, said), "") or wanted_grants(job, view, self._variables, output)
@@ -155,14 +164,19 @@ class CommandPhase:
     def put_away(self) -> None:
         """Keep what the attempt printed, and what it wrote beside the code."""
         with writing():
+            if self._job.foreign:
+                foreign.take_output_back(self._folder, self._kept.written.printed)
             with self.log.open("rb") as log, self._kept.written.printed.open("wb") as printed:
                 log.seek(self.offset)
                 shutil.copyfileobj(log, printed)
             # Only now, so that no number is read from what the candidate printed.
             if self._called:
                 self._called.prepend_output(self.log, self.offset)
-            early = self._evidence.dependencies
-            late = self._folders.marks() | hub_commits(self._view.named.words, self._variables, self._view)
+            early, late = self._evidence.dependencies, {}
+            if self._folders:
+                late = self._folders.marks() | hub_commits(
+                    self._view.named.words, self._variables, self._view
+                )
             if self._job.in_search and self._view.isolation.left_shared_memory():
                 late[LEFT_IN_MEMORY] = "yes"
             self._evidence = self._kept.observed(
@@ -208,6 +222,8 @@ class CommandPhase:
         with writing():
             if job.phase == "train" or not (self._folder / ENVIRONMENT).exists():
                 (self._folder / ENVIRONMENT).write_bytes(self._software.listing(job.device))
+            if self._setup:
+                (self._folder / SETUP).write_bytes(self._setup)
             ending = kept.pack(ending)
         try:
             return with_numbers(job, kept, ending)

@@ -50,14 +50,13 @@ def move_in(folder: Path, pinned: tree.Manifest, lent: set[str]) -> None:
     replaced = replaced_files(folder)
     for path in empty_folders(folder / BESIDE):
         with suppress(FileExistsError, NotADirectoryError):
-            (copy / path).mkdir(parents=True, exist_ok=True)
+            tree.make_way(copy, path).mkdir()
     for path in _files(folder / BESIDE):
         # A revision may have pinned another file there since, and then that one is what runs.
         is_current = path not in pinned or replaced.get(ascii(path)) == pinned[path][1]
         if is_current and path not in lent:
             with suppress(FileExistsError, NotADirectoryError, IsADirectoryError):
-                (copy / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / BESIDE / path).replace(copy / path)
+                (folder / BESIDE / path).replace(tree.make_way(copy, path))
 
 
 def move_out(folder: Path, spares: str = "") -> None:
@@ -69,15 +68,14 @@ def move_out(folder: Path, spares: str = "") -> None:
             with replacing(folder / REPLACED, durable=True) as draft:
                 draft.write(msgspec.json.encode(replaced | over, order="sorted"))
         for path in paths:
-            kept = folder / BESIDE / path
+            kept = tree.make_way(folder / BESIDE, path)
             # An earlier attempt may have left an empty folder of this name.
             if kept.is_dir() and not kept.is_symlink():
                 shutil.rmtree(kept)
-            kept.parent.mkdir(parents=True, exist_ok=True)
             (folder / COPY / path).replace(kept)
         for path in empty:
             with suppress(FileExistsError, NotADirectoryError):
-                (folder / BESIDE / path).mkdir(parents=True, exist_ok=True)
+                tree.make_way(folder / BESIDE, path.rstrip("/")).mkdir()
         (folder / _LISTING).unlink()
         if spares:
             put_copy(spares, folder / COPY)

@@ -50,6 +50,16 @@ def inside(root: Path, path: str) -> Path:
     return root / path
 
 
+def make_way(root: Path, path: str) -> Path:
+    """Give `path` under `root`, with its folders made. Each takes the place of any link that is there."""
+    file = inside(root, path)
+    for folder in (root / inner for inner in reversed(Path(path).parents[:-1])):
+        if folder.is_symlink():
+            folder.unlink()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return file
+
+
 def read_files(root: Path, paths: Iterable[str], *, follow: bool = False) -> Iterator[Entry]:
     """Read the paths that are now files or links. With `follow`, a link counts as what it leads to."""
     for path in paths:

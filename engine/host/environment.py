@@ -107,20 +107,24 @@ def inspect(
     variables: Mapping[str, str],
     sandbox: Sequence[str] = (),
     outside: Outside = lambda path: path,
+    outer: Mapping[str, str] | None = None,
 ) -> Software:
-    """What a command would run on, behind the arguments `sandbox`. The command itself is not run."""
-    name = arguments[0]
+    """What a command would run on, behind the arguments `sandbox`. The command itself is not run.
+
+    The sandbox is started with the variables `outer`, if those are given.
+    """
+    name, outer = arguments[0], variables if outer is None else outer
     if (found := find_program(name, folder, variables, outside)) is None:
         return Software(Path(name).name, None)
     with found.open("rb") as file:
         first = file.readline(512)
         shebang = first[2:].decode(errors="replace").split() if first.startswith(b"#!") else []
         python = _python_in(arguments) or _python_in(shebang)
-        if python and (interpreter := _ask(python, folder, variables, sandbox)):
+        if python and (interpreter := _ask(python, folder, outer, sandbox)):
             return Software("", interpreter)
         file.seek(0)
         program = f"{Path(name).name} sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
-    return Software(program, _ask(["python3"], folder, variables, sandbox))
+    return Software(program, _ask(["python3"], folder, outer, sandbox))
 
 
 def _python_in(arguments: list[str]) -> list[str]:

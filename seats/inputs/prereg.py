@@ -22,6 +22,7 @@ from ...ledger.errors import InputError
 from ..study import sources
 from ..study.study import Study
 from .boundaries import with_boundaries
+from .code_url import public_address
 from .matches import with_plain_matches
 from .origins import find_origins
 
@@ -61,7 +62,7 @@ def _spelt_out(plan: Plan) -> Plan:
 
 
 def _pinned(study: Study, plan: Plan, aside: Sequence[Path], folder: Path) -> Prereg:
-    plan = _spelt_out(plan)
+    plan = replace(_spelt_out(plan), code_url=public_address(plan.code_url, folder))
     validate(Prereg(plan=plan), study.read(lambda state: state.rules))
     check_new(plan, study.read(lambda state: registered(state, plan.name)))
     if plan.read or plan.items:

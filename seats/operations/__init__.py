@@ -24,6 +24,7 @@ SECTIONS = {
     "search": ("Searches", "propose checkout conclude"),
     "agents": ("Searches", "agents"),
     "checks": ("Checking", "verify audit replay prove stamp watch doctor repair recover"),
+    "reproducing": ("Someone else's study", "reproduce"),
     "publishing": ("Publishing and more", "report export mirror demo"),
 }
 # In an agent's sandbox, this names the file that says how to reach the launcher.

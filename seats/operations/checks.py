@@ -200,6 +200,8 @@ def _replay_lines(replayed: "Replayed") -> list[str]:
     from ...charter.results.replays import RESUMED
 
     agreement = "agrees exactly" if replayed.exact else "agrees within the tolerance"
+    if replayed.timed:
+        agreement = "ended as the run did; its metric is a time, and times are not compared"
     outcome = agreement if replayed.agrees else "DISAGREES"
     outcome += ", on other code than the receipt's" if replayed.other_code else ""
     where = "" if replayed.recorded is None else f"; recorded as #{replayed.recorded}"

@@ -7,6 +7,7 @@ from ...charter.entries.values import Scalar
 from ...ledger.entry import Entry
 from ...ledger.errors import InputError
 from ..views.text import one_line
+from .caller import Caller
 from .definition import Answer, Param
 
 
@@ -72,3 +73,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
         ).rstrip()
         for row in cells
     ]
+
+
+def tell_what_strangers_lack(caller: Caller) -> None:
+    from ..views.lacking import what_strangers_lack
+
+    if lacking := what_strangers_lack(caller.seat.study):
+        caller.listener.notice(lacking)

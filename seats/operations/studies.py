@@ -9,7 +9,7 @@ import msgspec
 from ...charter.entries.payloads import ROLES
 from ...ledger.errors import InputError
 from .caller import Caller
-from .common import acknowledged, recorded, signed
+from .common import acknowledged, recorded, signed, tell_what_strangers_lack
 from .definition import Answer, Param, operation
 
 if TYPE_CHECKING:
@@ -187,5 +187,6 @@ def close(caller: Caller) -> Answer:
     It is refused while a cell is running, since that checkpoint would lack its result.
     """
     checkpoint = caller.seat.close()
+    tell_what_strangers_lack(caller)
     caller.listener.notice("the study is closed; cite this checkpoint, and keep a copy of it elsewhere")
     return Answer({"checkpoint": checkpoint}, checkpoint.splitlines())

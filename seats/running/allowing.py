@@ -43,6 +43,11 @@ def variables_among(words: Iterable[str]) -> list[str]:
     return [word for word in words if word.isupper() and word[0] not in "~/"]
 
 
+def users_grants() -> Grants:
+    words = allowed()
+    return Grants(NETWORK in words, variables_among(words), paths_among(words))
+
+
 def grants_of(plan: Plan) -> Grants | None:
     """What a search's `command` is given, or None if the plan runs only its registered code."""
     if not (plan.search and plan.search.editable):

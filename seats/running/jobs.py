@@ -23,6 +23,7 @@ from ..study.artifacts import Artifacts
 from ..study.study import Study
 from .control import RacedPhases, control_run
 from .dependencies import Shortener
+from .guest import Guest
 from .handover import take_over
 from .listener import Cancelled, Listener
 from .makers import CommandJobMaker, EngineJobMaker, JobMaker
@@ -40,7 +41,13 @@ class Jobs:
     """
 
     def __init__(
-        self, study: Study, matrix: Matrix, *, any_engine: bool = False, listener: Listener | None = None
+        self,
+        study: Study,
+        matrix: Matrix,
+        *,
+        any_engine: bool = False,
+        listener: Listener | None = None,
+        guest: Guest | None = None,
     ) -> None:
         if matrix.plan.mode == "reported":
             raise Refused(
@@ -55,13 +62,15 @@ class Jobs:
         for name in threads.VARIABLES:
             if os.environ.get(name) and name not in self._asked_threads:
                 self._notice(f"{name} is not a positive whole number, so it is not passed on to cells")
-        fetcher = Fetcher(study, self._notice)
+        fetcher = guest.fetcher if guest else Fetcher(study, self._notice)
         self.store = fetcher.store
         self.maker: JobMaker = (
             EngineJobMaker(study, matrix, fetcher, any_engine=any_engine)
             if matrix.plan.engine
-            else CommandJobMaker(study, matrix, fetcher, self._notice, builds_afresh=any_engine)
+            else CommandJobMaker(study, matrix, fetcher, self._notice, builds_afresh=any_engine, guest=guest)
         )
+        if guest:
+            return
         if any_engine and matrix.pins.origins:
             # `seat clean` spares these weights only while their plan is unfinished, and a replay comes later.
             weakref.finalize(self, (stack := ExitStack()).close)

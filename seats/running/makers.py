@@ -28,6 +28,7 @@ from ..study.candidate_code import packed_code
 from ..study.sources import check_engine, find_source, matching_inputs, working_trees
 from ..study.study import Study
 from .allowing import grants_of
+from .guest import Guest
 from .progress import Follower
 
 _MOST_NAMED = 5
@@ -87,19 +88,25 @@ class CommandJobMaker(JobMaker):
         notice: Callable[[str], None],
         *,
         builds_afresh: bool = False,
+        guest: Guest | None = None,
     ) -> None:
         # GitPython needs git, which an engine plan does not.
         from ...engine.command.code import other_trees
 
         self._study, self._matrix, self._notice, plan = study, matrix, notice, matrix.plan
         # The source is looked for before the data, which may be large and far away.
-        self._repositories = {
-            source.digest: find_source(study, matrix, fetcher.data, source) for source in matrix.pins.sources
-        }
+        self._repositories = (
+            guest.repositories
+            if guest
+            else {
+                source.digest: find_source(study, matrix, fetcher.data, source)
+                for source in matrix.pins.sources
+            }
+        )
         assert matrix.pins.source
         repository = self._repositories[matrix.pins.source.digest]
         self._data = _fetch_data(matrix, fetcher)
-        inputs_root, inputs = matching_inputs(study, matrix, repository)
+        inputs_root, inputs = guest.inputs if guest else matching_inputs(study, matrix, repository)
         own = [tree.resolve() for tree in working_trees(study, matrix, repository)]
         others = {tree for root in own for tree in other_trees.listed(root)}.difference(own)
         self._other_trees = list(map(str, sorted(others)))
@@ -135,6 +142,15 @@ class CommandJobMaker(JobMaker):
             in_search=bool(plan.search),
             grants=grants_of(plan),
         )
+        if guest:
+            self._job = partial(
+                self._job,
+                hidden=[*self._hidden(fetcher), *guest.hidden],
+                contained=True,
+                is_self_scored=not plan.score_command,
+                grants=guest.grants,
+                foreign=guest.foreign,
+            )
 
     def job(self, common: BaseJob, matrix: Matrix, run: Run) -> CommandJob:
         study, files = self._study, matrix.files(run)

@@ -55,7 +55,7 @@ def failure(
 
 
 def stored(matrix: Matrix, files: Mapping[str, str | Path], artifacts: Artifacts) -> dict[str, Artifact]:
-    mirrored = {"curve", "environment", *(["output"] if matrix.plan.mirror_output else [])}
+    mirrored = {"curve", "environment", "setup", *(["output"] if matrix.plan.mirror_output else [])}
     mirrored = {role for role in mirrored & files.keys() if Path(files[role]).stat().st_size <= LARGEST_FILE}
     return {
         role: artifacts.put(Path(path), mirrored=role in mirrored, is_final=role in _REPLACED_WHOLE)

@@ -1,6 +1,7 @@
 """Runs a receipt's cell again, and says whether it agrees."""
 
 import shlex
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import msgspec
 from msgspec.structs import replace
 
 from ...charter.entries.payloads import Charter, Receipt, Replay, Signed
+from ...charter.plans.goals import is_timed
 from ...charter.plans.matrix import Matrix
 from ...charter.results import results
-from ...charter.results.replays import Replays
+from ...charter.results.replays import ReplayedNumber, Replays
 from ...engine.command.arguments import shown
 from ...engine.job import COMMAND_FIELDS, Job, Result
 from ...ledger.errors import InputError, Refused, SeatError
@@ -18,6 +20,7 @@ from ..study.artifacts import file_digest
 from ..study.snapshot import Snapshot
 from ..study.study import Study
 from ..writing.writer import Writer
+from .guest import Guest
 from .jobs import Jobs, run_to_end, wait_for_slot
 from .listener import Listener
 from .phases import Phases, Step, phase_order
@@ -44,6 +47,10 @@ class Replayed(msgspec.Struct):
     resumed: bool = False
     # The entry that records it.
     recorded: int | None = None
+    # These were compared.
+    numbers: list[ReplayedNumber] = []
+    # Its metric is the time that the command took, which is not compared.
+    timed: bool = False
 
 
 def require_auditor(writer: Writer) -> None:
@@ -54,23 +61,32 @@ def require_auditor(writer: Writer) -> None:
 
 
 def prepare(
-    study: Study, reference: str | int, confirm: Confirm, listener: Listener | None = None
+    study: Study,
+    reference: str | int,
+    confirm: Confirm,
+    listener: Listener | None = None,
+    guest: Guest | None = None,
 ) -> tuple[Signed[Receipt], Matrix, Jobs]:
     """Refuses all that can be known before the cell starts."""
     signed, matrix = study.read(lambda state: _find(state, reference))
     receipt = signed.payload
     if receipt.status not in matrix.plan.replayable_statuses:
         raise InputError(f"receipt #{signed.index} says {receipt.status}, which running it again cannot test")
-    jobs = Jobs(study, matrix, any_engine=True, listener=listener)
-    if matrix.plan.command and not confirm(_commands(matrix, receipt)):
+    jobs = Jobs(study, matrix, any_engine=True, listener=listener, guest=guest)
+    if matrix.plan.command and not confirm("\n".join(commands_of(matrix, receipt))):
         raise Declined("not replayed: it would run the plan's code; read the command, then pass --yes")
     return signed, matrix, jobs
 
 
 def replay(
-    study: Study, reference: str | int, device: str | None, confirm: Confirm, listener: Listener
+    study: Study,
+    reference: str | int,
+    device: str | None,
+    confirm: Confirm,
+    listener: Listener,
+    guest: Guest | None = None,
 ) -> Replayed:
-    signed, matrix, jobs = prepare(study, reference, confirm, listener)
+    signed, matrix, jobs = prepare(study, reference, confirm, listener, guest)
     receipt, label = signed.payload, matrix.label(signed.payload.run)
     first = receipt.evidence
     # The same kind of device, where any machine has one, so that agreement can be exact.
@@ -86,6 +102,8 @@ def replay(
             threads=min(first.threads or slot.threads, 256),
             library_threads=jobs.library_threads_of(signed),
         )
+        if guest:
+            job = replace(job, origin=guest.origin, origin_file=guest.origin_file)
         if receipt.status == "timeout":
             job = replace(job, stop_after=first.steps)
         listener.started(slot.number, label)
@@ -97,6 +115,8 @@ def replay(
             why = f"{step.cause}\n{step.local_detail}".strip()
             raise SeatError(f"the replay did not finish, so it shows nothing either way: {why}")
         environment = file_digest(Path(step.files["environment"]))
+        if guest and guest.weights_to and "weights" in step.files:
+            shutil.move(step.files["weights"], guest.weights_to)
         listener.ended(slot.number, label, step.status, settled=True)
     again = Replay(
         receipt=signed.id,
@@ -108,7 +128,11 @@ def replay(
         environment=environment,
         agrees=False,
     )
-    found = Replays(study.read(lambda state: results(state, receipt.run.plan))).compare(receipt, again)
+    cell, replays = (
+        matrix.cell(receipt.run.cell),
+        Replays(study.read(lambda state: results(state, receipt.run.plan))),
+    )
+    found = replays.compare(receipt, again, other_origin=job.origin != matrix.origin(cell))
     agrees = not found.faults
     return Replayed(
         signed.index,
@@ -119,6 +143,8 @@ def replay(
         found.faults,
         replace(again, agrees=agrees),
         found.resumed,
+        numbers=found.numbers,
+        timed=is_timed(matrix.plan, cell.metric.name),
     )
 
 
@@ -129,7 +155,8 @@ def _find(state: Snapshot, reference: str | int) -> tuple[Signed[Receipt], Matri
     return state.signed(index, Receipt), state.matrix_for(receipt.run)
 
 
-def _commands(matrix: Matrix, receipt: Receipt) -> str:
+def commands_of(matrix: Matrix, receipt: Receipt) -> list[str]:
+    """The first line names the commit."""
     run, plan = receipt.run, matrix.plan
     values = matrix.placeholders(run)
     commands = (
@@ -141,4 +168,4 @@ def _commands(matrix: Matrix, receipt: Receipt) -> str:
     if matrix.files(run):
         commit += f", with the changes that `seat show '#{run.cell[0]}'` prints"
     lines = filter(None, [plan.build, *(shown(plan, command, values) for command in commands)])
-    return "\n".join([f"at commit {commit}:", *map(shlex.join, lines)])
+    return [f"at commit {commit}:", *map(shlex.join, lines)]

@@ -19,7 +19,7 @@ from ...ledger.errors import Unavailable
 from ..study.artifacts import Artifacts, file_digest
 
 # The others hold what a command printed or reported, which may be private.
-_NEVER_PRIVATE = ("weights", "curve", "environment")
+_NEVER_PRIVATE = ("weights", "curve", "environment", "setup")
 _LARGEST_NOTE = 1 << 20
 
 

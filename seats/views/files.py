@@ -15,7 +15,7 @@ from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import Plan
 from ...charter.search.withholding import WHY_WITHHELD, WITHHELD, withheld_files
 from ...engine.files import beside, tree
-from ...engine.job import ENDED, ENVIRONMENT, LOG, ORIGINS, WEIGHTS, WITHHELD_LOG
+from ...engine.job import ENDED, ENVIRONMENT, LOG, ORIGINS, SETUP, WEIGHTS, WITHHELD_LOG
 from ...ledger.disk import is_writable
 from ...ledger.errors import InputError, IntegrityError
 from ..store import contents
@@ -30,6 +30,7 @@ from ..study.study import Study
 _NAMES = {
     "output": LOG,
     "environment": ENVIRONMENT,
+    "setup": SETUP,
     "curve": "curve.json",
     "weights": WEIGHTS,
     WITHHELD: WITHHELD_LOG,

@@ -26,6 +26,7 @@ from .methods import methods
 from .predictions import limits_of_tests, predictions_section
 from .receipts import Citations, receipts_section
 from .registration import caveats, registration
+from .reproducing import reproducing_section
 from .review import findings_table, problems_table, standing
 from .search import ReadArtifact, candidates_section, search_answers, search_figure, search_sections
 from .stage import Stages
@@ -81,6 +82,7 @@ def plan_pages(report: PlanReport, read: ReadArtifact) -> PlanPages:
         *lineage_section(results),
         *caveats(results),
         study_context(report.setting, plan.name),
+        reproducing_section(report, read),
         Section(
             "Methods",
             [Paragraph(for_paper), Paragraph(["Cite it with ", links.head("the study's checkpoint"), "."])],

@@ -30,7 +30,7 @@ from ..arguments import names_in
 from ..invocation import invocation
 from ..output.advice import wanted_grants
 from ..output.written import Written
-from ..view import CommandView, open_view
+from ..view import CommandView, foreign, open_view
 from .record import Calls, read_calls
 from .seat_calls import link
 
@@ -48,7 +48,8 @@ __import__("seat_calls.stand_in").stand_in.become(globals(), {path!r})
 class CalledCandidate:
     """Make one before the scorer's view is finished, `start` it before the scorer, and `close` it after."""
 
-    def __init__(self, job: CommandJob, scorer: CommandView, written: Written) -> None:
+    def __init__(self, job: CommandJob, scorer: CommandView, written: Written, told: Path) -> None:
+        """The scorer is `told` of its output by that path."""
         assert job.called and job.pins.source
         self._folder = Path(job.folder).resolve() / beside.CALLED / "candidate"
         self._job, self._scorer_command = _candidates_job(job, self._folder), job.command
@@ -64,7 +65,7 @@ class CalledCandidate:
         with writing():
             # The scorer may put its own things in {output}, so the candidate's is a copy at the same path.
             shutil.copytree(written.output, self._folder / OUTPUT, symlinks=True)
-            self._output = written.output if view.isolation.can_mount else self._folder / OUTPUT
+            self._output = told if view.isolation.can_mount else self._folder / OUTPUT
             access.show(self._folder / OUTPUT, self._output, writable=True)
             if scorer.isolation.can_mount:
                 scorer.isolation.access.hide(self._folder)
@@ -72,7 +73,9 @@ class CalledCandidate:
             self._ours = (
                 self._folder.with_name("scorer") if sys.platform == "linux" else Path(tempfile.mkdtemp())
             )
-            self._write_scorers_side(job, scorer, written)
+            self._write_scorers_side(job, scorer, written._replace(output=told))
+            if job.foreign:
+                scorer.isolation.access.show(self._ours, self._ours, writable=True)
             shutil.copytree(_PACKAGE, self._folder / _PACKAGE.name)
         own = written._replace(output=self._output, metrics=self._output / written.metrics.name)
         arguments, variables = invocation(self._job, view, own)
@@ -110,7 +113,7 @@ class CalledCandidate:
         (ours / "candidate").chmod(0o755)
         for module in job.called.modules:
             path = posixpath.normpath(posixpath.join(job.pins.source.folder, module))
-            (file := tree.inside(scorer.copy, path)).unlink(missing_ok=True)
+            (file := tree.make_way(scorer.copy, path)).unlink(missing_ok=True)
             file.write_text(_STAND_IN.format(folder=str(ours), path=path), "utf-8")
 
     def scorer_variables(self, variables: dict[str, str]) -> dict[str, str]:
@@ -122,14 +125,14 @@ class CalledCandidate:
     def start(self) -> None:
         """This returns once the sandbox takes requests, so that setting it up is on nobody's clock."""
         view, (heard, said) = self._view, os.pipe()
-        prefix = view.isolation.prefix(view.cwd)
+        prefix, outer = foreign.entrance(self._job, view.isolation.prefix(view.cwd), self._variables)
         try:
             with link.open_socket(str(self._ours), listens=True) as listener, self.log.open("ab") as log:
                 files = [listener.fileno(), said]
                 self._starter = subprocess.Popen(
                     [*prefix, *_our_python(self._folder, "starter"), *map(str, files)],
                     cwd=None if prefix else view.cwd,
-                    env=self._variables,
+                    env=outer,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

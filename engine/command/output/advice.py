@@ -96,6 +96,13 @@ def wanted_account(job: CommandJob, output: str) -> str:
     return ""
 
 
+def wanted_network(job: CommandJob, output: str) -> str:
+    """After a crash of a stranger's command. No variable or path is offered, since it could name any."""
+    if job.grants and not job.grants.network and _NO_NETWORK.search(output):
+        return "It seems to want the network. If you trust it with that, add --allow network"
+    return ""
+
+
 def wanted_grants(job: CommandJob, view: CommandView, variables: Mapping[str, str], output: str) -> str:
     """After a crash of a search's start: what it seems to need, of all that candidates are kept from."""
     # A candidate could print whatever it would like to be given.

@@ -25,7 +25,7 @@ from ....charter.entries.payloads import Evidence
 from ....charter.entries.values import digest
 from ...errors import SetupError, needing, writing
 from ...files import beside, tree
-from ...job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, CommandJob, Result, joined, log_files
+from ...job import ENDED, ENVIRONMENT, LOG, ORIGINS, OUTPUT, SETUP, CommandJob, Result, joined, log_files
 from ...reading.formats.trackers import TRACKERS
 from .origins import Origins
 from .packing import Packing
@@ -37,6 +37,7 @@ FILES = {
     "weights": "weights.tar",
     "output": LOG,
     "environment": ENVIRONMENT,
+    "setup": SETUP,
     "train-step": "train-step.tar",
     "score-step": "score-step.tar",
     "test-step": "test-step.tar",
@@ -98,7 +99,9 @@ class Kept:
         self._note.write_bytes(msgspec.msgpack.encode(_Ending(self._identity(), ending)))
 
     def files(self) -> dict[str, str]:
-        roles = ("weights", "output", "environment", f"{self._job.phase}-step")
+        roles = ["weights", "output", "environment", f"{self._job.phase}-step"]
+        # An earlier release made none.
+        roles += ["setup"] * (self._folder / SETUP).exists()
         return {role: str(self._folder / FILES[role]) for role in roles} | log_files(self._folder)
 
     def begin(self, *, resumes: bool) -> Origins:
@@ -291,7 +294,7 @@ class Kept:
 
 def fill_folder(job: CommandJob, files: Mapping[str, Path], claim: int) -> bool:
     """Give a run the files, by role, of the same command's earlier run. False if they are of no use to it."""
-    if not files.keys() >= FILES.keys() - {"score-step", "test-step"}:
+    if not files.keys() >= FILES.keys() - {"setup", "score-step", "test-step"}:
         return False
     folder = Path(job.folder)
     for role, name in FILES.items():

@@ -4,6 +4,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,13 +17,14 @@ from ...errors import SetupError, needing, writing
 from ...files import beside, tree
 from ...files.inputs import SOURCE_IS_GONE
 from ...host.environment import Software
-from ...job import CommandJob
+from ...job import CommandJob, Foreign
 from ...sandbox import Isolation
 from ..code import history, other_trees, working_tree
 from ..code.candidate import lay_over
 from ..code.source import check_out
 from ..observing.named import named_by
 from ..origin import unpack_origin
+from . import foreign
 from .confined import confine
 from .stand_ins import StandIn, make_stand_in
 from .unseen import find_unseen
@@ -69,6 +71,8 @@ class CommandView(ABC):
                 self._access.show(self.copy, place, writable=True)
             self._expose()
             self.environments = list(self._lend_environments())
+            if job.foreign:
+                self._lend_foreign(job.foreign)
             self._lend_inputs()
             self._lend_history()
             self._seal()
@@ -136,6 +140,9 @@ class CommandView(ABC):
         with writing():
             self._lend_program(program)
         lent = []
+        if self._job.foreign:
+            # A stranger's plan could otherwise name any of the user's files as its software.
+            program, variables = "python3", foreign.own_variables(self._job)
         if self._job.grants and self.isolation.can_hide:
             found = shutil.which(
                 self.cwd / program if "/" in program else program, path=variables.get("PATH")
@@ -191,7 +198,9 @@ class CommandView(ABC):
         for name in self._job.hidden:
             self._access.hide(Path(name).resolve())
         # If only SEAT_OUTPUT were shown, a script could not remove it and make it again.
-        self._access.show(self._folder, self._folder, writable=True)
+        self._access.show(self._folder, self._folder, writable=not self._job.foreign)
+        for path in foreign.writable(self._job) if self._job.foreign else ():
+            self._access.show(path, path, writable=True)
 
     def _expose(self) -> None:
         for place, root, _ in self.exposed:
@@ -209,6 +218,17 @@ class CommandView(ABC):
         self._lent.add(inner)
         (self.copy / inner).parent.mkdir(parents=True, exist_ok=True)
         (self.copy / inner).symlink_to(source.resolve())
+
+    def _lend_foreign(self, given: Foreign) -> None:
+        """Put a stranger's environments and data where they were in the author's repository."""
+        for path in chain(*self._job.inputs.values()):
+            tree.make_way(self.copy, path)
+        data = {inner: self._job.data[name] for name, inner in given.data.items() if name in self.data}
+        for inner, source in (data | given.places).items():
+            is_lent = working_tree.is_under(inner, self._lent)
+            if inner and not is_lent and not os.path.lexists(tree.make_way(self.copy, inner)):
+                self._lend(Path(source).resolve(), inner)
+        self.environments += map(Path, given.environments)
 
     def _environments_in(self, root: Path) -> Iterator[str]:
         return (inner for inner in working_tree.environments(root) if not os.path.lexists(self.copy / inner))
