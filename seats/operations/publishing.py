@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from ...charter.entries.values import plain
 from ...ledger.errors import InputError
 from .caller import Caller
-from .common import AnyPlanArgument, tally
+from .common import AnyPlanArgument, tally, tell_what_strangers_lack
 from .definition import Answer, Param, operation
 from .pages import Paged
 
@@ -93,6 +93,8 @@ def mirror(
 ) -> Answer:
     """Render, commit, and push if there is a remote."""
     mirrored = caller.seat.mirror(with_source=with_source)
+    if mirrored.pushed_to:
+        tell_what_strangers_lack(caller)
     pushed = f"pushed to {mirrored.pushed_to}" if mirrored.pushed_to else "there is no remote to push to"
     lines = [
         f"committed {mirrored.size:,} entries as {mirrored.commit[:12]}; {pushed}",

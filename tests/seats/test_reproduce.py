@@ -141,7 +141,7 @@ def test_a_stranger_reproduces_a_study_in_one_command(
     author.submit("prereg", script("a", name="tuned", code_url="origin", **tuned))
     author.run("tuned")
 
-    told = cli("close", "--study", author.folder).stderr
+    told = cli("mirror", "--study", author.folder).stderr
     assert "for base: the data 'held', 'cache/words'" in told and "byhand" in told and "the code." not in told
     page = (author.folder / "documents/plans/base/README.md").read_text()
     assert "## Reproduce this" in page and "`seat reproduce URL base`" in page
@@ -153,7 +153,8 @@ def test_a_stranger_reproduces_a_study_in_one_command(
     shutil.copy(tmp_path / "held.txt", site.folder)
     urls = {"held": f"{site.url}/moved?{site.url}/held.txt", "cache/words": f"{site.url}/words"}
     author.submit("charter", {"data_urls": urls})
-    cli("close", "--study", author.folder)
+    told = cli("close", "--study", author.folder).stderr
+    assert "byhand" in told and "the data" not in told
     shutil.rmtree(code)
     monkeypatch.chdir(home)
     asked = reproduce("tuned", expect=2).stderr
