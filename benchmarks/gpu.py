@@ -6,6 +6,7 @@
     rounding  each pair: the update in TF32 and in bfloat16 against that in float32
     pace      each pair: the time of a step, with the crossover's settings
     study     a plan through `seat run`, and replays that must give the same numbers
+    script    the scripts in lab/, in the sandbox: torchrun on two GPUs if there are two, and then fine-tuning
     peers     the engine against an ordinary script, biotorch and an expert's script
     traced    each rule's step compiled by Inductor, against the engine's
     native    the plan native-resnet, for --minutes. The next call goes on where this one stopped
@@ -18,11 +19,13 @@ Each part runs in a process of its own, and one that fails does not stop the oth
 import argparse
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import tomllib
+from contextlib import chdir
 from pathlib import Path
 
 import pairs
@@ -103,6 +106,40 @@ def study(options):
     return all(passed) and verdict == "clean"
 
 
+def script(options):
+    is_on_cpu = options.device == "cpu"
+    gpus = 2 if is_on_cpu else min(2, torch.cuda.device_count())
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    text = options.tinyshakespeare.read_bytes()
+    with tempfile.TemporaryDirectory() as name:
+        folder, passed = Path(name), []
+        shutil.copytree(
+            Path(__file__).with_name("lab"), folder / "code", ignore=shutil.ignore_patterns("__*")
+        )
+        author = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+        for words in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Add the scripts"]):
+            subprocess.run(["git", *words], cwd=folder / "code", check=True)
+        with chdir(folder / "code"), Seat.init(folder / "study", "researcher", home=folder / "home") as seat:
+            for data, part in (("text", text[:-50_000]), ("held-out", text[-50_000:])):
+                (folder / data).write_bytes(part)
+                seat.data.add(data, folder / data, raw=True)
+            heading("Plan", "Devices", "Isolation", "Peak MiB", "Loss", "Replay")
+            for plan, changes in (("pretrain", {"gpus": gpus}), ("finetune", {})):
+                seat.submit("prereg", tomllib.loads(Path(f"{plan}.toml").read_text()) | changes)
+                seat.run(plan, device=options.device)
+                first = seat.results(plan).rows[0]
+                receipt = first.receipt.payload
+                evidence, peak = receipt.evidence, int(receipt.costs.get("peak_allocated_bytes", 0))
+                again = seat.replay(first.receipt.index, record=False, confirm=lambda _: True)
+                devices = f"{1 + len(evidence.further_devices)} of {evidence.device.model}"
+                replayed = "agrees" if again.agrees else "DIFFERS"
+                row(plan, devices, evidence.isolation, peak >> 20, f"{first.score:.4f}", replayed)
+                passed += [again.agrees, evidence.isolation == "sandbox", peak > 0]
+            verdict = seat.audit().verdict
+    print(f"\nThe audit's verdict is {verdict}.")
+    return all(passed) and verdict == "clean"
+
+
 def peers(options):
     races = [
         (usual(network, rule, lr=rate, steps=options.steps, precision=options.precision), targets)
@@ -175,6 +212,7 @@ PARTS = {
     "rounding": rounding,
     "pace": pace,
     "study": study,
+    "script": script,
     "peers": peers,
     "traced": traces,
     "native": native,
@@ -188,7 +226,7 @@ def perform(part, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cifar10", type=Path, help="not read if decoders is the only part")
+    parser.add_argument("cifar10", type=Path, help="decoders and script do not read it")
     parser.add_argument("tinyshakespeare", type=Path)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu rehearses the script")
@@ -207,7 +245,8 @@ def main():
     options = parser.parse_args()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("this torch sees no CUDA GPU")
-    needed = ["tinyshakespeare"] if options.parts == ["decoders"] else ["cifar10", "tinyshakespeare"]
+    is_text_only = set(options.parts) <= {"decoders", "script"}
+    needed = ["tinyshakespeare"] if is_text_only else ["cifar10", "tinyshakespeare"]
     options.data = {name: stored(getattr(options, name)) for name in needed}
 
     # This process must not hold the GPU, or a seat would find it shared.

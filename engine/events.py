@@ -16,6 +16,8 @@ class Advanced(msgspec.Struct, frozen=True, tag=True):
     metrics: dict[str, Number] = {}
     # The plan's metric by step, from a cell whose numbers are read now and then and not as each comes.
     curve: list[tuple[Number, Number]] = []
+    # This is for the user, from a cell that has yet to start. Such an event says nothing else.
+    warning: str = ""
 
 
 class Finished(msgspec.Struct, frozen=True, tag=True):

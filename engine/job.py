@@ -96,6 +96,8 @@ class BaseJob(msgspec.Struct, frozen=True, kw_only=True):
     metric: Metric
     pins: Pins
     devices: tuple[Device, ...]
+    # The plan's number, which the CPU stands in for too.
+    gpus: int = 1
     threads: int
     # By its variable, each library that is to have another count than `threads`.
     library_threads: dict[str, int] = {}
@@ -113,7 +115,7 @@ class BaseJob(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def device(self) -> Device:
-        """The first device is the one that the evidence names."""
+        """All of a job's devices are of this one's model."""
         return self.devices[0]
 
 
@@ -178,6 +180,10 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     # Folders that a command may not see, and those that it may not write.
     hidden: list[str] = []
     read_only: list[str] = []
+    # These take the place of the user's own variables, and None removes one.
+    variables: dict[bytes, bytes | None] = {}
+    # What the first result of its stage depended on.
+    usual: dict[str, str] = {}
     # Keys the digests of what must not be guessed, such as a variable's value. It signs nothing.
     secret: bytes = b""
 

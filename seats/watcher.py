@@ -214,7 +214,7 @@ def _troubles(study: Study, state: State, audit: Audit) -> Iterator[Trouble]:
                 [claim.index],
             )
     for gpu in filter(state.charter.authorizes, devices.visible_gpus()):
-        claims = [lease.attempt.claim for lease in leases if lease.attempt.device == gpu]
+        claims = [lease.attempt.claim for lease in leases if gpu in lease.attempt.devices]
         # A stranger on an idle GPU matters only where the charter has set that GPU aside.
         for process in devices.foreign_processes(gpu) if claims or state.charter.devices else []:
             message = f"process {process.pid} computes on {devices.label(gpu)}"

@@ -21,6 +21,7 @@ from ..results.dependencies import (
     parts,
     subject,
 )
+from ..results.uses import uses
 from ..state.state import State
 from .problem import AuditCheck, Problem, by_method, count
 
@@ -59,6 +60,9 @@ def without_sandbox(state: State, results: Results) -> Iterator[Problem]:
 DIFFERING_DEPENDENCIES = AuditCheck(
     "differing-dependencies", "qualified", "The runs did not all use the same software"
 )
+UNUSED_DIFFERENCES = AuditCheck(
+    "unused-differences", "noted", "The runs differed in things that they were not seen to use"
+)
 UNCOMPARED_VARIABLES = AuditCheck(
     "uncompared-variables", "noted", "Nothing shows that all runs had the same environment variables"
 )
@@ -87,22 +91,22 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             in_words(name) for name in names if name.startswith("file ") and not subject(WEIGHTS, name)
         }
         for name in (name for name in names if name.startswith(STALE)):
-            using = [receipt for marks, runs in groups if name in marks for receipt in runs]
+            if not (using := [receipt for marks, runs in groups if uses(marks, name) for receipt in runs]):
+                continue
             message = (
                 f"the package {name.removeprefix(STALE)} was installed from the repository, and not from the "
                 f"pinned source ({runs_by_method(results, using)} in stage {stage})"
             )
             yield UNPINNED_CODE.problem(message, sorted(receipt.index for receipt in using))
-        if odd := {name: runs for name in names if (runs := _odd_ones(name, groups))}:
-            observed = [marks for marks, _ in groups]
-            said = [
-                f"{in_words(name)} ({_how(name, observed)}{runs_by_method(results, runs)})"
-                for name, runs in list(odd.items())[:_MOST_NAMED]
-            ]
-            more = f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else ""
-            message = f"some runs of stage {stage} differ from the rest in {', '.join(said)}{more}"
-            entries = sorted({receipt.index for runs in odd.values() for receipt in runs})
-            yield DIFFERING_DEPENDENCIES.problem(message, entries)
+        odd = {name: runs for name in names if (runs := _odd_ones(name, groups))}
+        used = {name: runs for name in odd if (runs := _odd_users(name, groups))}
+        unused = {name: runs for name, runs in odd.items() if name not in used}
+        for check, found in ((DIFFERING_DEPENDENCIES, used), (UNUSED_DIFFERENCES, unused)):
+            if found:
+                message = (
+                    f"some runs of stage {stage} differ from the rest in {_listed(results, found, groups)}"
+                )
+                yield check.problem(message, sorted({it.index for runs in found.values() for it in runs}))
         if len({key_of(mark) for marks, _ in groups for mark in marks.values()} - {""}) > 1:
             message = (
                 f"several users ran stage {stage}, and one's variables' values cannot be held to another's"
@@ -110,6 +114,24 @@ def differing_dependencies(state: State, results: Results) -> Iterator[Problem]:
             yield UNCOMPARED_VARIABLES.problem(message)
     if outside:
         yield UNPINNED_FILES.problem(f"runs used the unpinned {', '.join(sorted(outside)[:_MOST_NAMED])}")
+
+
+def _listed(results: Results, odd: dict[str, list[Signed[Receipt]]], groups: list[_Alike]) -> str:
+    observed = [marks for marks, _ in groups]
+    said = [
+        f"{in_words(name)} ({_how(name, observed)}{runs_by_method(results, runs)})"
+        for name, runs in list(odd.items())[:_MOST_NAMED]
+    ]
+    return ", ".join(said) + (f", and {len(odd) - _MOST_NAMED:,} more" if len(odd) > _MOST_NAMED else "")
+
+
+def _odd_users(name: str, groups: list[_Alike]) -> list[Signed[Receipt]]:
+    """Leaves out the runs that had it and did not use it. One that lacked it might have used it."""
+    if not any(uses(marks, name) for marks, _ in groups):
+        return []
+    return _odd_ones(
+        name, [(marks, runs) for marks, runs in groups if uses(marks, name) or name not in marks]
+    )
 
 
 def _odd_ones(name: str, groups: list[_Alike]) -> list[Signed[Receipt]]:

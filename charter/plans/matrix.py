@@ -273,7 +273,7 @@ class Matrix:
 
     def placeholders(self, run: Run) -> Values:
         """What is filled into a command."""
-        return {**self.values(run), "seed": run.seed, "stage": run.stage}
+        return {"gpus": self.cell(run.cell).gpus, **self.values(run), "seed": run.seed, "stage": run.stage}
 
     def label(self, run: Run) -> str:
         cell = self.cell(run.cell)

@@ -19,6 +19,8 @@ _NAME = r"\w[\w .-]*(?::[.\d]\w*[defg])?"
 _PLACEHOLDER = re.compile(rf"\{{(?P<literal>\{{{_NAME}\}})\}}|\{{(?P<name>{_NAME})\}}")
 # Such as `{ lr }`, `{lr!r}`, `{sizes[0]}`, `{seed:03}` and `{data.{corpus}}`.
 _NEAR_MISS = re.compile(r"(?<!\{)\{\s*(?P<name>\w[\w-]*)\s*(?:\}|[!\[]|\.\0|:[<>^0]\d)")
+# This stands for `{port}` where no process is started. It is torchrun's own default.
+USUAL_PORT = 29500
 _ORIGIN = re.compile(r"(?<!\{)\{(origin(?:\.beside)?)\}")
 
 
@@ -46,6 +48,7 @@ def with_origin(values: Values, output: str, beside: str) -> Values:
 def shown(plan: Plan, command: list[str], values: Values) -> list[str]:
     """A command for someone to read, or to run by hand: each path is given as the variable that holds it."""
     paths = places("$SEAT_OUTPUT", "$SEAT_METRICS", {name: f"${data_variable(name)}" for name in plan.data})
+    paths["port"] = USUAL_PORT
     values = with_origin(values, "$SEAT_ORIGIN", "$SEAT_ORIGIN/../beside") if plan.transfer else values
     variables = [f"{name}={text}" for name, text in fill_variables(plan.env, paths | values).items()]
     return [*(["env", *variables] if variables else []), *fill(command, paths | values)]
@@ -104,7 +107,7 @@ def check_placeholders(plan: Plan) -> None:
     for name, value in (*given.items(), *_registered(plan)):
         for inner, item in flatten({name: value}).items():
             options[inner].append(item)
-    started = with_origin({}, "", "") if plan.transfer else {}
+    started: Values = {"gpus": 1, "port": USUAL_PORT, **(with_origin({}, "", "") if plan.transfer else {})}
     started = {name: value for name, value in started.items() if name.partition(".")[0] not in options}
     for field, texts in _templates(plan).items():
         # Only a process is told these, so no `read` may name them.

@@ -9,6 +9,7 @@ from ...charter.entries.payloads import Evidence
 from ...charter.entries.values import digest
 from ...charter.plans.plan import CANDIDATE_SECONDS
 from ...charter.results.dependencies import LEFT_IN_MEMORY, merged
+from ...charter.results.uses import foreseen
 from ..errors import SetupError, reason, writing
 from ..files import beside
 from ..files.inputs import pinned_inputs, raw_data
@@ -22,6 +23,7 @@ from .observing.dependencies import observe
 from .observing.folders import Folders
 from .observing.hub import hub_commits
 from .observing.imports import require_own_packages
+from .observing.packages_used import ImportWatch
 from .observing.setup import record_setup
 from .output.advice import wanted_account, wanted_files, wanted_grants, wanted_network
 from .output.code_like import code_in
@@ -53,6 +55,7 @@ class CommandPhase:
             settings=digest(job.values),
             time_limit=job.time_limit,
             device=job.device,
+            further_devices=job.devices[1:],
             threads=job.threads,
         )
         with writing():
@@ -94,6 +97,9 @@ class CommandPhase:
         self._folders = None if job.foreign else Folders(job, view.named.words, self._variables, view)
         self._setup = b"" if job.foreign else record_setup(job, view, self._software)
         self._variables |= view.import_path(self._software, self._variables)
+        self._imports = ImportWatch(job, view, self._software)
+        self._variables |= self._imports.variables(self._variables)
+        self.warning = foreseen(job.usual, observed.dependencies) if job.phase == "train" else ""
         if self._called:
             self._variables |= self._called.scorer_variables(self._variables)
 
@@ -177,6 +183,7 @@ class CommandPhase:
                 late = self._folders.marks() | hub_commits(
                     self._view.named.words, self._variables, self._view
                 )
+            late |= self._imports.marks(early) if early else {}
             if self._job.in_search and self._view.isolation.left_shared_memory():
                 late[LEFT_IN_MEMORY] = "yes"
             self._evidence = self._kept.observed(

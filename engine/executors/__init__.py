@@ -23,9 +23,10 @@ def open_executor(
     policy: Policy = "any",
     device: str | None = None,
     jobs: int | None = None,
+    gpus: int = 1,
 ) -> Executor:
     """An executor for engine cells or for commands. Raises `Unavailable` if no device could ever serve."""
-    request = DeviceRequest(allowed=allowed, policy=policy, device=device, jobs=jobs)
+    request = DeviceRequest(allowed=allowed, policy=policy, device=device, jobs=jobs, gpus=gpus)
     trainer = TRAINER if engine else ""
     if name == "local":
         return LocalExecutor(request, trainer, Timeouts())

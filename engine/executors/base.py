@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import msgspec
 
@@ -20,7 +20,7 @@ class Slot(msgspec.Struct, frozen=True):
 
     @property
     def device(self) -> Device:
-        """The first device is the one that a claim names."""
+        """All of a slot's devices are of this one's model."""
         return self.devices[0]
 
     def assign(self, job: Job) -> Job:
@@ -31,6 +31,8 @@ class Slot(msgspec.Struct, frozen=True):
 class Executor(ABC):
     """Runs jobs in other processes. Use it from one thread; leaving its context stops every job."""
 
+    # If this is set, commands inherit the variables of the process that opened it.
+    is_local: ClassVar[bool] = False
     # What kept the last `acquire` from the slots that this run does not already hold.
     _obstacles: Sequence[str] = ()
 
@@ -40,8 +42,14 @@ class Executor(ABC):
         """At most this many slots can be held at once."""
 
     @abstractmethod
-    def acquire(self) -> Slot | None:
-        """Hold a free slot until `release`, or give None if there is none just now."""
+    def acquire(self, gpus: int = 1) -> Slot | None:
+        """Hold a slot for a run that takes so many GPUs until `release`, or give None if there is none now.
+
+        After None, a turn at several GPUs is kept until the next call or `stop_waiting`.
+        """
+
+    def stop_waiting(self) -> None:  # noqa: B027
+        """Let other runs have the GPUs that `acquire` is waiting for."""
 
     def waiting_reason(self) -> str:
         """Say why the last `acquire` gave None."""

@@ -8,7 +8,7 @@ import msgspec
 
 from ...charter import InputError, Unavailable
 from ...charter.entries.payloads import Device
-from ..host.devices import cpu, label, usable_by_torch, usable_cores, visible_gpus
+from ..host.devices import alike, cpu, label, usable_by_torch, usable_cores, visible_gpus
 
 Policy = Literal["any", "cpu", "gpu"]
 
@@ -36,6 +36,8 @@ class DeviceRequest(msgspec.Struct, frozen=True, kw_only=True):
     policy: Policy
     device: str | None
     jobs: int | None
+    # The most GPUs that one of the runs takes.
+    gpus: int = 1
 
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
@@ -66,8 +68,14 @@ class DeviceRequest(msgspec.Struct, frozen=True, kw_only=True):
                 [gpu for gpu in some if gpu in host.usable and self.allowed(gpu)]
                 for some, host in zip(asked, hosts, strict=True)
             ]
+            if any(enough := [some if alike(some, self.gpus) else [] for some in gpus]):
+                return enough
             if any(gpus):
-                return gpus
+                most = max(gpus, key=len)
+                raise Unavailable(
+                    f"a run takes {self.gpus} whole GPUs of one model on one host, and can use only "
+                    f"{', '.join(map(label, most))}. If other cells take fewer, --only picks those"
+                )
             for gpu in (gpu for some in asked for gpu in some):
                 why = "cannot be used by the installed torch" if self.allowed(gpu) else "is not authorized"
                 reasons.append(f"{label(gpu)} {why}")

@@ -60,8 +60,8 @@ class QueuedJob(msgspec.Struct, frozen=True):
         return self.state in _WAITING
 
 
-def parse_options(text: str, *, needs_gpu: bool) -> list[str]:
-    """A user's options for sbatch, with our defaults before them."""
+def parse_options(text: str, *, gpus: int) -> list[str]:
+    """A user's options for sbatch, with our defaults before them, for a worker that needs so many GPUs."""
     try:
         words = shlex.split(text)
     except ValueError as error:
@@ -77,8 +77,21 @@ def parse_options(text: str, *, needs_gpu: bool) -> list[str]:
         )
     )
     # Only the last --gres counts, so ours comes last and repeats the user's.
-    ours = [f"--gres={','.join([*generic, 'gpu:1'])}"] if needs_gpu and not has_gpus else []
-    return [_WARNING, *words, *ours]
+    ours = [f"--gres={','.join([*generic, f'gpu:{gpus}'])}"] if gpus and not has_gpus else []
+    if 0 < (asked := _counted_gpus(words, generic)) < gpus:
+        raise InputError(f"--sbatch: a run takes {gpus} GPUs, and a worker would get {asked}")
+    # Slurm may otherwise spread --gpus over several nodes.
+    return [_WARNING, *(["--nodes=1"] if gpus > 1 else []), *words, *ours]
+
+
+def _counted_gpus(words: Sequence[str], generic: list[str]) -> int:
+    """Give the number of GPUs that the options ask for outright, or 0. Each is `[TYPE:]COUNT`."""
+    counts = (
+        [resource for resource in generic if resource.partition(":")[0] == "gpu"]
+        or _resources(words, "--gpus", "SBATCH_GPUS")
+        or _resources(words, "--gpus-per-node", "SBATCH_GPUS_PER_NODE")
+    )
+    return sum(int(last) if (last := count.rpartition(":")[2]).isdecimal() else 1 for count in counts)
 
 
 def _resources(words: Sequence[str], option: str, variable: str) -> list[str]:

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -183,14 +183,25 @@ def label(device: Device) -> str:
     return f"{device.uuid or device.kind} ({device.model}) on {device.host}"
 
 
-def _lock_file(gpu: Device) -> Path:
+def alike(gpus: Iterable[Device], count: int) -> list[list[Device]]:
+    """Group the GPUs from which one run may take `count`: whole cards of one model, if that is several.
+
+    A run's time is judged by its model of device, and MIG instances cannot work together.
+    """
+    groups: dict[str, list[Device]] = {}
+    for gpu in (gpu for gpu in gpus if count == 1 or not gpu.uuid.startswith("MIG-")):
+        groups.setdefault(gpu.model if count > 1 else "", []).append(gpu)
+    return [group for group in groups.values() if len(group) >= count]
+
+
+def _lock_file(gpu: Device, ending: str = "lock") -> Path:
     # Not TMPDIR, which differs between users and between jobs.
-    return Path(os.environ.get("SEAT_GPU_LOCKS", "/tmp"), f"seatledger-{gpu.uuid or gpu.kind}.lock")
+    return Path(os.environ.get("SEAT_GPU_LOCKS", "/tmp"), f"seatledger-{gpu.uuid or gpu.kind}.{ending}")
 
 
-def open_lock(device: Device) -> int:
+def open_lock(device: Device, ending: str = "lock") -> int:
     """Open the file that all users of this host lock to have a GPU, or the processor, to themselves."""
-    path = _lock_file(device)
+    path = _lock_file(device, ending)
     try:
         # Linux refuses O_CREAT on another user's file in /tmp, so creating is a step apart.
         with suppress(FileExistsError):
@@ -203,6 +214,10 @@ def open_lock(device: Device) -> int:
 
 class Busy(Exception):
     """A GPU is in use just now. The message says by whom."""
+
+
+class Foreign(Busy):
+    """Its user is no seat, and so takes no turns."""
 
 
 class GpuLock:
@@ -223,20 +238,12 @@ class GpuLock:
         os.ftruncate(self._file, 0)
         if others := [str(each.pid) for each in foreign_processes(gpu) if each.pid != os.getpid()]:
             self.release()
-            raise Busy(f"{label(gpu)} is in use by foreign process {', '.join(others)}")
+            raise Foreign(f"{label(gpu)} is in use by foreign process {', '.join(others)}")
         os.write(self._file, f"{os.getpid()} {psutil.Process().create_time()}".encode())
 
     def release(self) -> None:
         os.ftruncate(self._file, 0)
         os.close(self._file)
-
-
-def lock_gpus(devices: Iterable[Device]) -> ExitStack:
-    """Lock all the GPUs among these devices, or raise and hold none. Closing the result releases them."""
-    with ExitStack() as locks:
-        for gpu in (device for device in devices if device.kind != "cpu"):
-            locks.callback(GpuLock(gpu).release)
-        return locks.pop_all()
 
 
 def _holder(gpu: Device) -> psutil.Process | None:

@@ -4,9 +4,10 @@ There is no new namespace for processes, so GPUs and signals work as they do out
 Plain mounts are enough, which every version of bubblewrap has. Overlays only spare a command some errors.
 """
 
+import os
 import shutil
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -47,14 +48,15 @@ class Bubblewrap(Sandbox):
         # An overlay would hide what is mounted inside it, such as a GPU's libraries.
         points = [Path(partition.mountpoint) for partition in psutil.disk_partitions(all=True)]
         whole = {folder for folder in folders if not any(folder in point.parents for point in points)}
-        wanted = sorted(folder for folder in whole if folder in shown or whole.isdisjoint(folder.parents))
+        wanted = sorted(folder for folder in whole if folder in shown or not _is_writable_by(folder, whole))
         return wanted if can_overlay(wanted) else [folder for folder in wanted if can_overlay([folder])]
 
     def adapt(self, variables: Mapping[str, str]) -> dict[str, str]:
         if not self.access.is_read_only:
             return {}
         folder = Path(variables.get("TMPDIR") or "/tmp").resolve()
-        can_write = any(map(folder.is_relative_to, self._overlaid)) and self.access.outside(folder) == folder
+        is_overlaid = folder in self._overlaid or _is_writable_by(folder, self._overlaid)
+        can_write = is_overlaid and self.access.outside(folder) == folder
         return {} if can_write else {"TMPDIR": _PRIVATE_FOLDER}
 
     def prefix(self, cwd: Path) -> list[str]:
@@ -74,6 +76,23 @@ class Bubblewrap(Sandbox):
         hidden = (at for at, (source, writable) in mounts if not (source or writable))
         options += [part for at in hidden for part in ("--remount-ro", at)]
         return [*map(str, options), "--chdir", str(cwd), "--"]
+
+
+def _is_writable_by(folder: Path, overlays: Collection[Path]) -> bool:
+    """Say whether an overlay on a folder above this one would let a process write here.
+
+    The kernel must copy each folder on the way down. An ordinary user's namespace knows only that user and
+    their primary group, so copying fails for a folder that a supplementary group or another user owns.
+    """
+    for inner in (folder, *folder.parents[:-1]):
+        if not inner.is_dir():
+            return False
+        status = inner.stat()
+        if os.geteuid() and (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid()):
+            return False
+        if inner.parent in overlays:
+            return True
+    return False
 
 
 def _overlay(folder: Path) -> list[str]:

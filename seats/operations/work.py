@@ -205,6 +205,8 @@ def _forecast_lines(ahead: "Forecast") -> Iterator[str]:
             )
             yield from ("", *table((axis, "left", "hours", "share"), rows))
     yield f"{ahead.left} runs left; time: {duration(ahead.seconds)} ({ahead.basis})"
+    if ahead.device_seconds and ahead.device_seconds != ahead.seconds:
+        yield f"that is {ahead.device_seconds / 3600:,.2f} GPU hours, since some runs take several"
 
 
 @operation(

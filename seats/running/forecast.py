@@ -23,7 +23,7 @@ class StageForecast(msgspec.Struct):
     name: str
     total: int
     left: int
-    # On one device at a time; None where nothing is known to go by.
+    # With one run at a time; None where nothing is known to go by.
     seconds: float | None
     runs: list[str]
 
@@ -44,6 +44,8 @@ class Forecast(msgspec.Struct):
     basis: str
     # Under the name of the methods' axis, and under "family" if the plan has families. The longest is first.
     by: dict[str, list[ForecastShare]] = {}
+    # Each run's time, multiplied by its number of GPUs.
+    device_seconds: float | None = None
 
 
 class _Paces:
@@ -115,7 +117,8 @@ def forecast(state: State, scheduler: Scheduler, data: dict[str, str]) -> Foreca
         by["family"] = shares(lambda run: matrix.cell(run.cell).family)
     if any(stage.sequential for stage in scheduler.stages) and every:
         basis += "; at most, since a sequential stage may stop early"
-    return Forecast(plan.key, stages, len(every), time_of(every), basis, by)
+    on_devices = time_of([run for run in every for _ in range(matrix.cell(run.cell).gpus)])
+    return Forecast(plan.key, stages, len(every), time_of(every), basis, by, on_devices)
 
 
 def _method(matrix: Matrix, run: Run) -> str:

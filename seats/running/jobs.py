@@ -10,6 +10,7 @@ from typing import Literal
 from ...charter.entries.payloads import Charter, Receipt, Run, Signed
 from ...charter.entries.values import Values
 from ...charter.plans.matrix import Matrix
+from ...charter.plans.plan import Match
 from ...charter.results.dependencies import Recorded, library_threads
 from ...charter.search.matrix import candidate_of, is_raced
 from ...charter.search.records import START
@@ -29,6 +30,7 @@ from .listener import Cancelled, Listener
 from .makers import CommandJobMaker, EngineJobMaker, JobMaker
 from .phases import Phases
 from .rereading import take_up
+from .stage_variables import StageVariables
 
 ExecutorName = Literal["local", "ray", "slurm"]
 
@@ -98,8 +100,14 @@ class Jobs:
         return tempfile.TemporaryDirectory(prefix="run-", dir=self._scratch, ignore_cleanup_errors=True)
 
     def executor(
-        self, name: ExecutorName, charter: Charter, device: str | None, jobs: int | None
+        self,
+        name: ExecutorName,
+        charter: Charter,
+        device: str | None,
+        jobs: int | None,
+        match: Match | None = None,
     ) -> Executor:
+        """Open one that can run each of the cells that match."""
         plan = self.matrix.plan
         return open_executor(
             name,
@@ -108,18 +116,22 @@ class Jobs:
             policy=plan.device,
             device=device,
             jobs=jobs,
+            gpus=self.matrix.gpu_counts(match or {})[-1],
         )
 
-    def phases(self, run: Run, slot: Slot, folder: Path, time_limit: float | None) -> Phases:
+    def phases(
+        self, run: Run, slot: Slot, folder: Path, time_limit: float | None, stage: StageVariables
+    ) -> Phases:
         """Give the phases of a claimed run."""
-        matrix, job = self._matrix_for(run), self.job(run, slot, folder, time_limit)
+        matrix, job = self._matrix_for(run), stage.given(run, self.job(run, slot, folder, time_limit))
         if not is_raced(matrix, run):
             return Phases(matrix, run, job)
 
         def control(folder: Path, of_start: bool) -> Phases | None:
             if (proven := self._study.read(lambda state: control_run(state, run, of_start=of_start))) is None:
                 return None
-            return Phases(self._matrix_for(proven), proven, self.job(proven, slot, folder, time_limit))
+            trial = stage.given(proven, self.job(proven, slot, folder, time_limit))
+            return Phases(self._matrix_for(proven), proven, trial)
 
         is_unproven = not self._study.read(lambda state: state.candidate(run.plan, START).fresh)
         return RacedPhases(matrix, run, job, control, must_score=is_unproven)
@@ -133,7 +145,7 @@ class Jobs:
     def job(self, run: Run, slot: Slot, folder: Path, time_limit: float | None) -> Job:
         matrix = self._matrix_for(run)
         values, origin = matrix.values(run), matrix.origin(matrix.cell(run.cell))
-        count, by_library = self._threads(values | {"seed": run.seed, "stage": run.stage}, slot)
+        count, by_library = self._threads(matrix.placeholders(run), slot)
         common = BaseJob(
             stage=run.stage,
             seed=run.seed,
@@ -141,6 +153,7 @@ class Jobs:
             metric=matrix.cell(run.cell).metric,
             pins=matrix.pins,
             devices=slot.devices,
+            gpus=matrix.cell(run.cell).gpus,
             threads=count,
             library_threads=by_library,
             folder=str(folder),
@@ -163,8 +176,8 @@ class Jobs:
         return self._study.read(lambda state: library_threads(Recorded(state).of(receipt)))
 
 
-def wait_for_slot(executor: Executor, listener: Listener) -> Slot:
-    while (slot := executor.acquire()) is None:
+def wait_for_slot(executor: Executor, listener: Listener, gpus: int = 1) -> Slot:
+    while (slot := executor.acquire(gpus)) is None:
         _heed(listener)
         listener.waiting(executor.waiting_reason())
         executor.poll(2.0)

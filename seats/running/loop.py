@@ -31,7 +31,7 @@ from ...charter.state.state import State, decode
 from ...engine.events import Advanced, Crashed, Ended, Finished, Interrupted
 from ...engine.executors import Executor, Slot
 from ...engine.host.signals import noting_stops
-from ...engine.job import Job, Result, log_files
+from ...engine.job import ENDED, Job, Result, log_files
 from ...ledger.errors import InputError, Refused, SeatError, Unavailable
 from ..home.workspace import Workspace
 from ..store.contents import of_receipt
@@ -48,6 +48,7 @@ from .listener import Cancelled, Listener
 from .phases import Phases
 from .progress import Durations, Follower
 from .scheduler import Scheduler
+from .stage_variables import StageVariables
 
 _LOOK_AGAIN_SECONDS = 1.0
 _RECENT_RECEIPTS = 200
@@ -90,6 +91,8 @@ class _Held(msgspec.Struct):
     follower: Follower
     renewed: float
     began: float = msgspec.field(default_factory=time.monotonic)
+    # It is False if an earlier attempt trained to the end, and this one only reads or tests.
+    trains: bool = False
 
 
 class Loop:
@@ -109,6 +112,10 @@ class Loop:
         self._receipts: Counter[str] = Counter()
         self._policy = CrashPolicy(is_untried=self._study.read(self._is_untried))
         self._checker = DeviceChecker(writer, jobs, executor, listener)
+        self._variables = StageVariables(
+            self._study, self._matrix, listener.notice, is_local=executor.is_local
+        )
+        self._warned: set[str] = set()
         self._durations = Durations(self._study.read(self._recent_receipts))
         # Why no more is claimed. Cells that are running are seen to their end.
         self._halt: SeatError | None = None
@@ -187,7 +194,11 @@ class Loop:
         return [it for it in said if isinstance(it, Receipt) and it.run.plan == self._matrix.plan.name]
 
     def _show(self, held: _Held, event: Advanced) -> None:
-        if held.phases.is_training:
+        if event.warning:
+            if event.warning not in self._warned:
+                self._listener.notice(f"{self._matrix.label(held.run)}: {event.warning}")
+            self._warned.add(event.warning)
+        elif held.phases.is_training:
             held.follower.advance(event)
             self._listener.advanced(held.slot.number, int(event.done), event.total)
             self._listener.progressed(held.slot.number, self._metric(held.run), held.follower.live.progress)
@@ -221,7 +232,7 @@ class Loop:
     def _fill(self) -> bool:
         """Start what can be started. Returns whether more may become possible by waiting."""
         while not (self._halt or self._is_ending() or self._is_full()) and len(self._held) < self._slots():
-            if (slot := self._executor.acquire()) is None:
+            if (slot := self._executor.acquire(gpus := self._study.peek(self._gpus_next))) is None:
                 if not (self._held or self._checker.running):
                     self._listener.waiting(self._executor.waiting_reason())
                 left, blocked = self._study.read(self._scheduler.count_left)
@@ -229,11 +240,13 @@ class Loop:
             if self._checker.start_if_due(slot):
                 continue
             try:
-                held = self._claim(slot)
+                held = self._claim(slot, gpus)
             except (Unavailable, Refused) as error:
                 held, self._halt = None, error
             if held is None:
                 self._executor.release(slot)
+                if self._study.peek(self._gpus_next) != gpus:
+                    continue
                 if self._scheduler.idle.wait and not self._held:
                     self._listener.waiting(self._scheduler.idle.reason)
                 return self._scheduler.idle.wait and not self._halt
@@ -245,13 +258,31 @@ class Loop:
             if trained := held.workspace.kept():
                 self._advance(held, Finished(trained))
             else:
+                held.trains = not (held.workspace.folder / ENDED["train"]).exists()
                 self._executor.start(slot, held.phases.job)
+        self._executor.stop_waiting()
         return False
 
-    def _claim(self, slot: Slot) -> _Held | None:
+    def _gpus_next(self, state: State) -> int:
+        def could_take(record: RunRecord, free: bool) -> bool:
+            workspace = Workspace(self._study.own_folder, self._writer.name, record)
+            if free:
+                return not workspace.is_in_use()
+            is_ours = record.live is not None and record.live.seat == self._writer.name
+            return is_ours and workspace.may_take_back(len(record.attempts))
+
+        # `_claim` meets the same refusal, and stops the loop with it.
+        with suppress(Refused):
+            return self._scheduler.gpus_next(state, could_take)
+        return self._scheduler.gpu_counts[0]
+
+    def _claim(self, slot: Slot, gpus: int) -> _Held | None:
+        """Claim the next run, provided that it still takes so many GPUs."""
         taken: list[Workspace] = []
 
         def may_take(record: RunRecord, free: bool) -> bool:
+            if self._scheduler.gpu_counts[1:] and self._matrix.cell(record.run.cell).gpus != gpus:
+                return False
             # Our own claim need not run out its lease, if the process that made it has died.
             if not free and not (record.live and record.live.seat == self._writer.name):
                 return False
@@ -264,14 +295,17 @@ class Loop:
         def compose(state: State) -> Payload | None:
             while taken:
                 taken.pop().leave()
-            due = self._scheduler.next(state, slot.device, may_take)
-            return replace(due, checkpoint=taken[0].checkpoint()) if isinstance(due, Claim) else due
+            if self._gpus_next(state) != gpus:
+                return None
+            if not isinstance(due := self._scheduler.next(state, slot.device, may_take), Claim):
+                return due
+            return replace(due, checkpoint=taken[0].checkpoint(), further_devices=slot.devices[1:])
 
         try:
             while entry := self._writer.compose(compose):
                 if isinstance(claim := decode(entry), Claim):
                     limit = self._limit(claim, entry.body.index)
-                    phases = self._jobs.phases(claim.run, slot, taken[0].folder, limit)
+                    phases = self._jobs.phases(claim.run, slot, taken[0].folder, limit, self._variables)
                     self._jobs.take_up(self._writer.name, claim.run, phases.job)
                     expected = self._durations.expected(claim.run)
                     follower = Follower(taken[0], claim.attempt, self._metric(claim.run), expected)
@@ -430,6 +464,9 @@ class Loop:
         if settled and isinstance(payload, Receipt):
             self._sender.add(of_receipt(self._matrix.plan, payload.artifacts))
             self._receipts[payload.status] += 1
+            # A failure may be the very thing that another variable would mend.
+            if held.trains and payload.status != "failed":
+                self._variables.keep(payload)
             self._policy.note_result()
             self._durations.note(payload)
             if (left := self._study.peek(self._scheduler.newly_left)) is not None:

@@ -88,15 +88,15 @@ def replay(
 ) -> Replayed:
     signed, matrix, jobs = prepare(study, reference, confirm, listener, guest)
     receipt, label = signed.payload, matrix.label(signed.payload.run)
-    first = receipt.evidence
+    first, cell = receipt.evidence, matrix.cell(receipt.run.cell)
     # The same kind of device, where any machine has one, so that agreement can be exact.
     device = device or ("cpu" if first.device and first.device.kind == "cpu" else None)
     # The charter's list of devices binds results, not the checking of them.
     with (
-        jobs.executor("local", Charter(), device, 1) as executor,
+        jobs.executor("local", Charter(), device, 1, cell.match) as executor,
         jobs.scratch() as folder,
     ):
-        slot = wait_for_slot(executor, listener)
+        slot = wait_for_slot(executor, listener, cell.gpus)
         job = replace(
             jobs.job(receipt.run, slot, Path(folder), None),
             threads=min(first.threads or slot.threads, 256),

@@ -3,6 +3,7 @@
 import hashlib
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
@@ -26,6 +27,8 @@ from ..views.inbox import how_to_unblock
 Only = Mapping[str, Value | Sequence[Value]]
 # With nothing else to do, a seat stays to see whether a lease that ends this soon is renewed.
 _WORTH_WAITING_SECONDS = 60
+# This is for asking what `next` would claim.
+NO_DEVICE = Device(kind="cpu", model="", host="")
 
 
 class Idle(msgspec.Struct):
@@ -204,6 +207,15 @@ class Scheduler:
     def postpone(self, run: Run) -> None:
         """Others go first after a crash, so a broken machine shows before a run has used its attempts."""
         self._postponed = [*(other for other in self._postponed if other != run), run]
+
+    @cached_property
+    def gpu_counts(self) -> list[int]:
+        return self.matrix.gpu_counts(self._match)
+
+    def gpus_next(self, state: State, may_take: Callable[[RunRecord, bool], bool]) -> int:
+        """How many GPUs the next run takes. Smaller ones wait behind it, or it might never have its turn."""
+        due = self.next(state, NO_DEVICE, may_take) if self.gpu_counts[1:] else None
+        return self.matrix.cell(due.run.cell).gpus if isinstance(due, Claim) else self.gpu_counts[0]
 
     def next(
         self, state: State, device: Device, may_take: Callable[[RunRecord, bool], bool]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...charter.entries.payloads import Check, Claim, Device, Receipt, Release, Run, Selection
+from ...charter.entries.payloads import Check, Claim, Receipt, Release, Run, Selection
 from ...charter.state.records import RunRecord
 from ...engine.host.signals import noting_stops
 from ...ledger.entry import now
@@ -23,7 +23,7 @@ from ..writing.writer import Writer
 from .listener import Cancelled, Listener
 from .loop import Ran, Signalled
 from .receipts import in_words
-from .scheduler import Scheduler
+from .scheduler import NO_DEVICE, Scheduler
 from .slurm_workers import Ending, Workers
 
 # Between two questions to Slurm. It grows while nothing changes, since the controller serves everyone.
@@ -31,7 +31,6 @@ _SHORTEST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
 # So many workers in a row that get nowhere suggest a fault that more of them will not mend.
 _TO_STOP = 3
 # The scheduler puts a device into a claim, and none is made here.
-_NO_DEVICE = Device(kind="cpu", model="", host="")
 
 
 class _Demand(NamedTuple):
@@ -205,7 +204,7 @@ class SlurmLoop:
             free += is_free
             return free >= 2 * self._jobs
 
-        due = self._scheduler.next(state, _NO_DEVICE, count)
+        due = self._scheduler.next(state, NO_DEVICE, count)
         if due is not None and not isinstance(due, Claim):
             # A worker signs it. What follows a selection shows then; runs made on demand have no number.
             free = 1 if isinstance(due, Selection) else 2 * self._jobs

@@ -170,7 +170,7 @@ def smoke(jobs: Jobs, runs: list[Run], executor: Executor, listener: Listener) -
     listener.planned(checked)
     with jobs.scratch() as scratch:
         while todo or trials:
-            while todo and (slot := executor.acquire()):
+            while todo and (slot := executor.acquire(matrix.cell(todo[-1].cell).gpus)):
                 run, folder = todo.pop(), Path(tempfile.mkdtemp(dir=scratch))
                 label, job = matrix.label(run), replace(jobs.job(run, slot, folder, None), smoke=True)
                 trial = (

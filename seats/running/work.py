@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ...charter.admission import gates
 from ...charter.admission.runs import x0_passed
@@ -49,6 +50,7 @@ class Claimed(msgspec.Struct):
     command: list[str]
     device: Device
     lease_minutes: float
+    further_devices: tuple[Device, ...] = ()
 
 
 class Stopped(msgspec.Struct):
@@ -169,7 +171,7 @@ class Work:
         left -= blocked
         maker = Jobs(study, self.matrix, listener=listener)
         maker.warn(executor)
-        with maker.executor(executor, charter, device, jobs) as opened:
+        with maker.executor(executor, charter, device, jobs, {**self.scheduler.match}) as opened:
             if self.matrix.plan.needs_checks and not study.read(lambda state: x0_passed(state, self.matrix)):
                 listener.notice("checking the learning rules (X0), once for this source")
                 x0, (payload,) = run_x0([self.matrix.plan])
@@ -184,8 +186,9 @@ class Work:
         from ...engine.executors.slurm import parse_options
         from .slurm_workers import Workers
 
-        plan = self.matrix.plan
-        options = parse_options(sbatch or "", needs_gpu=plan.device == "gpu" or device not in (None, "cpu"))
+        plan, gpus = self.matrix.plan, self.scheduler.gpu_counts[-1]
+        wants_gpus = plan.device == "gpu" or device is not None or (plan.device == "any" and gpus > 1)
+        options = parse_options(sbatch or "", gpus=gpus if wants_gpus and device != "cpu" else 0)
         arguments = [*self._scope(), *([f"--device={device}"] if device else []), *flags]
         workers = Workers(self._writer, plan.name, arguments, options)
         Jobs(self._study, self.matrix, listener=listener)
@@ -205,7 +208,7 @@ class Work:
             return slurm_loop.smoke(self._workers(device, sbatch, listener, "--smoke"), listener)
         charter, maker = self._study.read(self._begin), Jobs(self._study, self.matrix, listener=listener)
         maker.warn(executor)
-        with maker.executor(executor, charter, device, jobs) as opened:
+        with maker.executor(executor, charter, device, jobs, {**self.scheduler.match}) as opened:
             check = smoke(maker, self.scheduler.one_per_cell(), opened, listener)
         self._writer.send(without_later_fields(check, self._study.read(lambda state: state.rules)))
         return check
@@ -261,14 +264,24 @@ class Work:
             )
         self._study.read(self._check_order)
         self.scheduler.shuffles = False
+
+        def gpus_next(state: State) -> int:
+            return self.scheduler.gpus_next(state, lambda _, free: free)
+
+        gpus = self._study.read(gpus_next)
         with open_executor(
-            "local", allowed=charter.authorizes, engine=False, policy=plan.device, device=device
+            "local", allowed=charter.authorizes, engine=False, policy=plan.device, device=device, gpus=gpus
         ) as executor:
-            if (slot := executor.acquire()) is None:
+            if (slot := executor.acquire(gpus)) is None:
                 raise Unavailable(executor.waiting_reason())
-        while entry := self._writer.compose(
-            lambda state: self.scheduler.next(state, slot.device, lambda _, free: free)
-        ):
+
+        def compose(state: State) -> Payload | None:
+            if gpus_next(state) != gpus:
+                return None
+            due = self.scheduler.next(state, slot.device, lambda _, free: free)
+            return replace(due, further_devices=slot.devices[1:]) if isinstance(due, Claim) else due
+
+        while entry := self._writer.compose(compose):
             if isinstance(claim := decode(entry), Claim):
                 run, cell = claim.run, self.matrix.cell(claim.run.cell)
                 values = self.matrix.values(run)
@@ -284,8 +297,9 @@ class Work:
                     shown(plan, plan.command, self.matrix.placeholders(run)),
                     slot.device,
                     charter.lease_minutes,
+                    slot.devices[1:],
                 )
-        return None
+        return None if self._study.read(gpus_next) == gpus else self.claim(device)
 
 
 def _is_slurm(executor: str, sbatch: str | None) -> bool:

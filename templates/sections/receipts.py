@@ -129,7 +129,9 @@ def _counted(results: Results, replays: Replays, row: Row) -> Line:
     notes = [span for note in _notes(results, replays, row, row.receipt) for span in ("; ", *note)][1:]
     label = describe(row.cell.axes | (row.point or {}))
     outcome = (status(row.status), number(row.score))
-    return _line(row.receipt, label, str(row.run.seed), *outcome, row.receipt.seat, device_model(row), notes)
+    further = row.receipt.payload.evidence.further_devices
+    device = f"{len(further) + 1} of {device_model(row)}" if further else device_model(row)
+    return _line(row.receipt, label, str(row.run.seed), *outcome, row.receipt.seat, device, notes)
 
 
 def _notes(results: Results, replays: Replays, row: Row, signed: Signed[Receipt]) -> list[list[Span]]:

@@ -11,6 +11,7 @@ from seatledger.charter import InputError, Unavailable
 from seatledger.engine.executors import open_executor
 from seatledger.engine.executors.choice import survey
 from seatledger.engine.host import devices
+from seatledger.engine.host.turns import Turns
 
 CARDS = [
     {"uuid": "GPU-aa10"},
@@ -202,29 +203,26 @@ def test_work_waits_for_a_gpu_and_says_why(gpus, monkeypatch, stranger):
         assert {second.acquire().device.uuid, second.acquire().device.uuid} == {"GPU-aa10", "GPU-aa20"}
 
 
-def test_several_gpus_are_locked_all_or_not_at_all(gpus, monkeypatch):
+def test_a_run_takes_all_its_gpus_or_none_and_small_runs_cannot_starve_it(gpus, monkeypatch, stranger):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    first, second = devices.visible_gpus()
-    with devices.lock_gpus([second]), pytest.raises(devices.Busy, match=r"GPU-aa20.* is held"):
-        devices.lock_gpus([first, second])
-    with devices.lock_gpus([first, second]), pytest.raises(devices.Busy, match=r"GPU-aa10.* is held"):
-        devices.lock_gpus([first])
-
-
-def test_a_job_sees_every_gpu_of_its_slot_and_is_measured_on_all(gpus, monkeypatch, tmp_path):
-    script = """
-        for uuid in os.environ["CUDA_VISIBLE_DEVICES"].split(","):
-            Path(sys.argv[1], uuid).mkdir(exist_ok=True)
-            Path(sys.argv[1], uuid, str(os.getpid())).touch()
-        time.sleep(1.3)
-        report(accuracy=1)
-    """
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
-    with open_executor("local", allowed=lambda _: True, engine=False) as executor:
-        slot = replace(executor.acquire(), devices=tuple(devices.visible_gpus()))
-        executor.start(slot, script_job(tmp_path, script, gpus.folder))
-        result = ending(executor).result
-    assert (result.evidence.device.uuid, result.costs["peak_allocated_bytes"]) == ("GPU-aa10", 2 * 2**30)
+    both = [replace(gpu, model="alike") for gpu in devices.visible_gpus()]
+    small, large, other = Turns(), Turns(), Turns()
+    with small.take(both, 1)[1]:
+        for waiting, reason in ((large, "GPU-aa10.* is held"), (other, "is reserved")):
+            with pytest.raises(devices.Busy, match=f"needs 2 GPUs at once; .*{reason}"):
+                waiting.take(both, 2)
+    with pytest.raises(devices.Busy, match=r"GPU-aa10.* is reserved.*GPU-aa20.* is reserved"):
+        small.take(both, 1)
+    with large.take(both, 2)[1], pytest.raises(devices.Busy, match=r"GPU-aa10.* is held.*GPU-aa20.* is held"):
+        other.take(both, 2)
+    # Nothing is kept idle for a run that a stranger holds up.
+    gpus.compute("GPU-aa10", stranger)
+    with pytest.raises(devices.Busy, match="foreign"):
+        other.take(both, 2)
+    taken, locks = small.take(both, 1)
+    locks.close()
+    assert taken == (both[1],)
+    assert devices.alike([both[0], replace(both[1], model="other"), replace(both[1], uuid="MIG-1")], 2) == []
 
 
 def test_a_run_sees_one_gpu_and_notices_company(gpus, tmp_path, stranger):

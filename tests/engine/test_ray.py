@@ -148,6 +148,21 @@ def test_a_cell_gets_only_an_authorized_gpu_that_is_free(cluster, tmp_path):
     assert (result.evidence.device.uuid, result.evidence.shared) == ("GPU-bb20", False)
 
 
+def test_a_cell_gets_several_gpus_of_one_node(cluster, tmp_path):
+    with pytest.raises(Unavailable, match="takes 3 whole GPUs"):
+        opened(device=None, gpus=3)
+    with opened(device=None, gpus=2) as executor:
+        slot = until(lambda: executor.acquire(2))
+        assert (executor.capacity, ray.available_resources().get("GPU", 0)) == (1, 0)
+        executor.start(
+            slot, script_job(tmp_path, "print(os.environ['CUDA_VISIBLE_DEVICES']); report(accuracy=1)")
+        )
+        result = ending(executor).result
+        executor.release(slot)
+        assert len(executor.acquire(1).devices) == 1
+    assert sorted(Path(result.files["output"]).read_text().strip().split(",")) == ["GPU-aa10", "GPU-bb20"]
+
+
 def test_an_input_or_a_folder_that_cannot_be_used_needs_repair(cluster, tmp_path):
     work = script_job(tmp_path, "report(accuracy=1)")
     (tmp_path / "file").touch()

@@ -13,12 +13,13 @@ from support import cli, git, problems
 
 # It ends by printing what it could reach.
 PROBE = """
-import json, socket
+import contextlib, json, socket
 home, found = pathlib.Path.home(), {{"variable": os.environ.get("DUMMY_TOKEN")}}
 hub = ".cache/huggingface"
 for name in (".ssh/id", hub + "/token", hub + "/hub/model", "env/pip.conf", "notes/a"):
     found[name] = (home / name).exists() and (home / name).read_text()
-found["network"] = socket.socket().connect_ex(("127.0.0.1", {port})) == 0
+with contextlib.suppress(OSError):
+    found["network"] = socket.create_connection(("127.0.0.1", {port}))
 (home / "left").write_text("for the next")
 sys.exit(json.dumps(sorted(name for name in found if found[name])))
 """

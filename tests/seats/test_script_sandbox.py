@@ -1,6 +1,5 @@
 """Only pinned code runs, or the audit says otherwise: under bubblewrap and without it, through a `Seat`."""
 
-import os
 import shutil
 import sys
 import venv
@@ -76,18 +75,15 @@ def test_every_road_to_the_code_leads_to_the_pinned_bytes(ada, code, sandboxed, 
         assert problems(ada)["unpinned-code"] == "qualified"
 
 
-def test_a_broken_bubblewrap_means_a_private_copy_and_an_edit_that_was_undone_still_counts(
+def test_no_sandbox_means_a_private_copy_and_an_edit_that_was_undone_still_counts(
     ada, code, tmp_path, monkeypatch
 ):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/bwrap").write_text("#!/bin/sh\necho 'no user namespaces' >&2; exit 1")
-    (tmp_path / "bin/bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("SEAT_SANDBOX", "landlock-0")
     undo = f"for text in ('new', ''): Path({str(tmp_path / 'code/notes')!r}).write_text(text)"
     code(f"if sys.argv[1] == 'b':\n    {undo}\nreport(accuracy=1)", {"notes": ""})
     register(ada, "{model}", models="ab")
     said = cli("run", "own", "--only", "model=a").stderr
-    assert "bubblewrap cannot run here (no user namespaces), so commands run in a private copy" in said
+    assert "so commands run in a private copy" in said
     assert problems(ada) == {"missing-runs": "incomplete", "no-sandbox": "noted"}
     assert [it.evidence.tree_differed for it in receipts(ada)] == [False, True]
     assert ada.audit().verdict == "qualified"
@@ -103,10 +99,10 @@ report(
     accuracy=1,
     key=can((home / "keys/ada").read_text),
     key_through_proc=can(Path(f"/proc/{{os.getppid()}}/root{{home}}/keys/ada").read_text),
-    other_runs=len(list(home.glob("studies/*/runs/*/*"))) - 1,
+    other_runs=len(set(home.glob("studies/*/runs/*/*")) - set(output.parents)),
     other_weights=len(list(study.glob("artifacts/local/*"))),
     write_study=can((study / "checkpoint").touch),
-    write_home=can((home / "default.json").touch),
+    write_home=can(lambda: (home / "default.json").open("a")),
     read_study=can((study / "checkpoint").read_text),
     write_elsewhere=can((study.parent / "elsewhere").touch),
     history=subprocess.run(["git", "show", "HEAD:train.py"]).returncode,

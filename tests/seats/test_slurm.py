@@ -101,11 +101,16 @@ def test_it_says_why_workers_wait_and_cancels_only_those(cluster, ada, code, tmp
 def test_options_for_sbatch(monkeypatch):
     for name in [it for it in os.environ if it.startswith("SBATCH_")]:
         monkeypatch.delenv(name)
-    assert parse_options("--comment='a b'", needs_gpu=True)[1:] == ["--comment=a b", "--gres=gpu:1"]
-    assert parse_options("--gpus-per-node=2", needs_gpu=True)[1:] == ["--gpus-per-node=2"]
+    assert parse_options("--comment='a b'", gpus=1)[1:] == ["--comment=a b", "--gres=gpu:1"]
+    assert parse_options("--gpus-per-node=2", gpus=1)[1:] == ["--gpus-per-node=2"]
+    assert parse_options("", gpus=4)[1:] == ["--nodes=1", "--gres=gpu:4"]
+    assert parse_options("--gpus a100:4", gpus=4)[1:] == ["--nodes=1", "--gpus", "a100:4"]
+    for text in ("--gpus=2", "--gres=nvme:9,gpu:a100", "--gpus-per-node=a100:3"):
+        with pytest.raises(InputError, match="a run takes 4 GPUs"):
+            parse_options(text, gpus=4)
     for text in ("--array=1-4", "-J mine", "--output x", "'open"):
         with pytest.raises(InputError, match="--sbatch"):
-            parse_options(text, needs_gpu=False)
+            parse_options(text, gpus=0)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +130,7 @@ def test_options_for_sbatch(monkeypatch):
 )
 def test_only_a_gpu_is_taken_for_one(monkeypatch, text, variables, added):
     monkeypatch.setattr(os, "environ", variables)
-    assert parse_options(text, needs_gpu=True)[1:] == f"{text} {added}".split()
+    assert parse_options(text, gpus=1)[1:] == f"{text} {added}".split()
 
 
 def test_a_job_whose_requeue_is_expedited_waits():

@@ -11,7 +11,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from fnmatch import translate
 from itertools import islice
 from pathlib import Path
 
@@ -25,32 +24,16 @@ from ....charter.results.dependencies import (
     Dependencies,
     keyed,
 )
+from ....charter.results.uses import LISTS_USES, USED
 from ...host.environment import Software, find_program
+from ...host.variables import is_by_nature
 from ...job import CommandJob
 from ..code.working_tree import is_environment
 from ..view import CommandView
 from .folder_digest import MOST_IN_FOLDER
 from .named import Named
+from .variables_used import variables_used
 
-# Variables that differ from one login, terminal, job or machine to the next, and say nothing of the work.
-# Those that choose software, as PATH does, show in the program and the packages.
-_BY_NATURE = """
-    _ PWD OLDPWD SHLVL PATH MANPATH INFOPATH HOME USER USERNAME LOGNAME MAIL SHELL HOST HOSTNAME TMP TEMP
-    TMPDIR TERM TERM_* TERMINFO* TERMCAP COLORTERM COLORFGBG *_COLOR CLICOLOR* LS_COLORS LSCOLORS COLUMNS
-    LINES TTY GPG_* TMUX* STY WINDOW WINDOWID WINDOWPATH ZELLIJ* KITTY_* ITERM_* LC_TERMINAL* ALACRITTY_*
-    WEZTERM_* WT_* VTE_* KONSOLE_* GNOME_* KDE_* DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_* DBUS_* DESKTOP_*
-    SESSION_MANAGER XPC_* __CF* SECURITYSESSIONID WSL* VSCODE_* PYCHARM_* JPY_* SSH_* SUDO_* KRB5CCNAME
-    MOTD_SHOWN INVOCATION_ID JOURNAL_STREAM SYSTEMD_EXEC_PID PS[1-4] PROMPT* HIST* BASH_FUNC_* EDITOR VISUAL
-    PAGER LESS* BROWSER GIT_ASKPASS GIT_EDITOR GIT_PAGER MAKEFLAGS MAKELEVEL MFLAGS PYTEST_* SLURM* SRUN_*
-    SBATCH_* SALLOC_* PBS_* LSB_* LSF_* SGE_* JOB_ID JOB_NAME ENVIRONMENT _CONDOR_* RAY_* KUBERNETES_*
-    GITHUB_* RUNNER_* CI CI_* VIRTUAL_ENV* CONDA_* _CONDA_* _CE_* MAMBA_* PYENV_* UV_RUN_* _LMFILES_
-    _ModuleTable* __LMOD_* LMOD_* *_VISIBLE_DEVICES GPU_DEVICE_ORDINAL *_PROXY *_proxy *_TOKEN *_API_KEY
-    *_ACCESS_KEY* *SECRET* *PASSWORD* SEAT_* OMP_NUM_THREADS MKL_NUM_THREADS OPENBLAS_NUM_THREADS LC_CTYPE
-    LANGUAGE KMP_DUPLICATE_LIB_OK KMP_INIT_AT_FORK TORCHINDUCTOR_CACHE_DIR AWS_* FSSPEC_* AZURE_STORAGE_*
-    GOOGLE_APPLICATION_CREDENTIALS *_MCA_plm_slurm_args HYDRA_BOOTSTRAP HYDRA_LAUNCHER_EXTRA_ARGS
-    I_MPI_HYDRA_BOOTSTRAP* ZE_AFFINITY_MASK
-"""
-is_by_nature = re.compile("|".join(map(translate, _BY_NATURE.split()))).match
 # A file this small may be a secret that can be guessed from its plain digest.
 GUESSABLE_BYTES = 1024
 _CODE = (".py", ".so")
@@ -64,6 +47,8 @@ def observe(
         for name, value in variables.items()
         if name not in job.env and not is_by_nature(name)
     }
+    found |= {USED.format(f"variable {name}"): "yes" for name in variables_used(job, view, variables)}
+    found[LISTS_USES] = "yes"
     found |= {LIBRARY_THREADS.format(*pair): "yes" for pair in job.library_threads.items()}
     found |= {ALLOWED.format(what): "yes" for what in (job.grants.beyond_plan if job.grants else ())}
     if abi := view.isolation.landlock_abi:

@@ -15,10 +15,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ....charter.results.dependencies import FOLDER, REWRITTEN, WEIGHTS, WRITTEN, Dependencies
+from ...host.variables import is_by_nature
 from ...job import CommandJob
 from ..code.working_tree import is_environment
 from ..view import CommandView
-from .dependencies import GUESSABLE_BYTES, is_by_nature, is_pinned, keyed_digest, links
+from .dependencies import GUESSABLE_BYTES, is_pinned, keyed_digest, links
 from .folder_digest import Listing, content_digest, list_files
 from .named import Word
 

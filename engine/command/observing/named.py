@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from ...job import CommandJob
-from ..arguments import fill, fill_variables, places, with_origin
+from ..arguments import USUAL_PORT, fill, fill_variables, places, with_origin
 
 # Where a path may begin and end within an argument, as in --config=/a/b or in a line for a shell.
 _BETWEEN_PATHS = re.compile(r"""[\s=,:;'"<>|&()\[\]]+""")
@@ -28,8 +28,8 @@ class Named(NamedTuple):
 
 
 def named_by(job: CommandJob) -> Named:
-    values = places(_OURS, _OURS, dict.fromkeys(job.data, _OURS)) | job.values
-    values |= {"seed": job.seed, "stage": job.stage}
+    values = places(_OURS, _OURS, dict.fromkeys(job.data, _OURS)) | {"gpus": job.gpus, "port": USUAL_PORT}
+    values |= job.values | {"seed": job.seed, "stage": job.stage}
     values = with_origin(values, _OURS, _OURS) if job.origin else values
     program, *arguments = fill(job.command, values) or [""]
     words, before = [], ""

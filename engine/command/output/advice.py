@@ -114,10 +114,13 @@ def wanted_grants(job: CommandJob, view: CommandView, variables: Mapping[str, st
     if names := [word for word in words if word in os.environ and word not in variables and len(word) > 2]:
         fields["pass_env"] = [*job.grants.variables, *names[:_MOST_SHOWN]]
     unseen = (
-        f"~/{path.relative_to(home)}"
+        f"~/{path.relative_to(told)}"
         for path in map(Path, words)
         for home in homes()
-        if home in path.parents and os.path.exists(path) and view.outside(path) is None  # noqa: PTH110
+        # Under Landlock, a candidate is told of an empty home folder at another path.
+        for told in (home, Path(variables.get("HOME", home)))
+        if told in path.parents
+        if os.path.exists(real := home / path.relative_to(told)) and view.outside(real) is None  # noqa: PTH110
     )
     if paths := list(dict.fromkeys(unseen))[:_MOST_SHOWN]:
         fields["visible"] = [*job.grants.paths, *paths]

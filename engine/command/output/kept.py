@@ -81,6 +81,7 @@ class Kept:
         called = [job.called.files, job.called.values] if job.called else []
         pins = job.pins
         code += [job.origin.weights] if job.origin else []
+        code += [f"{job.gpus} GPUs"] if job.gpus > 1 else []
         return digest([code, job.values, job.seed, pins.data, pins.inputs, job.files, *caught, *called])
 
     def ending(self) -> Result | None:

@@ -81,6 +81,8 @@ def _read_or_run(job: CommandJob, watch: Watch) -> Ended:
 
 
 def _run(job: CommandJob, phase: CommandPhase, watch: Watch) -> Ended:
+    if phase.warning:
+        watch.tell(Advanced(0, 0, warning=phase.warning))
     watch.heed()
     waits = TreeWaits()
     watch.processes.leader = phase.start()

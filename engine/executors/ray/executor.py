@@ -175,7 +175,7 @@ class RayExecutor(Executor):
             self._pool = WorkerPool(request, trainer, timeouts)
             resources.callback(self._pool.close)
             self._resources = resources.pop_all()
-        self._timeouts = timeouts
+        self._timeouts, self._most_gpus = timeouts, request.gpus
         self._numbers = itertools.count()
         self._held: dict[Slot, WorkerHandle] = {}
         self._threads: dict[Slot, _JobThread] = {}
@@ -185,29 +185,34 @@ class RayExecutor(Executor):
     def capacity(self) -> int:
         return self._pool.capacity
 
-    def acquire(self) -> Slot | None:
+    def acquire(self, gpus: int = 1) -> Slot | None:
         deadline = time.monotonic() + (0 if self._held else _PLACING_SECONDS)
         self._pool.update()
-        while (slot := self._take()) is None and self._pool.placing and time.monotonic() < deadline:
+        while (slot := self._take(gpus)) is None and self._pool.placing and time.monotonic() < deadline:
             self._pool.update(_POLL_SECONDS)
         return slot
 
-    def _take(self) -> Slot | None:
+    def stop_waiting(self) -> None:
+        for worker in self._pool.workers if self._most_gpus > 1 else ():
+            worker.proxy.actor.stop_waiting.remote()
+
+    def _take(self, gpus: int) -> Slot | None:
         reasons = []
         for worker in list(self._pool.workers):
             if worker.device is None or worker in self._held.values():
                 continue
             try:
-                obstacle = worker.proxy.hold()
+                held = worker.proxy.hold(gpus)
             except RayError:
                 self._pool.drop(worker)
-                obstacle = f"a worker on {worker.device.host} was lost"
-            if not obstacle:
-                threads = max(1, worker.node.cores // worker.node.shares)
-                slot = Slot(next(self._numbers), (worker.device,), threads)
+                held = f"a worker on {worker.device.host} was lost"
+            if not isinstance(held, str):
+                threads = max(1, worker.node.cores // (worker.node.shares * self._most_gpus))
+                slot = Slot(next(self._numbers), held, threads)
                 self._held[slot] = worker
+                self.stop_waiting()
                 return slot
-            reasons.append(obstacle)
+            reasons.append(held)
         if self._pool.placing:
             reasons.append("Ray has yet to start a worker; other jobs may hold its devices")
         if not self._pool.capacity:

@@ -1,4 +1,7 @@
-"""Keeps one Ray actor on each device that a run may use, as nodes come and go."""
+"""Keeps one Ray actor for each run that the nodes can hold, as they come and go.
+
+An actor has as many GPUs as the largest run takes, since Ray grants one actor's all at once or not at all.
+"""
 
 import math
 import time
@@ -16,6 +19,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from ....charter import SeatError, Unavailable
 from ....charter.entries.payloads import Device
 from ...builtin.source import install_digest
+from ...host.devices import alike
 from ..choice import DeviceRequest, HostDevices
 from ..local.messages import Timeouts
 from .worker import Worker, survey_node
@@ -43,8 +47,9 @@ class Node:
     id: str
     devices: list[Device]
     cores: int
-    # How many runs share those cores.
+    # How many runs share those cores, and how many of them may be ours.
     shares: int
+    slots: int
     # Actors that sit on a GPU which the run may not use, so that Ray hands out another.
     parked: list[Any] = field(default_factory=list)
     parked_at: float = 0.0
@@ -93,11 +98,13 @@ class WorkerPool:
         self._on_gpu = any(device.kind != "cpu" for devices in chosen for device in devices)
         self._cpu_shares = math.ceil((request.jobs or 1) / sum(map(bool, chosen)))
         self._admit(offers)
+        if not self._nodes:
+            raise Unavailable(f"no node of the Ray cluster can run cells: {self.trouble}")
         self.update()
 
     @property
     def capacity(self) -> int:
-        return min(sum(len(node.devices) for node in self._nodes), self._request.jobs or 2**31)
+        return min(sum(node.slots for node in self._nodes), self._request.jobs or 2**31)
 
     @property
     def placing(self) -> list[WorkerHandle]:
@@ -140,11 +147,15 @@ class WorkerPool:
         for name, offer in offers.items():
             with suppress(SeatError):
                 [devices] = self._request.choose([offer])
-                if (devices[0].kind != "cpu") == self._on_gpu:
-                    shares = len(offer.gpus) if self._on_gpu else self._cpu_shares
-                    self._nodes.append(
-                        Node(name, devices * (1 if self._on_gpu else shares), offer.cores, shares)
-                    )
+                if (devices[0].kind != "cpu") != self._on_gpu:
+                    continue
+                if not self._on_gpu:
+                    self._nodes.append(Node(name, devices, offer.cores, self._cpu_shares, self._cpu_shares))
+                elif (gpus := self._request.gpus) == 1 or alike(devices, gpus) == [offer.gpus]:
+                    shares, slots = len(offer.gpus) // gpus, len(devices) // gpus
+                    self._nodes.append(Node(name, devices, offer.cores, shares, slots))
+                else:
+                    self.trouble = f"Ray could give a run unlike or unauthorized GPUs of {devices[0].host}"
 
     def update(self, timeout: float = 0.0) -> None:
         """Take in the actors that have started, waiting that long for one, and ask for those that lack."""
@@ -164,13 +175,13 @@ class WorkerPool:
 
     def _receive(self, worker: WorkerHandle) -> None:
         try:
-            device, worker.cache, worker.folder = ray.get(worker.placed)
+            devices, worker.cache, worker.folder = ray.get(worker.placed)
         except RayError as error:
             self.trouble = _last_line(error)
             self.drop(worker)
             return
-        if device in worker.node.devices:
-            worker.device = device
+        if all(device in worker.node.devices for device in devices):
+            worker.device = devices[0]
         else:
             self.workers.remove(worker)
             worker.node.parked.append(worker.proxy.actor)
@@ -182,15 +193,16 @@ class WorkerPool:
 
         while len(self.workers) < self.capacity:
             node = min(
-                (n for n in self._nodes if len(workers_on(n)) < len(n.devices)),
+                (n for n in self._nodes if len(workers_on(n)) < n.slots),
                 key=lambda n: len(workers_on(n)),
             )
             # Ray takes a whole number of CPUs, or a part of one.
             cpus = node.cores // node.shares or math.floor(node.cores / node.shares * 1000) / 1000
-            options = {"num_cpus": cpus, "num_gpus": int(self._on_gpu), "scheduling_strategy": _on(node.id)}
+            gpus = self._request.gpus if self._on_gpu else 0
+            options = {"num_cpus": cpus, "num_gpus": gpus, "scheduling_strategy": _on(node.id)}
             actor_class: Any = ray.remote(Worker)
             actor = actor_class.options(max_restarts=0, max_task_retries=0, **options).remote(
-                self._on_gpu, self._trainer, self._timeouts
+                gpus, self._trainer, self._timeouts
             )
             self.workers.append(WorkerHandle(node, ActorProxy(actor), actor.describe.remote()))
         for node in self._nodes:

@@ -13,7 +13,8 @@ from ....charter.entries.payloads import Device
 from ...builtin.source import install_digest
 from ...events import Event
 from ...files import beside, tree
-from ...host.devices import Busy, cpu, lock_gpus, visible_gpus
+from ...host.devices import Busy, cpu, visible_gpus
+from ...host.turns import Turns
 from ...job import Job
 from ..choice import HostDevices, survey
 from ..local.launcher import Launcher
@@ -28,33 +29,39 @@ def survey_node(with_gpus: bool, engine: bool) -> tuple[HostDevices, str]:
 class Worker(LocalEndpoint):
     """Holds what Ray gave it, and runs one job at a time as the local executor would."""
 
-    def __init__(self, on_gpu: bool, trainer: str, timeouts: Timeouts) -> None:
+    def __init__(self, gpus: int, trainer: str, timeouts: Timeouts) -> None:
         self._cache = Path(
             os.environ.get("SEAT_RAY_CACHE") or platformdirs.user_cache_path("seatledger") / "ray"
         ).resolve()
         self._cache.mkdir(parents=True, exist_ok=True)
         self._scratch = Path(tempfile.mkdtemp(dir=self._cache, prefix="worker-"))
         super().__init__(self._scratch)
-        # Ray has narrowed CUDA_VISIBLE_DEVICES to the GPU that it assigned.
-        devices = visible_gpus() if on_gpu else [cpu()]
-        if not devices:
+        # Ray has narrowed CUDA_VISIBLE_DEVICES to the GPUs that it assigned.
+        devices = visible_gpus()[:gpus] if gpus else [cpu()]
+        if len(devices) < gpus:
             raise Unavailable("Ray assigned a GPU that the driver does not list")
-        self._device = devices[0]
+        self._devices, self._turns = devices, Turns() if gpus else None
         self._locks = ExitStack()
-        self._launcher = Launcher(trainer, self._device, timeouts)
+        self._launcher = Launcher(trainer, devices[0], timeouts)
         self._folder = self._scratch / "run"
 
-    def describe(self) -> tuple[Device, str, str]:
-        """The device, the node's store of inputs by digest, and the folder for a run."""
-        return self._device, str(self._cache), str(self._folder)
+    def describe(self) -> tuple[list[Device], str, str]:
+        """The devices, the node's store of inputs by digest, and the folder for a run."""
+        return self._devices, str(self._cache), str(self._folder)
 
-    def hold(self) -> str:
-        """Take the device for one run, or else say why not."""
+    def hold(self, gpus: int) -> tuple[Device, ...] | str:
+        """Take devices for one run, or else say why not."""
+        if self._turns is None:
+            return tuple(self._devices)
         try:
-            self._locks = lock_gpus([self._device])
+            devices, self._locks = self._turns.take(self._devices, gpus)
         except (Busy, Unavailable) as reason:
             return str(reason)
-        return ""
+        return devices
+
+    def stop_waiting(self) -> None:
+        if self._turns:
+            self._turns.leave()
 
     def free(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
