@@ -3,13 +3,21 @@
 from msgspec.structs import replace
 
 from ..entries.payloads import Run
+from ..entries.values import spell
 from ..plans.matrix import Matrix
-from ..plans.plan import Prediction
+from ..plans.plan import Plan, Prediction
 from ..results import Results
 from .matrix import AXIS, CONFIRM, candidate_of
 from .records import START
 
 CLAIM = "The champion beats the start."
+NO_SEED = "no command is given {seed}, so luck with a seed or inputs that the code fixes counts as a gain"
+
+
+def withholds_seed(plan: Plan) -> bool:
+    """Whether a search's commands cannot know their seed. Runs may differ all the same, as timed ones do."""
+    words = (*plan.command, *plan.score_command, *plan.test_command, *map(spell, plan.env.values()))
+    return bool(plan.search and plan.command) and not any("{seed}" in word for word in words)
 
 
 def confirmation(results: Results) -> Results | None:

@@ -14,6 +14,7 @@ from ...charter.entries.payloads import Check, Evidence, Run
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import NO_COMMAND, Plan
 from ...charter.search.changes import is_editable
+from ...charter.search.confirmation import NO_SEED, withholds_seed
 from ...engine.events import Advanced, Ended, Finished
 from ...engine.executors import Executor
 from ...engine.job import COMMAND_FIELDS, CommandJob, Job, Phase
@@ -117,6 +118,8 @@ def of_calls(plan: Plan, evidence: Evidence, name: str) -> Iterator[str]:
         )
     if plan.is_self_scored:
         yield "warning: with no `score_command`, candidates score themselves. That will qualify the verdict"
+    if withholds_seed(plan) and not (plan.metric.exact or (plan.items and plan.items.fixed)):
+        yield f"warning: {NO_SEED}. The verdict will say so"
 
 
 def frozen_files(matrix: Matrix) -> Iterator[str]:

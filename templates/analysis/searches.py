@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ...charter.results import Results
 from ...charter.results.overview import TestSet
-from ...charter.search.confirmation import confirmation
+from ...charter.search.confirmation import NO_SEED, confirmation, withholds_seed
 from ...charter.search.matrix import CONFIRM, RACE, candidate_of
 from ...charter.search.records import START, CandidateRecord
 from ...charter.search.standings import Standings, fresh_score, trial_score
@@ -48,6 +48,9 @@ def confirmed(results: Results, test_sets: Sequence[TestSet] | None = None, trie
         judged = replace(
             judged, caveats=[*judged.caveats, _ON_VALIDATION], reason=f"{judged.reason}. {_ON_VALIDATION}"
         )
+    is_about_seeds = judged.verdict == "supported" and not all(cell.needs_no_seeds for cell in cells)
+    if is_about_seeds and withholds_seed(results.matrix.plan):
+        judged = replace(judged, scope=", ".join(filter(None, [judged.scope, f"though {NO_SEED}"])))
     gain = contrast(*cells).gain if all(summary.settled for summary in cells) else None
     return Confirmed(judged.verdict, judged.reason.replace("candidate=", "the "), judged, cells, gain)
 

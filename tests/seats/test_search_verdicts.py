@@ -50,6 +50,21 @@ def concluded(seat):
     return seat.status("hunt").plans[0].search.confirmed
 
 
+def test_a_gain_on_runs_that_get_no_seed_says_so(ada, code):
+    """As in a script with a fixed seed and a budget of time, the runs differ a little, but not by seed."""
+    train = [
+        "sh",
+        "-c",
+        'echo "$0.$(od -An -N3 -tu4 /dev/urandom | tr -d " ")" > $SEAT_OUTPUT/model',
+        "{model}",
+    ]
+    ada.submit("prereg", packing(command=train))
+    assert "warning: no command is given {seed}" in cli("run", "hunt", "--smoke").stderr
+    ada.propose("hunt", "Another seed", settings={"model": "1000"}, run=True)
+    found = concluded(ada)
+    assert found.verdict == "supported" and "though no command is given {seed}" in found.scope
+
+
 def test_an_exact_score_can_be_declared_once_its_repeats_agree_and_is_then_confirmed(ada, code):
     plan = packing(settings={"model": "0.96"})
     ada.submit("prereg", plan)
