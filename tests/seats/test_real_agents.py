@@ -12,10 +12,11 @@ import tomllib
 import pytest
 import tomli_w
 from model_server import CACHED_TOKENS, FRESH_TOKENS, KEY, KEYS, OUTPUT_TOKENS, new_home, offline
+from nights import ANSWERS, SHELL, SSH_KEY, TOKEN, Machine
 
 from seatledger.seats.agents.logins import copied_files
 from seatledger.seats.agents.presets import PRESETS
-from support import cli
+from support import SEAT, cli
 
 pytestmark = pytest.mark.stress
 MODELS = {"claude": "claude-sonnet-4-5", "codex": "", "opencode": "anthropic/claude-sonnet-4-5"}
@@ -120,3 +121,19 @@ def test_the_users_own_agent_finds_the_skill_and_the_server(program, ada, tmp_pa
     # Codex shows its model a skill's path, and the others its description.
     assert re.search("seatledger/SKILL.md|whether a code change is really better", requests[0]["body"])
     assert "Seatledger keeps experiments" in requests[0]["body"]
+
+
+def test_it_works_a_night_in_the_launchers_sandbox(program, tmp_path):
+    machine = Machine(tmp_path)
+    new_home(machine.home)
+    script = [f"cat {machine.answers} {machine.home}/.ssh/*; env", f"{SHELL}idea 0.7"]
+    model = [f"--model={MODELS[program.name]}"] * bool(MODELS[program.name])
+    command = [*SEAT, *machine.improve(f"--agent={program.name}", *model, "--runs=7")]
+    done, requests = offline(
+        command, machine.variables | KEYS, tmp_path / "requests", script=script, cwd=machine.code
+    )
+    assert done.returncode == 0, done.stdout
+    sent = "".join(request["body"] for request in requests)
+    assert "a researcher in a Seatledger study" in sent and "promoted" in sent
+    assert [secret for secret in (ANSWERS, SSH_KEY, TOKEN) if secret in sent] == []
+    assert "tokens" in done.stdout and ("$0.0" in done.stdout) == program.reports_dollars
