@@ -14,8 +14,8 @@ class Advanced(msgspec.Struct, frozen=True, tag=True):
     total: int
     # The latest of each number that it has reported.
     metrics: dict[str, Number] = {}
-    # The plan's metric by step, from a cell whose numbers are read now and then and not as each comes.
-    curve: list[tuple[Number, Number]] = []
+    # The same by step, from a cell whose numbers are read now and then and not as each comes.
+    curves: dict[str, list[tuple[Number, Number]]] = {}
     # This is for the user, from a cell that has yet to start. Such an event says nothing else.
     warning: str = ""
 

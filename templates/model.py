@@ -14,6 +14,10 @@ class Link(msgspec.Struct, frozen=True, tag=True):
     path: str = ""
 
 
+class ServedLink(Link, frozen=True, tag=True):
+    """It leads to an anchor on another page of `seat serve`, and not within the one page of a report."""
+
+
 class Mark(msgspec.Struct, frozen=True, tag=True):
     """Text that stands out. The tone is a class in the style sheet, such as a verdict."""
 
@@ -42,10 +46,13 @@ class Bullets(msgspec.Struct, frozen=True):
 
 
 class Listing(msgspec.Struct, frozen=True):
-    """The lines of a diff, with their spaces kept."""
+    """The lines of a diff or a log, with their spaces kept."""
 
     kind: ClassVar[str] = "listing"
     text: Sequence[str]
+    # In HTML, only this shows until it is opened. With none, it is always open.
+    summary: str = "The change"
+    is_diff: bool = True
 
 
 class Column(NamedTuple):

@@ -14,7 +14,7 @@ from markupsafe import Markup, escape
 
 from ..charter import InputError
 from . import escaping
-from .model import Code, Link, Mark, Span
+from .model import Code, Link, Mark, ServedLink, Span
 
 
 def _markdown(span: Span, folder: str) -> str:
@@ -37,6 +37,8 @@ def _html(span: Span, folder: str) -> str:
         return f"<code>{text}</code>"
     if isinstance(span, Mark):
         return f'<strong class="{span.tone}">{text}</strong>'
+    if isinstance(span, ServedLink):
+        return f'<a href="{quote(span.path)}#{span.anchor}">{text}</a>'
     return f'<a href="{f"#{span.anchor}" if span.anchor else quote(span.path)}">{text}</a>'
 
 

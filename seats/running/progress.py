@@ -51,11 +51,12 @@ class Follower:
         self._first = self._first or (now, event.done)
         live.metrics = event.metrics or live.metrics
         score = live.metrics.get(self._metric)
-        if event.curve:
-            live.curve = event.curve
-        elif score is not None and (not live.curve or live.curve[-1][1] != score):
-            points = [it for it in live.curve if it[0] < event.done]
-            live.curve = [*points[:: 1 + (len(points) >= _MOST_POINTS)], (event.done, score)]
+        live.curves |= event.curves
+        for name in live.metrics.keys() - event.curves.keys():
+            curve, value = live.curves.get(name, []), live.metrics[name]
+            if not curve or curve[-1][1] != value:
+                points = [point for point in curve if point[0] < event.done]
+                live.curves[name] = [*points[:: 1 + (len(points) >= _MOST_POINTS)], (event.done, value)]
         live.progress = Progress(
             step=event.done, total=event.total, score=score, seconds_left=self._seconds_left(event, now)
         )

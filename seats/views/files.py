@@ -3,8 +3,9 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -27,6 +28,7 @@ from ..study.snapshot import Reference, Snapshot
 from ..study.sources import find_source
 from ..study.study import Study
 
+_MOST_LISTED = 500
 _NAMES = {
     "output": LOG,
     "environment": ENVIRONMENT,
@@ -78,6 +80,36 @@ def unpack(
     with _filling(target) as scratch:
         paths = lay_over(scratch, check_out(repository, matrix.pins.source, scratch), changes)
     return Unpacked(index, str(target), _readable(paths), {})
+
+
+def files_of(study: Study, receipt: int) -> list[tuple[str, int]]:
+    """List the first files of a receipt that are on this machine and are not withheld, with their sizes."""
+    return [(_readable([file.path])[0], file.size) for file in islice(_here(study, receipt), _MOST_LISTED)]
+
+
+def file_of(study: Study, receipt: int, number: int) -> tuple[str, Iterator[bytes]]:
+    """Give the name and the bytes of the file at that place in `files_of`."""
+    files = _here(study, receipt, is_checked=True)
+    if (file := next(islice(files, min(number, _MOST_LISTED), None), None)) is None:
+        raise InputError(f"receipt #{receipt} has no such file on this machine")
+
+    def pieces() -> Iterator[bytes]:
+        with closing(files):
+            yield from iter(lambda: file.content.read(1 << 20), b"")
+
+    return _readable([file.path])[0], pieces()
+
+
+def _here(study: Study, index: int, *, is_checked: bool = False) -> Generator[tree.Entry, None, None]:
+    _, said, matrix = study.peek(lambda state: _find(state, index))
+    if not isinstance(said, Receipt):
+        return
+    withheld = withheld_files(study.peek(lambda state: state.matrix(state.plan(said.run.plan))).plan, said)
+    for role, artifact in said.artifacts.items():
+        if role not in withheld and (file := Artifacts(study.folder).find(artifact.digest)):
+            if is_checked and file_digest(file) != artifact.digest:
+                raise IntegrityError(f"the {role} of receipt #{index} has been altered")
+            yield from _entries(role, file, bool(matrix.plan.command))
 
 
 def _receipt(

@@ -146,7 +146,7 @@ def tail(study: Study, state: State, claim: int, *, lines: int = 0, offset: int 
     else:
         live = read_live(workspace)
         if live and live.attempt == number:
-            found.metrics, found.curve = live.metrics, live.curve
+            found.metrics, found.curve = live.metrics, live.curves.get(metric, [])
         end = live.sealed_from if live and live.sealed_from is not None else 0 if record.unseals else None
     if log:
         with suppress(FileNotFoundError):

@@ -21,7 +21,7 @@ from ...templates.documents import render_context, render_plan, render_rounds, r
 from ...templates.paper import render_paper
 from ...templates.rendering import Renderer
 from ...templates.sections.answer import Brief
-from ...templates.sections.links import plan_folder
+from ...templates.sections.links import PAGE, plan_folder
 from ...templates.sections.methods import cited_size
 from ...templates.sections.rounds import RoundsPage, rounds_pages
 from ..study.artifacts import Artifacts
@@ -50,6 +50,11 @@ class _Context(msgspec.Struct, array_like=True):
 def report(study: Study, *, check: bool = False) -> tuple[Report, Head, Tip]:
     """Also says which head the documents show. A check trusts nothing that was rendered before."""
     return examine(study, lambda it: (_Press(it, check).run(), it.state.head, it.state.tip), afresh=check)
+
+
+def report_page(study: Study) -> str:
+    """Give `report.html` as it would be now, and write no document."""
+    return examine(study, lambda examiner: _Press(examiner, check=True).study_pages()[PAGE].decode())
 
 
 def checked(study: Study, fetched: Callable[[], Study], notice: Callable[[str], None]) -> Report:
@@ -128,17 +133,13 @@ class _Press:
         self._briefs: dict[str, Brief] = {}
 
     def run(self) -> Report:
-        state, head = self._state, self._state.head
+        state = self._state
         for name in self._setting.plans:
             self._plan(name)
         for page in rounds_pages(state.view.scan(RoundDay)):
             # No later entry changes what it shows of the setting: findings' titles and seats' roles.
             self._part(page.path, f"{self._looks} {page.size}", partial(self._render_rounds, page))
-        time, activity = state.entry(head.size - 1).body.time, state.view.scan(SeatActivity)
-        overview = Overview(
-            self._setting, head.size, head.root, time, witnessed(state), state.plans(), activity, self._audit
-        )
-        self._put(render_study(overview, self._section, self._brief, self._overrides))
+        self._put(self.study_pages())
 
         names = sorted(self._present.keys() | self._wanted.keys())
         differing = [name for name in names if self._present.get(name) != self._wanted.get(name)]
@@ -149,6 +150,14 @@ class _Press:
             [f"documents/{it}" for it in each] for each in (sorted(self._wanted), differing)
         )
         return Report(str(self._folder / "report.html"), documents, differing)
+
+    def study_pages(self) -> dict[str, bytes]:
+        state, head = self._state, self._state.head
+        time, activity = state.entry(head.size - 1).body.time, state.view.scan(SeatActivity)
+        overview = Overview(
+            self._setting, head.size, head.root, time, witnessed(state), state.plans(), activity, self._audit
+        )
+        return render_study(overview, self._section, self._brief, self._overrides)
 
     def _stamp(self, plan: str) -> str:
         setting, pinned = self._setting, test_sets(self._state.matrix(self._state.plan(plan)))

@@ -13,7 +13,8 @@ from seatledger.seats.operations import Caller, all_operations
 from support import ROOT, cli, fill, plan
 
 # These are all the ways in which the two may differ.
-NO_TOOL = "init clone use keygen admit revoke rotate spare demo reproduce improve agents mcp skill completion"
+NO_TOOL = """init clone use keygen admit revoke rotate spare demo reproduce improve agents
+serve mcp skill completion"""
 FLAGS_AS_TOOLS = {
     ("run", "dry_run"): "dry_run",
     ("submit", "dry_run"): "check_plan",

@@ -11,7 +11,7 @@ from ...events import Advanced
 from ...reading.numbers import Numbers
 from ...reading.steps import AXES, counters_among
 
-_READ_SECONDS = 1.0
+_READ_SECONDS = 0.75
 # Each reading starts from the top, so long files are read less often: for at most this share of the time.
 _SHARE_OF_TIME = 0.02
 _MOST_NUMBERS = 20
@@ -45,4 +45,5 @@ def _advanced(numbers: Numbers, metric: str) -> Advanced:
     curve = list(numbers.curves.get(metric, {}).items())
     step = next((last[counters[it]] for it in AXES if it in counters), curve[-1][0] if curve else 0)
     names = sorted(numbers.results([metric]), key=lambda name: name != metric)[:_MOST_NUMBERS]
-    return Advanced(step if abs(step) < 2**53 else 0, 0, {name: last[name] for name in names}, curve)
+    curves = {name: list(numbers.curves[name].items()) for name in names if name in numbers.curves}
+    return Advanced(step if abs(step) < 2**53 else 0, 0, {name: last[name] for name in names}, curves)

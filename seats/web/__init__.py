@@ -1,0 +1,1 @@
+"""`seat serve`: the study in a browser. It only reads, and signs nothing."""
