@@ -41,6 +41,7 @@ bench: .venv/ready .venv-peers/ready
 	$(BIN)/python benchmarks/rules.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/drift.py
+	$(BIN)/python benchmarks/serve.py
 	$(if $(CIFAR10),.venv-peers/bin/python benchmarks/engine.py "$(CIFAR10)")
 
 # PARTS chooses among the parts. PARTS=decoders stops within ten minutes, and the next call goes on.

@@ -29,7 +29,7 @@ SETTINGS = {
     "[analytics]\nenabled = false\n[features]\nplugins = false\n",
     ".config/opencode/opencode.json": json.dumps(
         {
-            "model": "anthropic/claude-sonnet-4-5",
+            "model": "anthropic/claude-sonnet-4-6",
             "provider": {"anthropic": {"options": {"baseURL": f"{URL}/v1"}}},
         }
     ),

@@ -67,7 +67,8 @@ class Agent:
         self.name, self.role = state.seat, state.role
         self.address = seat.address._replace(name=self.name)
         self._program, self._folder = program, AgentFolder(root, program, team)
-        self._transcript = root / "transcript"
+        # That of the shift under way, and where the last one's is kept.
+        self._transcript = self._kept = root / "transcript"
         self._patience = team.patience * 60
         self._process: ShiftProcess | None = None
         self._service: Service | None = None
@@ -258,6 +259,7 @@ class Agent:
             self.stop(
                 f"{_MOST_FRUITLESS} shifts in a row achieved nothing. The last {ending}, "
                 f"with the words: {last}"
+                + f" (all that it printed is in {self._kept})" * (not self.has_no_ideas)
             )
         elif ending not in (EXITED, DISMISSED):
             self._seat.listener.notice(f"{self.name} {ending}")
@@ -270,9 +272,9 @@ class Agent:
         usage, secrets = self._usage(), secrets or Secrets(self._folder.credentials())
         with self._transcript.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        kept = self._folder.root.parent / "transcripts"
-        kept.mkdir(exist_ok=True)
-        shutil.copyfile(self._transcript, kept / digest)
+        self._kept = self._folder.root.parent / "transcripts" / digest
+        self._kept.parent.mkdir(exist_ok=True)
+        shutil.copyfile(self._transcript, self._kept)
 
         def compose(state: Snapshot) -> AgentEntry | None:
             since: dict[str, Any] = {"start": begun.since, "stop": state.size, "last": None}

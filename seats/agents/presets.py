@@ -120,7 +120,11 @@ _CODEX = Program(
 _OPENCODE = Program(
     name="opencode",
     # With no title it asks a model for one, at a cost that it does not print.
-    arguments=("opencode", "run", "--format=json", "--auto", "--title=seat"),
+    arguments=(
+        *("opencode", "run", "--format=json", "--auto", "--title=seat"),
+        # Only its log gives the cause of an error, such as an unknown model.
+        *("--print-logs", "--log-level=ERROR"),
+    ),
     model_arguments=("--model={model}",),
     settings=(
         ".config/opencode/opencode.json",

@@ -14,7 +14,8 @@ from .own import OWN_COMMANDS
 from .terminal import emit, warn
 
 _LISTED = listed_commands()
-_LISTED[[*_LISTED][-1]] += ["mcp"] if is_in_sandbox() else OWN_COMMANDS
+_LISTED[[*_LISTED][-1]] += ["mcp"] if is_in_sandbox() else [name for name in OWN_COMMANDS if name != "serve"]
+_LISTED[next(iter(_LISTED))] += [] if is_in_sandbox() else ["serve"]
 _NAMES = [name for names in _LISTED.values() for name in names]
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from .caller import Caller
-from .common import AnyPlanArgument, DetachOption, DeviceOption, JobsOption
+from .common import AnyPlanArgument, DetachOption, DeviceOption, JobsOption, how_to_browse
 from .definition import Answer, Param, operation
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ def agents(
 
 def launched(caller: Caller, plan: str | None, team: "Team", *, detach: bool) -> Answer:
     """Run a team to its end, or leave it running, and answer as `seat agents` does."""
+    caller.listener.notice(how_to_browse(caller, plan))
     if detach:
         runner = caller.seat.detach_agents(plan, team)
         name = f" {shlex.quote(plan)}" if plan else ""

@@ -7,7 +7,7 @@ from ...charter.audit.problem import count
 from ...ledger.errors import InputError
 from ...templates.numbers import number
 from .caller import Caller
-from .common import DeviceOption, JobsOption, table
+from .common import DeviceOption, JobsOption, how_to_browse, table
 from .definition import Answer, Param, operation
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def compare(
     if dry_run:
         yield Answer(fields, text=[text])
         return
-    yield Answer(found, _lines(found), int(not found.passes))
+    yield Answer(found, [*_lines(found), how_to_browse(caller, found.plan)], int(not found.passes))
     # The verdict does not wait for the figures.
     seat.report()
 

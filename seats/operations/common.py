@@ -1,5 +1,6 @@
 """The parameters and the parts of answers that several operations share."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -55,6 +56,11 @@ def signed_each(entries: Sequence[Entry], lines: Iterable[str]) -> Answer:
     return Answer(
         list(map(acknowledged, entries)), lines, brief=lambda: [entry.body.index for entry in entries]
     )
+
+
+def how_to_browse(caller: Caller, plan: str | None) -> str:
+    words = ["seat", "serve", *filter(None, [plan]), *["--study", caller.study or ""] * bool(caller.study)]
+    return f"To see it in a browser: {shlex.join(words)}"
 
 
 def tally(counts: dict[str, int]) -> str:

@@ -134,6 +134,7 @@ def demo(
         "",
         "Try next:",
         f"  export SEAT_HOME={shlex.quote(shown.home)}  # the demo's keys",
+        "  seat serve",
         f"  seat status {'demo' if shown.receipts else night.plan}",
         f"  seat watch{' --as auditor' * bool(shown.receipts)}",
         "  seat verify",

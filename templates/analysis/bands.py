@@ -21,7 +21,8 @@ class Band(NamedTuple):
 def points_of(steps: Sequence[object], values: Sequence[object]) -> Points:
     size = min(len(steps), len(values))
     both = np.array([steps[:size], values[:size]], np.float64)
-    both = both[:, np.isfinite(both).all(0)]
+    # A sum of larger numbers could overflow.
+    both = both[:, (abs(both) < 1e300).all(0)]
     return both[:, np.argsort(both[0], kind="stable")]
 
 

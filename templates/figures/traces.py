@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from matplotlib.patches import Polygon
 from matplotlib.ticker import MaxNLocator
-from msgspec.structs import replace
 
-from ...charter.entries.payloads import Receipt
 from ...charter.state.selection import finite
 from ...charter.statistics.seeds import mean
+from ..analysis.bands import BAND_NOTE, Points, band, points_of
 from ..analysis.cells import Summary, by_cell, grouped
 from ..analysis.curves import curve, read_columns
 from ..model import Figure
@@ -20,64 +19,67 @@ from .canvas import MAX_PANELS, Canvas
 from .marks import Methods, Spot, mark_endings
 from .scale import fit
 
-_MAX_LINES = 30
+_MAX_LINES, _MAX_SEEDS, _MAX_VERTICES = 30, 30, 150
+_LOSS = "train_loss"
 
 
 class _Trace(NamedTuple):
-    # With its first seed alone, if the line is that seed's.
     cell: Summary
     points: list[tuple[float, float]]
     # Where the line is a mean over seeds, this holds the least and the greatest value at each point.
     spans: Sequence[tuple[float, float]] = ()
 
 
-def _receipts(sheet: Sheet) -> list[tuple[Summary, Receipt]]:
-    """The first registered seed of each cell, which nobody chose for its looks."""
-    standing = (summary for own in by_cell(sheet.cells).values() for summary in own)
-    return [
-        (replace(summary, rows=summary.rows[:1]), first.payload)
-        for summary in standing
-        if (first := summary.rows[0].receipt)
-    ]
+def _stored(summary: Summary) -> list[str]:
+    """A file that is not mirrored is on one machine only, and documents are the same on all."""
+    receipts = (row.receipt.payload for row in summary.rows if row.receipt)
+    stored = (receipt.artifacts.get("curve") for receipt in receipts)
+    return [artifact.digest for artifact in stored if artifact and artifact.mirrored]
 
 
 def curves(sheet: Sheet, read: Callable[[str], bytes | None]) -> Figure | None:
     """The plan's metric where it was followed during training, and else the training loss."""
-    named = [
-        (summary, receipt.artifacts["curve"])
-        for summary, receipt in _receipts(sheet)
-        if "curve" in receipt.artifacts
-    ]
-    # A file that is not mirrored is on one machine only, and documents are the same on all.
-    groups = list(
-        grouped((pair for pair in named if pair[1].mirrored), lambda pair: sheet.beside(pair[0])).values()
-    )
-    wanted = [pair for own in groups[:MAX_PANELS] for pair in own[:_MAX_LINES]]
-    columns = [
-        (summary, found) for summary, artifact in wanted if (found := read_columns(read(artifact.digest)))
-    ]
-    seeds = sheet.stage.seeds
-    notes = [f"Seed {seeds[0]}, the first registered."] if len(seeds) > 1 else []
-    if len(wanted) < len(named):
-        notes.append(f"Only {len(wanted):,} of {len(named):,} curves are drawn.")
-    if len(columns) < len(wanted):
-        notes.append(f"Curves absent or unreadable: {len(wanted) - len(columns):,}.")
+    cells = [summary for own in by_cell(sheet.cells).values() for summary in own if _stored(summary)]
+    groups = list(grouped(cells, sheet.beside).values())
+    wanted = [(cell, _stored(cell)[:_MAX_SEEDS]) for own in groups[:MAX_PANELS] for cell in own[:_MAX_LINES]]
     metric = sheet.task.metric.name
+    found = [
+        (cell, list(filter(None, (_followed(read(name), metric) for name in own)))) for cell, own in wanted
+    ]
+    stored, drawn = sum(map(len, map(_stored, cells))), sum(len(own) for _, own in wanted)
+    notes = [f"Lines are means over seeds, and bands ranges. {BAND_NOTE}"] * (len(sheet.stage.seeds) > 1)
+    if drawn < stored:
+        notes.append(f"Only {drawn:,} of {stored:,} curves are drawn.")
+    if lacking := drawn - sum(len(runs) for _, runs in found):
+        notes.append(f"Curves absent or unreadable: {lacking:,}.")
     for name, title, least in (
         (metric, f"validation {metric}", 3),
-        ("train_loss", "training loss", 2),
+        (_LOSS, "training loss", 2),
         (metric, f"validation {metric}", 2),
     ):
-        traces = [
-            _Trace(summary, curve(found.get("step", []), found.get(name, []))) for summary, found in columns
-        ]
-        if any(len(trace.points) >= least for trace in traces):
+        if any(run[name].shape[1] >= least for _, runs in found for run in runs):
             if name != metric:
                 notes.append("Each method reports its own loss, so their heights need not be comparable.")
+            traces = [
+                _mean_curve(cell, [run[name] for run in runs if run[name].size]) for cell, runs in found
+            ]
             return _draw(
                 sheet, "curves", traces, "step", title, notes, loss=name != metric or sheet.task.sign < 0
             )
     return None
+
+
+def _followed(content: bytes | None, metric: str) -> dict[str, Points] | None:
+    if not (columns := read_columns(content)):
+        return None
+    return {name: points_of(columns.get("step", []), columns.get(name, [])) for name in (metric, _LOSS)}
+
+
+def _mean_curve(cell: Summary, runs: list[Points]) -> _Trace:
+    if not runs:
+        return _Trace(cell, [])
+    steps, means, lows, highs = (part.tolist() for part in band(runs, _MAX_VERTICES))
+    return _Trace(cell, [*zip(steps, means, strict=True)], [*zip(lows, highs, strict=True)] * bool(runs[1:]))
 
 
 def alignment(sheet: Sheet) -> Figure | None:
@@ -130,7 +132,7 @@ def _draw(
             [
                 point[1]
                 for trace in own
-                if (trace.cell.status == "nonfinite") == diverged
+                if bool(trace.cell.diverged.count) == diverged
                 for point in trace.points
             ]
             for diverged in (False, True)
@@ -139,7 +141,7 @@ def _draw(
         y = (
             fit([0, 1, *sound, *bounds], wild)
             if cosine
-            else fit(sound, wild, log_from=20 if loss else math.inf)
+            else fit(sound, [*wild, *bounds], log_from=20 if loss else math.inf)
         )
         x.apply(axes.xaxis)
         y.apply(axes.yaxis)

@@ -19,7 +19,7 @@ from seatledger.seats.agents.presets import PRESETS
 from support import SEAT, cli
 
 pytestmark = pytest.mark.stress
-MODELS = {"claude": "claude-sonnet-4-5", "codex": "", "opencode": "anthropic/claude-sonnet-4-5"}
+MODELS = {"claude": "claude-sonnet-4-5", "codex": "", "opencode": "anthropic/claude-sonnet-4-6"}
 PROMPT = "--not an option: improve {model}"
 
 
