@@ -152,6 +152,8 @@ class CommandJob(BaseJob, frozen=True, kw_only=True, tag=True):
     has_flags: bool = False
     # The metric is the time that the command takes.
     is_timed: bool = False
+    # So an attempt begins with none of the files and none of the time of one that was cut off.
+    starts_over: bool = False
     # A hidden folder in which cells leave one another their copy of the source and their data's digests.
     spares: str = ""
     # The hidden folder in which a transfer's weights are unpacked.

@@ -214,6 +214,8 @@ def _check_revision(state: State, before: PlanRecord, new: Matrix) -> set[str]:
     for name in (leg.name for leg in new.legs() if leg.name in changed and not _is_listed(new, leg)):
         if plan.keep:
             problem = f"`keep` is for a change of code alone, and in stage {name} {changed[name]}"
+            if plan.commits:
+                problem += ". What a compared commit holds is the question itself, so its runs cannot be kept"
             if plan.command and Diff(before, old, new).names(READING):
                 problem += "; without `keep`, `seat run` reads every run's output again and trains none twice"
             raise Refused("keep-all", problem)

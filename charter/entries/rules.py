@@ -104,6 +104,8 @@ class Rules(msgspec.Struct, frozen=True, kw_only=True):
     # Several values for a run's score at one step are refused. Otherwise the last is taken and disclosed,
     # since the plan has no `combine` with which to settle it.
     conflicts_are_refused: bool
+    # A run whose score is its time does not resume: its script may begin again, with the clock still running.
+    timed_runs_start_over: bool
     # The engine's receipts hold sums of their examples. An earlier release replays a run with none, and
     # would take that for a disagreement.
     engine_reports_items: bool
@@ -155,6 +157,7 @@ RULES_1 = Rules(
     commands_may_round=False,
     other_code_excuses_replays=False,
     conflicts_are_refused=False,
+    timed_runs_start_over=False,
     engine_reports_items=False,
     values_are_counted=False,
     misleading_plans_are_refused=False,
@@ -203,6 +206,7 @@ RULES_3 = replace(
     drafts_may_change=True,
     true_differs_from_one=True,
     conflicts_are_refused=True,
+    timed_runs_start_over=True,
     engine_reports_items=True,
     values_are_counted=True,
     misleading_plans_are_refused=True,

@@ -61,6 +61,8 @@ class CommandPhase:
         with writing():
             if job.phase != "train":
                 kept.restore_weights()
+            elif job.starts_over:
+                kept.discard()
             # Earlier attempts count only if they left something to resume from.
             resumes = job.phase == "train" and bool(checkpoint_files(self._folder))
             self._origins = kept.begin(resumes=resumes)

@@ -46,6 +46,14 @@ DRAWN = f"{HIDDEN}drawn"
 _UNIT = r"(?:[nµum]?s|sec|secs|seconds?|m|mins?|minutes?|h|hrs?|hours?|days?|[KMGT]i?B|[AP]M)\b"
 # The rest of the number before a name: its unit, as in "3 ms/step". Nor is "fast" a name in "mode=fast".
 _AFTER_NUMBER = re.compile(rf"^(?: ?{_UNIT}|[A-Za-zµ]{{1,3}}\b)?(?:/[^\W\d]+)?|=\w+(?= )")
+# A program that picks its unit to suit the number prints one of these for some runs, and another for others.
+_MULTIPLE = r"[nµμum]s(?:ecs?)?|(?:milli|micro|nano)seconds?|[kKMGT](?:i?B|b|bps|Hz|FLOPs?|FLOPS)"
+_OTHER_UNIT = r"s|secs?|seconds?|mins?|minutes?|h|hrs?|hours?|B|bytes?|[kKMG]|[mb]illion|it/s|s/it"
+# Each is matched where a number ends. A word that another number follows is that number's name.
+SPACED_MULTIPLE, SPACED_UNIT = (
+    re.compile(rf" +((?:{units})(?:/[a-z]+)?)(?![\w/])(?![:= ]+[-+.]?\d)")
+    for units in (_MULTIPLE, f"{_MULTIPLE}|{_OTHER_UNIT}")
+)
 _WORD = r"[^\W\d][\w/'@.-]*(?<![.-])"
 # Up to four words right before a number. Two spaces, a comma or a dash between spaces end a name.
 _NAME = re.compile(rf"(?<![^\W\d])({_WORD}(?: {_WORD}){{0,3}})(?: ?\([^()]*\))?[^\w,;]*$")

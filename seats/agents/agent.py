@@ -259,7 +259,8 @@ class Agent:
             self.stop(
                 f"{_MOST_FRUITLESS} shifts in a row achieved nothing. The last {ending}, "
                 f"with the words: {last}"
-                + f" (all that it printed is in {self._kept})" * (not self.has_no_ideas)
+                + f" (all that it printed is in {self._kept})"
+                * (not self.has_no_ideas)
             )
         elif ending not in (EXITED, DISMISSED):
             self._seat.listener.notice(f"{self.name} {ending}")

@@ -25,7 +25,7 @@ from ..seat import Seat
 from ..views.comparison import Compared, compared
 from .finding import AGREEING_RUNS, Smoked, find_goal, find_metric
 from .question import FIRST_LOOK, Question, check, has_seed, plan_for, subjects_of
-from .study import latest_named, open_study, scratch_study
+from .study import REVISED, asks_the_same, latest_named, open_study, scratch_study
 from .trying import Broken, Trials
 
 _MOST_NAMED = 5
@@ -72,6 +72,9 @@ class Comparer:
         def latest(state: State) -> Plan | None:
             last, self._name, self._again = latest_named(state, self._stem)
             if last is None or last.withdrawn is not None or (again and last.settled == last.total):
+                return None
+            if not asks_the_same(state, last):
+                self._notice(REVISED.format(last.key))
                 return None
             return state.matrix(last).plan
 

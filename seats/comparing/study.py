@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from ...charter.plans.plan import Pins
 from ...charter.state.records import PlanRecord
 from ...charter.state.state import State
 from ...ledger.errors import InputError
@@ -12,6 +15,7 @@ from ..home.paths import Home, is_study
 from ..running.listener import Listener
 from ..seat import Seat
 
+REVISED = "{} began as this, but a revision has made it ask something else, so a new plan is registered"
 _FOLDER, _FOUNDER = "comparisons", "researcher"
 
 
@@ -38,6 +42,21 @@ def scratch_study(listener: Listener) -> Iterator[Seat]:
     ):
         seat.listener = listener
         yield seat
+
+
+def asks_the_same(state: State, plan: PlanRecord) -> bool:
+    """Say whether it is still the plan that flags wrote, but for a mended reading or another limit."""
+    first, now = state.matrix(plan, 1), state.matrix(plan)
+    mended = {name: getattr(now.plan, name) for name in ("read", "timeout", "restarts", "keep", "reason")}
+    search = first.plan.search and now.plan.search and replace(first.plan.search, runs=now.plan.search.runs)
+    return (replace(first.plan, search=search, **mended), *_pinned(first.pins)) == (
+        now.plan,
+        *_pinned(now.pins),
+    )
+
+
+def _pinned(pins: Pins) -> tuple[object, ...]:
+    return [source.digest for source in pins.sources], pins.inputs, pins.data
 
 
 def latest_named(state: State, stem: str) -> tuple[PlanRecord | None, str, int]:

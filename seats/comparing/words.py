@@ -26,4 +26,5 @@ def words_of(line: str) -> list[str]:
     if not _SHELL_SYNTAX.search(line):
         with suppress(ValueError):
             return shlex.split(line)
-    return ["sh", "-c", line]
+    # Otherwise a program that crashes within a pipe would seem to have ended well, and very soon.
+    return ["bash", "-o", "pipefail", "-c", line] if "|" in line else ["sh", "-c", line]

@@ -16,7 +16,7 @@ from ...engine.command.code.source import repository_around
 from ...ledger.errors import InputError
 from ..agents.team import Team
 from ..comparing.finding import AGREEING_RUNS, Smoked, find_goal, find_metric
-from ..comparing.study import latest_named, open_study, scratch_study
+from ..comparing.study import REVISED, asks_the_same, latest_named, open_study, scratch_study
 from ..inputs.prereg import prereg, prereg_on
 from ..operations import Caller
 from ..running.jobs import Jobs
@@ -43,6 +43,9 @@ class Improver:
         def latest(state: State) -> tuple[str, str, bool] | None:
             last, self._name, _ = latest_named(state, self._stem)
             if last is None or last.withdrawn is not None or again:
+                return None
+            if not asks_the_same(state, last):
+                self._seat.listener.notice(REVISED.format(last.key))
                 return None
             source = state.matrix(last).pins.source
             assert source

@@ -114,6 +114,7 @@ class CommandJobMaker(JobMaker):
             source.digest: self._find_copies(source, inputs_root, inputs) if plan.sealed else {}
             for source in matrix.pins.sources
         }
+        self._rules = study.read(lambda state: state.rules_of(matrix))
         spare = self._spares(study.own_folder / "spares")
         self._job = partial(
             CommandJob,
@@ -124,7 +125,7 @@ class CommandJobMaker(JobMaker):
             items=plan.items,
             read=plan.read,
             wanted=wanted_numbers(plan),
-            refuses_conflicts=study.read(lambda state: state.rules_of(matrix)).conflicts_are_refused,
+            refuses_conflicts=self._rules.conflicts_are_refused,
             spares=spare,
             origins=f"{spare}/origins",
             working_trees=list(map(str, own)),
@@ -161,6 +162,7 @@ class CommandJobMaker(JobMaker):
             repository=self._repositories[source.digest],
             copies=self._copies[source.digest],
             is_timed=timed,
+            starts_over=timed and self._rules.timed_runs_start_over and not matrix.plan.score_command,
             owes="nothing" if timed else _owed(matrix.plan, run.stage),
             changes=study.read(lambda state: packed_code(study, state, run.cell[0])) if files else b"",
             files=files,

@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from seatledger.charter import InputError
+from seatledger.engine.errors import OutputError
 from support import ROOT
 
 JUDGE = runpy.run_path(ROOT / "benchmarks/libraries/judge.py")
@@ -101,3 +102,12 @@ def test_a_trackers_whole_curve(output, tracker):
         kept.extractall(output.folder, filter="data")
     true = json.loads((output.folder / "truth").read_text())["values"]["train/loss"]
     assert list(output.read("train/loss", {"from": tracker}).curves["train/loss"].values()) == true
+
+
+@pytest.mark.parametrize(("smoke", "later"), [("800 ms", "1.5 s"), ("1.5 s", "800 ms"), ("9 it/s", "2 s/it")])
+def test_a_suggestion_never_takes_a_number_in_another_unit(output, smoke, later):
+    metric, read = first(output, f"loss {smoke} per loop\n")
+    assert output.score(metric, read) == float(smoke.split()[0])
+    for text in (f"loss {later} per loop\n", f"loss {smoke} per loop\nloss {later} per loop\n"):
+        with pytest.raises(OutputError):
+            output.put("printed.log", text).score(metric, read)

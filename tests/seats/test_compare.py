@@ -2,8 +2,10 @@
 
 import os
 import pty
+import shutil
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
@@ -124,3 +126,55 @@ def test_a_slip_is_named_and_registers_nothing(history, ada, arguments, complain
     history(1.0, 0.8)
     assert complaint in compare(*arguments, expect=2).stderr
     assert not ada.ask(lambda state: state.plans())
+
+
+def test_a_number_in_another_unit_is_never_compared(history):
+    history(*({"t.py": f"print('latency: {said}')"} for said in ("800.0 ms", "1.500 s")))
+    asked = ["v0", "v1", "--metric", "latency"]
+    command = ["--", sys.executable, "-S", "t.py", "{seed}"]
+    assert "it is '#.### s'" in compare(*asked, *command, expect=2).stderr
+    done = compare(*asked, "--pattern", r"latency: (?P<latency>\S+)", *command, expect=2)
+    assert "leaves out the unit ms" in done.stderr and "leads" not in done.stdout
+
+
+def test_a_crash_within_a_pipe_is_no_speed_up_and_a_program_outside_is_refused(history, tmp_path):
+    history({"bench.sh": "sleep 0.1"}, {"bench.sh": "exit 3"})
+    assert "does not run: exit status 3" in compare("v0", "v1", "--", "sh bench.sh | cat", expect=2).stderr
+    shutil.copy("/bin/true", tmp_path / "bench")
+    assert "outside the repository" in compare("v0", "v1", "--build=true", "--", "../bench", expect=2).stderr
+
+
+def test_a_plan_that_was_revised_to_other_code_answers_no_more(history):
+    history(*({"size.py": f"print('size {size}')"} for size in (100, 150, 50)))
+    asked = [
+        "v0",
+        "HEAD",
+        "--metric=size",
+        "--goal=min",
+        "--exact",
+        "--json",
+        "--",
+        sys.executable,
+        "size.py",
+    ]
+    git(".", "checkout", "-q", "v1")
+    name = compare(*asked, expect=1).json["plan"]
+    git(".", "checkout", "-q", "v2")
+    cli("revise", name, "--reason", "Other code")
+    git(".", "checkout", "-q", "v1")
+    found = compare(*asked, expect=1).json
+    assert (found["plan"], [cell["mean"] for cell in found["cells"]]) == (f"{name}-2", [100, 150])
+
+
+def test_a_timed_run_that_was_cut_off_starts_over(history, tmp_path):
+    # Its first real run leaves a file, and waits for the signal. Time is carried over only with such files.
+    stall = f"[ $1 != 0 ] && mkdir {tmp_path}/stalled && touch begun && touch {tmp_path}/late && sleep 99"
+    history({"b.sh": f"[ -e begun ] && exit 1\n{stall}\ntrue"})
+    asked = ["compare", "--vary", "a=1,2", "--seeds=2", "--json", "--", "sh", "b.sh", "{seed}", "{a}"]
+    with subprocess.Popen([*SEAT, *asked], stdout=subprocess.DEVNULL) as first:
+        while not (tmp_path / "late").exists():
+            assert first.poll() is None
+            time.sleep(0.05)
+        first.terminate()
+    found = cli(*asked, expect=None).json
+    assert (found["runs"], found["audit"]) == (4, "clean")

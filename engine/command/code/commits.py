@@ -57,6 +57,12 @@ def refuse_shared_programs(plan: Plan, root: Path, sources: Sequence[Source], in
         raise InputError(
             f"inputs: {program} is the command's program, so every commit would run the same one"
         )
+    if program.startswith("..") and _is_loose_program(root / program):
+        raise InputError(
+            f"{plan.command[0]} lies outside the repository, so every commit would run the same one. Have "
+            "the build leave it in the commit's tree. If it is a tool that reads the commit's files, put "
+            "its folder on PATH"
+        )
     if plan.build:
         return
 
@@ -83,6 +89,20 @@ def refuse_shared_programs(plan: Plan, root: Path, sources: Sequence[Source], in
             'makes it, as in `--build make`, or build = ["make"] in a plan. '
             "If the runs do not use it, give `true` as the build"
         )
+
+
+def _is_loose_program(file: Path) -> bool:
+    """Say whether it is compiled, and is no part of an installation, as an interpreter is."""
+    folder = file.parent.resolve()
+    is_on_path = any(folder == Path(listed).resolve() for listed in os.get_exec_path())
+    is_installed = is_on_path or (
+        folder.name == "bin" and (folder.parent / "lib").is_dir() and not _is_build(folder)
+    )
+    return not is_installed and file.is_file() and _is_compiled(file)
+
+
+def _is_build(folder: Path) -> bool:
+    return any((folder.parent / name).exists() for name in ("CMakeCache.txt", "build.ninja", "Makefile"))
 
 
 def _is_compiled(file: Path) -> bool:

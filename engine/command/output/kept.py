@@ -131,6 +131,11 @@ class Kept:
         self.keep_origins(origins)
         return origins
 
+    def discard(self) -> None:
+        """Remove all that an earlier attempt left to go on from. Its log stays."""
+        for name in (OUTPUT, beside.BESIDE, beside.REPLACED, ENDED["train"]):
+            _remove(self._folder / name)
+
     def keep_origins(self, origins: Origins) -> None:
         origins.save(self._origins)
 

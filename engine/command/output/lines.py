@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...reading.errors import masked
 from ...reading.formats.printed import printed_lines
-from ...reading.labels import name_before, words_in
+from ...reading.labels import SPACED_UNIT, name_before, words_in
 
 _LONGEST_LINE, _MOST_SHAPES = 1000, 20_000
 # Each kind of line is held against this many before and after it.
@@ -170,6 +170,9 @@ def _group(token: re.Match[str], name: str, kind: _Kind) -> str:
     group = rf"{lead}(?P<{name}>[-+.{',' * kind.has_commas}\{'w' if before else 'd'}]+"
     group += "" if before else r"(?:e[-+]?\d+)?"
     # With another unit the group holds no number, and the line is still read.
+    if not token["unit"] and (spaced := SPACED_UNIT.match(token.string, token.end())):
+        unit = re.sub(r"(?<=\w{3})s$", "s?", spaced[1])
+        return rf"{group}(?:\s+(?!{unit}(?![\w/]))\S+)?)"
     return group + (
         rf"?)(?:{token['unit']})?(?![.\w])" if token["unit"] and before else f"){token['unit'] or ''}"
     )

@@ -20,7 +20,7 @@ import regex
 from ..blocks import HIDDEN, MOST_ROWS, Block, Row, blocks_of, in_blocks
 from ..cells import flaw
 from ..errors import Unreadable, masked
-from ..labels import DRAWN, NAMES, SPLIT, name_before, peers_in_text, split_in, words_in
+from ..labels import DRAWN, NAMES, SPACED_MULTIPLE, SPLIT, name_before, peers_in_text, split_in, words_in
 from ..steps import PROGRESS, counter_of, counters_in_text
 from .missed import Missed
 from .printed import printed_lines
@@ -225,6 +225,12 @@ class _Matcher:
                 doubt = flaw(f"the pattern {why}, such as {masked(shown)}; match it with \\S+")
                 fixed |= dict.fromkeys([name] if name in values else values, doubt)
                 del parts[name]
+            elif name in values and (unit := self._unit_left_out(line, name, end)):
+                fixed[name] = flaw(
+                    f"the pattern leaves out the unit {unit}, and another run may print another; "
+                    f"put ' {unit}' after the group"
+                )
+                del parts[name]
         first = min((start for name, start, _ in match.groups if name in values), default=match.end)
         captured = {counter_of(name) for name in parts}
         implied = counters_in_text(line, 0, len(line)) | counters_in_text(line, own.start, own.stop)
@@ -252,6 +258,10 @@ class _Matcher:
         if split := split_in(line[own.start : first]):
             fixed[SPLIT] = split
         return _Layout.of(parts | peers, fixed)
+
+    def _unit_left_out(self, line: str, name: str, end: int) -> str:
+        unit = SPACED_MULTIPLE.match(line, end)
+        return unit[1] if unit and unit[1] not in self._pattern.partition(f"<{name}>")[2] else ""
 
     def _cut(self, line: str, match: _Match, name: str, start: int, end: int) -> str:
         """How a group holds only a part of a number, or "" if it holds a whole one or none."""
