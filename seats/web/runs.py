@@ -131,7 +131,7 @@ def entry_link(index: int) -> Link:
 
 
 def _spelt(value: object) -> str:
-    return value if isinstance(value, str) else spell(value)  # type: ignore[arg-type]
+    return value if isinstance(value, str) else spell(value)
 
 
 def _sortable(value: object) -> tuple[float, str]:

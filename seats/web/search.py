@@ -6,7 +6,7 @@ from ...charter.results import Results
 from ...charter.search.records import START, CandidateRecord
 from ...charter.search.standings import Standings, fresh_score, trial_score
 from ...templates.analysis.cells import grouped
-from ...templates.model import Block, Bullets, Code, Column, Line, Link, Mark, Paragraph, Section
+from ...templates.model import Block, Bullets, Code, Column, Inline, Line, Link, Mark, Paragraph, Section
 from ...templates.numbers import number
 from ...templates.sections.agents import agents_section
 from ...templates.sections.phrases import marked, table
@@ -42,7 +42,9 @@ def search_blocks(results: Results, status: SearchStatus, launches: list[Launch]
     yield Section("Candidates", [*_tree(results.search)] or [Paragraph("None has been proposed.")])
     yield from agents_section(results)
     if status.lessons:
-        items = [[entry_link(lesson.about), f" {lesson.seat}: {lesson.text}"] for lesson in status.lessons]
+        items: list[Inline] = [
+            [entry_link(lesson.about), f" {lesson.seat}: {lesson.text}"] for lesson in status.lessons
+        ]
         yield Section("The latest lessons", [Bullets(items)])
 
 

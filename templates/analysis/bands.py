@@ -30,7 +30,7 @@ def band(curves: Sequence[Points], most_points: int) -> Band:
     """Runs may log at different steps, so each is interpolated, and never beyond its own ends."""
     steps = np.unique(np.concatenate([curve[0] for curve in curves]))
     steps = np.append(steps[: -1 : -(-len(steps) // most_points)], steps[-1])
-    values = np.array([np.interp(steps, *curve, left=np.nan, right=np.nan) for curve in curves])
+    values = np.array([np.interp(steps, curve[0], curve[1], left=np.nan, right=np.nan) for curve in curves])
     return Band(steps, np.nanmean(values, 0), np.nanmin(values, 0), np.nanmax(values, 0))
 
 

@@ -43,7 +43,8 @@ def curves_png(
         axes.add_collection(LineCollection(lines, colors=colours, linewidths=width), autolim=False)
         if not is_crowded:
             # A curve of one point has no line.
-            axes.scatter(*zip(*(line[-1] for line in lines), strict=True), s=9, c=colours, zorder=3)
+            ends = np.array([line[-1] for line in lines])
+            axes.scatter(ends[:, 0], ends[:, 1], s=9, c=colours, zorder=3)
         axes.set_xlim(*span)
         seen = np.concatenate([_within(each, span) for each in bands])
         if len(seen := seen[seen > 0] if log else seen):
