@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from fnmatch import translate
 
-from .dependencies import STALE, counts_if_absent, in_words, key_of, parts
+from .dependencies import REWRITTEN, STALE, counts_if_absent, in_words, key_of, parts
 
 # This is for a package that the run imported, or a variable that its code names.
 USED = "program that uses {}"
@@ -50,7 +50,8 @@ def foreseen(usual: Mapping[str, str], starting: Mapping[str, str]) -> str:
         if name not in usual or name not in starting:
             return counts_if_absent(name)
         before, now = usual[name], starting[name]
-        return key_of(before) == key_of(now) and set(parts(before)).isdisjoint(parts(now))
+        can_compare = before != REWRITTEN and key_of(before) == key_of(now)
+        return can_compare and set(parts(before)).isdisjoint(parts(now))
 
     # Such a receipt gives one digest in place of many names.
     if not usual or any(name.endswith("too many to name") for name in usual):

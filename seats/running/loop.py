@@ -236,6 +236,9 @@ class Loop:
                 if not (self._held or self._checker.running):
                     self._listener.waiting(self._executor.waiting_reason())
                 left, blocked = self._study.read(self._scheduler.count_left)
+                if left - blocked <= len(self._held):
+                    # No run is left for which to reserve GPUs.
+                    self._executor.stop_waiting()
                 return left > blocked
             if self._checker.start_if_due(slot):
                 continue

@@ -13,6 +13,7 @@ from ...charter.entries.payloads import Receipt, Run
 from ...charter.entries.values import digest
 from ...charter.plans.matrix import Matrix
 from ...charter.results.dependencies import Dependencies, Recorded
+from ...charter.search.matrix import is_raced
 from ...charter.state.state import State
 from ...engine.host.variables import CHOOSING_SOFTWARE, must_be_current
 from ...engine.job import CommandJob, Job
@@ -40,7 +41,7 @@ class StageVariables:
     ) -> None:
         """Unless `is_local`, commands get another machine's variables, which are left as they are."""
         self._study, self._plan, self._notice, self._is_local = study, matrix.plan, notice, is_local
-        grants = grants_of(self._plan)
+        self._matrix, grants = matrix, grants_of(matrix.plan)
         self._current = [*os.environ.get(_CURRENT, "").split(","), *(grants.variables if grants else ())]
         # By stage, what the runs get once its first result is known, and what that result depended on.
         self._changes: dict[str, dict[bytes, bytes | None]] = {}
@@ -52,7 +53,8 @@ class StageVariables:
         if run.stage not in self._changes and (first := self._first(run.stage)):
             self._changes[run.stage] = changes = self._changes_for(first)
             self._tell(run.stage, changes)
-        if not self._usual.get(run.stage):
+        # The audit does not compare the runs of a search's race, which only picks.
+        if not (self._usual.setdefault(run.stage, {}) or is_raced(self._matrix, run)):
             self._usual[run.stage] = self._study.read(lambda state: _first_marks(state, run))
         return replace(job, variables=self._changes.get(run.stage, {}), usual=self._usual[run.stage])
 
