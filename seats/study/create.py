@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 from ...charter.entries.payloads import Charter
-from ...charter.entries.values import encode
+from ...charter.entries.rules import VERSIONS
+from ...charter.entries.versions import encoded
 from ...ledger import disk
 from ...ledger.checkpoint import Head, sign_head
 from ...ledger.entry import new_nonce, now, sign
@@ -47,7 +48,7 @@ def found(home: Home, folder: Path, name: str, charter: Charter, remote: str | N
 
     keyring = Keyring(home)
     signer = keyring.signer(name, "") if keyring.holds(name) else keyring.generate(name)
-    entry = sign(signer, Tree(), charter.kind, encode(charter), new_nonce(), now())
+    entry = sign(signer, Tree(), charter.kind, encoded(charter, VERSIONS[charter.rules]), new_nonce(), now())
     guides = {
         path.name: path.read_text("utf-8") for path in (Path(__file__).parents[1] / "guides").glob("*.md")
     }
