@@ -12,11 +12,13 @@ import msgspec
 from ...charter.entries.payloads import Receipt, Signed
 from ...charter.entries.values import digest, spell
 from ...charter.plans.addresses import addresses_of
-from ...charter.plans.plan import Source
+from ...charter.plans.plan import Plan, Source
 from ...charter.results.setup import Setup, is_inner, setup_of
+from ...engine import sandbox
 from ...engine.builtin.extra import require_engine
 from ...engine.command import check_source
 from ...engine.job import Foreign, Grants
+from ...engine.sandbox.landlock import Landlock
 from ...ledger.errors import InputError, SeatError, Unavailable
 from ..running.guest import Guest
 from ..study.artifacts import Artifacts
@@ -30,6 +32,7 @@ from .web import Web
 
 # This finds a program in a folder `bin`, within an argument or a line for a shell.
 _IN_BIN = re.compile(r"""(?<![^\s'"=:;&|(])([^\s'"=:;&|(]+)/bin/([\w.+-]+)""")
+_USES_LOOPBACK = re.compile(r"\btorchrun\b|\btorch\.distributed\.|\{port\}")
 
 
 class Options(msgspec.Struct, frozen=True):
@@ -105,6 +108,10 @@ class Hosting:
             yield _need("the engine", self._engine)
         for source in pins.sources if plan.command else ():
             yield _need(f"commit {source.commit[:12]}", partial(code.origin, self._addresses.code, source))
+        has_loopback = self._host.options.grants.network or sandbox.choose().isolation is not Landlock
+        if _USES_LOOPBACK.search(_commands(plan)) and not has_loopback:
+            why = "Landlock cannot give it apart from the network; to give both, add --allow network"
+            yield Need(f"a loopback for the processes of {plan.name}", why, is_lacking=True)
         if self.matrix.files(run := self.signed.payload.run):
             yield _need(f"the code of candidate #{run.cell[0]}", self._candidate)
         for kind, names in (("data", pins.data), ("input", pins.inputs)):
@@ -167,14 +174,7 @@ class Hosting:
         places = {
             one.place: folder for one, folder in zip(setup.environments, folders, strict=True) if one.place
         }
-        texts = [
-            *plan.command,
-            *plan.score_command,
-            *plan.test_command,
-            *plan.build,
-            *map(spell, plan.env.values()),
-        ]
-        for start, name in _IN_BIN.findall("\n".join(texts)) if folders else ():
+        for start, name in _IN_BIN.findall(_commands(plan)) if folders else ():
             inner = posixpath.normpath(posixpath.join(source.folder, start))
             inner = inner.removeprefix(f"{setup.root}/") if setup.root else inner
             if inner in places or not Path(folders[0], "bin", name).exists():
@@ -190,6 +190,11 @@ class Hosting:
         return Foreign(
             folders, places, moved, setup.root, setup.data, setup.import_folders, str(self._host.tools)
         )
+
+
+def _commands(plan: Plan) -> str:
+    commands = (*plan.build, *plan.command, *plan.score_command, *plan.test_command)
+    return "\n".join([*commands, *map(spell, plan.env.values())])
 
 
 def _need(what: str, origin: Callable[[], str]) -> Need:

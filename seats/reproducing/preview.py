@@ -50,7 +50,7 @@ def _software(hosting: Hosting, options: Options) -> Iterator[str]:
         which = f": {_some(named)}" * bool(named)
         yield f"{environment.python} and {count(len(named), 'package')}{at}{which}"
         if builds:
-            yield f"  {_some(builds)} from PyTorch's own index, unless yours has it"
+            yield f"  {_some(builds)} comes from PyTorch's own index, unless yours has it"
         if left_out := options.packages.left_out(environment):
             yield f"  not {_some(left_out)}, which the receipt does not record as coming from an index"
 
@@ -78,6 +78,6 @@ def _confinement(options: Options) -> str:
     grants = options.grants
     allowed = [*["the network"] * grants.network, *grants.variables, *grants.paths]
     return (
-        "The commands get an empty home folder, few of your variables and no network. They write only in "
-        "their own folder." + f" You have also allowed them: {', '.join(allowed)}." * bool(allowed)
+        "The commands get an empty home folder, few of your variables and no network, and write only in "
+        "their own folder." + f" But you have allowed them: {', '.join(allowed)}." * bool(allowed)
     )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import platformdirs
 
 from ...charter.entries.values import digest
-from ...ledger.errors import InputError, Unavailable
+from ...ledger.errors import InputError, IntegrityError, Unavailable
 from ..study.create import clone
 from .web import scheme_of
 
@@ -48,7 +48,7 @@ def workplace(url: str, into: str | None) -> Iterator[Workplace]:
         if not file.tell():
             print(os.urandom(16).hex(), file=file, flush=True)
         place = Workplace(folder, note.read_text())
-        if not place.study.exists():
+        if is_new := not place.study.exists():
             shutil.rmtree(draft := folder / "cloning", ignore_errors=True)
             try:
                 clone(url, draft)
@@ -56,4 +56,12 @@ def workplace(url: str, into: str | None) -> Iterator[Workplace]:
                 note.unlink()
                 raise
             draft.rename(place.study)
-        yield place
+        try:
+            yield place
+        except IntegrityError as error:
+            if is_new:
+                raise
+            raise IntegrityError(
+                f"{url} does not go on from the copy that an earlier try left in {place.study}, or that "
+                f"copy is damaged. Keep it as evidence, and start afresh with --into DIR.\n{error}"
+            ) from None

@@ -33,7 +33,7 @@ def _needs(report: PlanReport, read: Callable[[str], bytes | None]) -> Iterator[
     if plan.engine:
         yield ["It runs in Seatledger's own trainer, which needs the ", Code("engine"), " extra."]
     elif addresses.code:
-        yield f"The code is at {addresses.code}"
+        yield ["The code is at ", Code(addresses.code), "."]
     else:
         yield [
             "The ledger gives no address for the code. Unless the study holds it in ",
@@ -45,7 +45,11 @@ def _needs(report: PlanReport, read: Callable[[str], bytes | None]) -> Iterator[
     if plan.search and plan.search.editable and not plan.search.publish:
         yield "The candidates' code is not published, so only the start can be replayed."
     names = [*pins.data, *pins.inputs]
-    yield from (f"{quoted([name])} is at {addresses.data[name]}" for name in names if name in addresses.data)
+    yield from (
+        [f"{quoted([name])} is at ", Code(addresses.data[name]), "."]
+        for name in names
+        if name in addresses.data
+    )
     is_stored = addresses.store.startswith("https://")
     lacking = [name for name in names if name not in addresses.data and not (is_stored and name in pins.data)]
     if lacking and not plan.engine:

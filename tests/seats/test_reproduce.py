@@ -29,7 +29,8 @@ assert rows == Path("data/rows").read_text()
 shutil.rmtree(output)
 output.mkdir()
 score = public.SCALE * compiled.SCALE * own.SCALE * int(rows) * int(Path("cache/words").read_text())
-(output / "weights").write_text(str(score))
+(output / "last").write_text(str(score))
+(output / "weights").symlink_to(output / "last")
 report(accuracy=score)
 """
 TEST = f"{PREAMBLE}\nreport(accuracy=float((output / 'weights').read_text()) + int(open(sys.argv[1]).read()))"
@@ -260,6 +261,60 @@ def test_times_get_no_verdict_and_only_https_is_followed(site, author, reproduce
     assert "no number was compared" in said and "agree" not in said
     with pytest.raises(Unavailable, match="add --follow http"):
         Web([]).download(f"{site.url}/moved?{site.url.replace('https', 'http')}/rows", tmp_path / "got")
+
+
+SCORE = """
+import os, solve
+print("scored", file=open("/dev/stderr", "a"))
+score = solve.solve(float(open(os.environ["SEAT_DATA_ROWS"]).read()))
+open(os.environ["SEAT_METRICS"], "w").write('{"score": %s}' % score)
+"""
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("isolation", ["sandbox", "landlock"])
+def test_a_search_two_commits_and_a_store(site, author, reproduce, tmp_path, monkeypatch, isolation):
+    isolate(monkeypatch, isolation)
+    files = {
+        "solve.py": "def solve(x): return x",
+        "score.py": SCORE,
+        "train.py": f"{PREAMBLE}\nreport(accuracy=1)",
+        "tune.py": TUNE,
+    }
+    publish(site, code := tmp_path / "code", files, monkeypatch)
+    commit(code, {"train.py": f"{PREAMBLE}\n(output / 'weights').write_text('4')\nreport(accuracy=2)"})
+    git(code, "push", "-q", str(site.folder / "code.git"), "HEAD:refs/pull/1/head")
+    (site.folder / "store").mkdir()
+    addresses = {"code_url": f"{site.url}/code.git", "store_url": f"{site.url}/store"}
+    author.submit("charter", addresses | {"store": str(site.folder / "store")})
+    (tmp_path / "rows").write_text("7")
+    author.data.add("rows", tmp_path / "rows", raw=True)
+    python = ["uv", "run", "--no-project", "python"]
+    monkeypatch.setenv("PATH", f"{Path(find_uv_bin()).parent}:{os.environ['PATH']}")
+    commits = script(name="commits", axes={}, commits=["HEAD~", "HEAD"], command=[*python, "train.py"])
+    tuned = script("a", name="tuned", command=[".venv/bin/python", "tune.py", "{origin}"])
+    tuned["transfer"] = {"plan": "commits", "stage": "only", "when": {"commit": "HEAD"}}
+    hunt = {"name": "hunt", "hypothesis": "It can be better.", "metric": {"name": "score", "goal": "max"}}
+    hunt |= {
+        "score_command": [".venv/bin/python", "score.py", "{data.rows}"],
+        "data": ["rows"],
+        "sealed": ["rows"],
+    }
+    hunt["search"] = {"editable": ["solve.py"], "calls": ["solve.py"], "runs": 20, "publish": True}
+    for plan in (commits, tuned, hunt):
+        author.submit("prereg", plan)
+        if plan is hunt:
+            commit(code, {"solve.py": "def solve(x): return 2 * x"})
+            author.propose("hunt", idea="Double it.")
+        author.run(plan["name"], max_cells=8)
+    author.mirror()
+    monkeypatch.setenv("PATH", os.environ["PATH"].partition(":")[2])
+
+    assert [one["plan"] for one in reproduce("tuned", "--yes", "--json").json["attempts"]] == ["tuned"]
+    found = reproduce("--yes", "--json", "--sample=4", expect=None).json
+    assert not [one["problems"] for one in found["attempts"] if one["outcome"] != "agrees"]
+    got = {(one["plan"], number["got"]) for one in found["attempts"] for number in one["numbers"]}
+    assert got == {("commits", 1), ("commits", 2), ("tuned", 5), ("hunt", 7), ("hunt", 14)}
 
 
 @pytest.mark.parametrize(
