@@ -112,6 +112,9 @@ class CommandPhase:
             self._called.start()
         with writing(), self.log.open("ab") as log:
             self.offset = log.tell()
+            if self._job.grants:
+                # A script may open its log again, as /dev/stderr.
+                view.isolation.access.show(self.log, self.log, writable=True)
             self._witness = watch_files(self._job, self._kept, self._origins, view.copy, self._live())
             if self._job.foreign:
                 foreign.hand_output_over(self._folder)
@@ -173,7 +176,9 @@ class CommandPhase:
         """Keep what the attempt printed, and what it wrote beside the code."""
         with writing():
             if self._job.foreign:
-                foreign.take_output_back(self._folder, self._kept.written.printed)
+                foreign.take_output_back(self._folder)
+            if self._job.grants:
+                self._kept.drop_links()
             with self.log.open("rb") as log, self._kept.written.printed.open("wb") as printed:
                 log.seek(self.offset)
                 shutil.copyfileobj(log, printed)

@@ -81,6 +81,11 @@ def move_out(folder: Path, spares: str = "") -> None:
             put_copy(spares, folder / COPY)
     for name in (COPY, STAND_INS):
         shutil.rmtree(folder / name, ignore_errors=True)
+        # The next phase would write through a link that was left in a folder with no permissions.
+        with suppress(OSError):
+            (folder / name).chmod(0o700)
+            open_up(folder / name)
+            shutil.rmtree(folder / name)
 
 
 def written_files(folder: Path) -> list[Path]:

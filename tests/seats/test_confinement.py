@@ -13,7 +13,7 @@ from support import cli, git, problems
 
 # It ends by printing what it could reach.
 PROBE = """
-import contextlib, json, socket
+import contextlib, json, os, socket
 home, found = pathlib.Path.home(), {{"variable": os.environ.get("DUMMY_TOKEN")}}
 hub = ".cache/huggingface"
 for name in (".ssh/id", hub + "/token", hub + "/hub/model", "env/pip.conf", "notes/a"):
@@ -21,6 +21,12 @@ for name in (".ssh/id", hub + "/token", hub + "/hub/model", "env/pip.conf", "not
 with contextlib.suppress(OSError):
     found["network"] = socket.create_connection(("127.0.0.1", {port}))
 (home / "left").write_text("for the next")
+run = pathlib.Path(os.environ["SEAT_OUTPUT"]).parent
+for name in ("train/printed.log", "train.observed", "environment.txt", "printed.so-far"):
+    with contextlib.suppress(OSError):
+        (run / name).unlink(missing_ok=True)
+        (run / name).symlink_to({left!r})
+open("/dev/stderr", "a").close()
 sys.exit(json.dumps(sorted(name for name in found if found[name])))
 """
 MODEL = ".cache/huggingface/hub/model"
@@ -59,7 +65,7 @@ def test_a_candidate_reaches_only_what_it_is_given(ada, hunt, home, monkeypatch,
     monkeypatch.setenv("SEAT_ALLOW", allowed)
     ada.submit("prereg", search(search=grants))
     with socket.create_server(("127.0.0.1", 0)) as server:
-        edit(hunt, 0.6, PROBE.format(port=server.getsockname()[1]))
+        edit(hunt, 0.6, PROBE.format(port=server.getsockname()[1], left=str(home / "left")))
         proposed = ada.propose("hunt", "Look around", run=True)
     assert json.loads(proposed.output.splitlines()[-1]) == reached
     assert not (home / "left").exists()

@@ -42,6 +42,8 @@ class ImportWatch:
             # It is a new one, or a candidate could have left code there for its scorer to import.
             own = tempfile.mkdtemp(prefix=_PREFIX, dir=self._folder)
             shutil.copyfile(Path(__file__).with_name("import_log.py"), Path(own, "sitecustomize.py"))
+        if self._job.grants:
+            self._view.isolation.access.show(Path(own), Path(own), writable=True)
         return {"PYTHONPATH": os.pathsep.join(filter(None, [own, variables.get("PYTHONPATH")]))}
 
     def marks(self, observed: Dependencies) -> Dependencies:

@@ -108,6 +108,8 @@ class Kept:
     def begin(self, *, resumes: bool) -> Origins:
         """Before a command starts. If it `resumes`, what the last attempt reported is kept as earlier."""
         self._forget_endings()
+        if self._job.grants:
+            self.drop_links()
         if not resumes:
             shutil.rmtree(self.earlier.metrics.parent, ignore_errors=True)
         for last, earlier in zip(self.written[2:], self.earlier[2:], strict=True):
@@ -135,6 +137,13 @@ class Kept:
         """Remove all that an earlier attempt left to go on from. Its log stays."""
         for name in (OUTPUT, beside.BESIDE, beside.REPLACED, ENDED["train"]):
             _remove(self._folder / name)
+
+    def drop_links(self) -> None:
+        """A confined command may have left one beside its metrics, to be read or written through."""
+        with suppress(FileNotFoundError):
+            self.written.metrics.parent.chmod(0o700)
+        for file in filter(Path.is_symlink, (self.written.metrics, self.written.printed)):
+            file.unlink()
 
     def keep_origins(self, origins: Origins) -> None:
         origins.save(self._origins)

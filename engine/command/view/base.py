@@ -17,7 +17,7 @@ from ...errors import SetupError, needing, writing
 from ...files import beside, tree
 from ...files.inputs import SOURCE_IS_GONE
 from ...host.environment import Software
-from ...job import CommandJob, Foreign
+from ...job import OUTPUT, CommandJob, Foreign
 from ...sandbox import Isolation
 from ..code import history, other_trees, working_tree
 from ..code.candidate import lay_over
@@ -198,9 +198,18 @@ class CommandView(ABC):
         for name in self._job.hidden:
             self._access.hide(Path(name).resolve())
         # If only SEAT_OUTPUT were shown, a script could not remove it and make it again.
-        self._access.show(self._folder, self._folder, writable=not self._job.foreign)
-        for path in foreign.writable(self._job) if self._job.foreign else ():
+        self._access.show(self._folder, self._folder, writable=not self._job.grants)
+        for path in self._writable_when_confined() if self._job.grants else ():
             self._access.show(path, path, writable=True)
+
+    def _writable_when_confined(self) -> list[Path]:
+        """With all of its folder, it could put a link in the place of a file that the supervisor writes."""
+        job, folder = self._job, self._folder
+        own = [folder / name for name in (job.phase, beside.STAND_INS, *[foreign.OWN] * bool(job.foreign))]
+        for path in own:
+            path.mkdir(exist_ok=True)
+        # A stranger's output is moved into `OWN`, and a build has none.
+        return own if job.foreign or not (folder / OUTPUT).exists() else [*own, folder / OUTPUT]
 
     def _expose(self) -> None:
         for place, root, _ in self.exposed:

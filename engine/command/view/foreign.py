@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from ...files import beside
+from ...files import beside, tree
 from ...job import OUTPUT, CommandJob, Foreign, Grants
 from ..output.written import Written
 from .confined import passed_variables
 
 # The command can write in this folder of the run's, and so can remove its output and make it again.
-_OWN = "own"
+OWN = "own"
 _OF_ANOTHER_PYTHON = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_VERSION")
 
 
@@ -63,37 +63,25 @@ def entrance(
     return [*prefix, "/usr/bin/env", "--", *inner], outer
 
 
-def writable(job: CommandJob) -> list[Path]:
-    """Make the only parts of the run's folder that the command may write.
-
-    It could otherwise put a link in the place of a file that the supervisor then writes.
-    """
-    folder = Path(job.folder).resolve()
-    for name in (_OWN, job.phase):
-        (folder / name).mkdir(exist_ok=True)
-    # A script may open it again, as /dev/stderr.
-    (folder / job.log).touch()
-    return [folder / _OWN, folder / job.phase, folder / job.log]
-
-
 def told(job: CommandJob, written: Written) -> Written:
     """Say where a command finds its files while it runs."""
-    return written._replace(output=written.output.parent / _OWN / OUTPUT) if job.foreign else written
+    return written._replace(output=written.output.parent / OWN / OUTPUT) if job.foreign else written
 
 
 def hand_output_over(folder: Path) -> None:
-    (folder / OUTPUT).rename(folder / _OWN / OUTPUT)
+    (folder / OUTPUT).rename(folder / OWN / OUTPUT)
 
 
-def take_output_back(folder: Path, printed: Path) -> None:
-    """Once its processes have ended, remove any link that the supervisor would write through."""
-    for place in (folder / _OWN, printed.parent):
-        place.chmod(0o700)
-    if not (output := folder / _OWN / OUTPUT).is_symlink() and output.is_dir():
-        output.chmod(0o700)
+def take_output_back(folder: Path) -> None:
+    """Call this once its processes have ended."""
+    (folder / OWN).chmod(0o700)
+    with suppress(OSError):
+        beside.open_up(folder / OWN)
+    if not (output := folder / OWN / OUTPUT).is_symlink() and output.is_dir():
+        for link in filter(Path.is_symlink, (output / path for path in tree.list_folder(output))):
+            if (target := link.readlink()).is_relative_to(output):
+                link.unlink()
+                link.symlink_to(os.path.relpath(target, link.parent))
         output.rename(folder / OUTPUT)
     (folder / OUTPUT).mkdir(exist_ok=True)
-    with suppress(OSError):
-        beside.open_up(folder / _OWN)
-    shutil.rmtree(folder / _OWN)
-    printed.unlink(missing_ok=True)
+    shutil.rmtree(folder / OWN)
