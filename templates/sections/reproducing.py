@@ -45,11 +45,8 @@ def _needs(report: PlanReport, read: Callable[[str], bytes | None]) -> Iterator[
     if plan.search and plan.search.editable and not plan.search.publish:
         yield "The candidates' code is not published, so only the start can be replayed."
     names = [*pins.data, *pins.inputs]
-    yield from (
-        [f"{quoted([name])} is at ", Code(addresses.data[name]), "."]
-        for name in names
-        if name in addresses.data
-    )
+    for name in (name for name in names if name in addresses.data):
+        yield [f"{quoted([name])} is at ", Code(addresses.data[name]), "."]
     is_stored = addresses.store.startswith("https://")
     lacking = [name for name in names if name not in addresses.data and not (is_stored and name in pins.data)]
     if lacking and not plan.engine:
