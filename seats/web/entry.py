@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ...charter.entries.payloads import Candidate
-from ...charter.entries.values import describe
+from ...charter.entries.values import describe, spell
 from ...charter.state.selection import finite
 from ...ledger.errors import InputError
 from ...templates.model import Block, Bullets, Column, Inline, Line, Link, Listing, Paragraph, Section
@@ -24,7 +24,7 @@ _LOG_LINES, _MOST_DIFF_LINES = 400, 5000
 def entry_section(study: Study, index: int) -> Section:
     found = entry_view(study, index)
     is_candidate = study.peek(lambda state: isinstance(state.admitted(index), Candidate))
-    blocks: list[Block] = [Paragraph(f"{found.line.kind} by {found.line.seat}: {found.line.summary}")]
+    blocks: list[Block] = [Paragraph(f"{found.line.summary} ({found.line.kind} by {found.line.seat})")]
     if found.refusal:
         blocks.append(Paragraph(f"It has no effect: {found.refusal.reason}"))
     blocks += _candidate(study, index) if is_candidate else _run(study, found) if found.run else ()
@@ -92,7 +92,7 @@ def _run(study: Study, found: EntryView) -> Iterator[Block]:
         (f"{kind} {name}".strip(), value) for kind, own in kinds.items() for name, value in own.items()
     ]
     columns = [Column("Number"), Column("Value", numeric=True)]
-    yield from table("", columns, numbers, lambda pair: Line([pair[0], number(finite(pair[1]), extra=2)]))
+    yield from table("", columns, numbers, lambda pair: Line([pair[0], spell(pair[1])]))
     yield from _output(attempt)
     if said:
         files: list[Inline] = [

@@ -33,7 +33,9 @@ def search_blocks(results: Results, status: SearchStatus, launches: list[Launch]
         [
             "The champion, which is the best so far, is ",
             champion,
-            f". {status.runs_left:,} of {status.runs:,} runs are left. ",
+            ". The race has ended. "
+            if gain
+            else f". {status.runs_left:,} of {status.runs:,} runs are left. ",
             " ".join(filter(None, [status.held, status.advice])),
         ]
     )

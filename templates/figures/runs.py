@@ -7,6 +7,7 @@ import matplotlib.figure
 import matplotlib.style
 import numpy as np
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.ticker import LogFormatter
 
 from ..analysis.bands import Band
 from .canvas import house_style, label
@@ -14,7 +15,7 @@ from .canvas import house_style, label
 # They show on white and on black.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#8c6bd0", "#888888")
 # The axes lie between these shares of the picture's width, which the page's script needs for zooming.
-LEFT, RIGHT = 0.13, 0.98
+LEFT, RIGHT = 0.13, 0.97
 _DARK = {
     **dict.fromkeys(("figure.facecolor", "axes.facecolor", "savefig.facecolor"), "#14181d"),
     **dict.fromkeys(("axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), "#a0aab5"),
@@ -31,7 +32,11 @@ def curves_png(
     with house_style(), matplotlib.style.context(_DARK if dark else {}):
         figure = matplotlib.figure.Figure((3.9, 2.9) if narrow else (8.6, 3.3), dpi=210 if narrow else 160)
         axes = figure.add_axes((LEFT, 0.14, RIGHT - LEFT, 0.8), xlabel="step", ylabel=label(metric, 40))
-        axes.set_yscale("log" if log else "linear")
+        if log:
+            axes.set_yscale("log")
+            # The usual labels are mathematical text, which the house style does not set.
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.yaxis.set_minor_formatter(LogFormatter())
         outlines = [
             np.column_stack([np.append(each.steps, each.steps[::-1]), np.append(each.low, each.high[::-1])])
             for each in bands
