@@ -101,12 +101,13 @@ report(
     key_through_proc=can(Path(f"/proc/{{os.getppid()}}/root{{home}}/keys/ada").read_text),
     other_runs=len(set(home.glob("studies/*/runs/*/*")) - set(output.parents)),
     other_weights=len(list(study.glob("artifacts/local/*"))),
-    write_study=can((study / "checkpoint").touch),
+    write_study=can(lambda: (study / "checkpoint").open("a")),
     write_home=can(lambda: (home / "default.json").open("a")),
     read_study=can((study / "checkpoint").read_text),
-    write_elsewhere=can((study.parent / "elsewhere").touch),
+    write_elsewhere=can((study.parent / "elsewhere/new").touch),
     history=subprocess.run(["git", "show", "HEAD:train.py"]).returncode,
 )""")
+    (study.parent / "elsewhere").mkdir()
     (ada.study.own_folder / "runs/bob/other").mkdir(parents=True)
     register(ada, models="ab")
     allowed = [name for name, value in receipts(ada)[1].metrics.items() if value]
