@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from uv import find_uv_bin  # type: ignore[import-not-found,unused-ignore]
+from uv import find_uv_bin
 
 from ...engine.command.view.confined import confine, passed_variables
 from ...engine.job import Grants

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 import pytest
 from cells import PREAMBLE, commit, isolate
+from uv import find_uv_bin
 from web import serving, source_package, wheel
 
 from scripts import script
@@ -19,8 +20,6 @@ from seatledger.seats import InputError, Seat
 from seatledger.seats.inputs.code_url import public_address
 from seatledger.seats.reproducing.web import Web
 from support import cli, git
-
-find_uv_bin = pytest.importorskip("uv").find_uv_bin
 
 TRAIN = f"""{PREAMBLE}
 import shutil, compiled, own, public
