@@ -14,8 +14,7 @@ from .own import OWN_COMMANDS
 from .terminal import emit, warn
 
 _LISTED = listed_commands()
-_LISTED[[*_LISTED][-1]] += ["mcp"] if is_in_sandbox() else [name for name in OWN_COMMANDS if name != "serve"]
-_LISTED[next(iter(_LISTED))] += [] if is_in_sandbox() else ["serve"]
+_LISTED[[*_LISTED][-1]] += ["mcp"] if is_in_sandbox() else OWN_COMMANDS
 _NAMES = [name for names in _LISTED.values() for name in names]
 
 
@@ -46,7 +45,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="seatledger", message="seatledger %(version)s")
 def seat() -> None:
-    """Preregistered experiments in a signed ledger that an outsider can audit.
+    """Find out whether a change is better, with evidence that an outsider can check.
 
     Try `seat demo`. Exit codes: 0 done, 1 a check found something wrong, 2 bad input, 3 refused by the
     charter, 4 disk, lock, remote or device unavailable.

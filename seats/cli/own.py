@@ -1,6 +1,5 @@
 """The commands that belong to the command line itself, and are nothing that a seat does."""
 
-from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import click
@@ -8,7 +7,6 @@ import click
 from ...ledger.errors import InputError
 from ..operations import Answer, Caller, Param, is_in_sandbox, operation
 from ..operations.clients import client_configuration, skill
-from ..operations.common import AnyPlanArgument
 
 
 @operation("mcp --study study --as agent-1", "mcp --as agent-1 --config claude")
@@ -27,30 +25,11 @@ def mcp(
         raise InputError("this needs the MCP SDK: install Seatledger with its `mcp` extra")
     if config:
         return client_configuration(caller, config)
-    from ..mcp import serve as serve_tools
+    from ..mcp import serve
 
-    serve_tools(None if is_in_sandbox() else caller.seat)
+    serve(None if is_in_sandbox() else caller.seat)
     # Standard output carried the protocol, and may be closed by now.
     raise click.exceptions.Exit
-
-
-@operation("serve", "serve faster --port 8000")
-def serve(
-    caller: Caller,
-    plan: AnyPlanArgument = None,
-    *,
-    port: Annotated[int, Param("By default, any that is free.", "N", least=0, most=65535)] = 0,
-) -> Iterator[Answer]:
-    """Show the study in a browser: live curves, searches and the report.
-
-    It listens only on this machine, at an address with a secret in it. It signs nothing. Ctrl-C ends it.
-    """
-    from ..web.server import Server
-
-    server = Server(caller.seat, port)
-    address = server.address(plan)
-    yield Answer({"address": address}, [f"Open {address}", "Ctrl-C stops serving."])
-    server.run()
 
 
 @operation("completion bash >> ~/.bashrc")
@@ -64,4 +43,4 @@ def completion(caller: Caller, shell: Literal["bash", "zsh", "fish"]) -> Answer:
     return Answer({"script": script}, script.splitlines())
 
 
-OWN_COMMANDS = {"serve": serve, "mcp": mcp, "skill": skill, "completion": completion}
+OWN_COMMANDS = {"mcp": mcp, "skill": skill, "completion": completion}

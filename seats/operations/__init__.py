@@ -16,6 +16,8 @@ __all__ = ["REQUIRED", "Answer", "Caller", "Operation", "OperationGroup", "Param
 SECTIONS = {
     "answers": ("Start here", "compare"),
     "improving": ("Start here", "improve"),
+    "reproducing": ("Start here", "reproduce"),
+    "browsing": ("Start here", "serve"),
     "studies": ("Studies and seats", "init clone use keygen admit revoke rotate spare charter upgrade close"),
     "entries": ("Entries", "new submit revise withdraw status log show get"),
     "team": ("Working together", "inbox wait take approve tail stop"),
@@ -24,7 +26,6 @@ SECTIONS = {
     "search": ("Searches", "propose checkout conclude"),
     "agents": ("Searches", "agents"),
     "checks": ("Checking", "verify audit replay prove stamp watch doctor repair recover"),
-    "reproducing": ("Someone else's study", "reproduce"),
     "publishing": ("Publishing and more", "report export mirror demo"),
 }
 # In an agent's sandbox, this names the file that says how to reach the launcher.
