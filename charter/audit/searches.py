@@ -66,6 +66,9 @@ def allowed_access(state: State, results: Results) -> Iterator[Problem]:
 
 DISQUALIFIED_CHAMPION = AuditCheck("disqualified-champion", "rejected", "The search's winner does not count")
 BROKEN_LIMIT = AuditCheck("broken-limit", "qualified", "The champion broke one of the search's limits")
+DOUBTED_CHAMPION = AuditCheck(
+    "doubted-champion", "qualified", "An auditor doubts the winner's code, and nobody has ruled on that"
+)
 
 
 def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
@@ -75,6 +78,15 @@ def unfit_champion(state: State, results: Results) -> Iterator[Problem]:
     if champion.disqualified is not None:
         message = f"the champion, #{champion.index}, was disqualified after the race had ended"
         yield DISQUALIFIED_CHAMPION.problem(message, [champion.disqualified])
+    steps = {step.index for step in found.lineage()}
+    for case in results.cases:
+        if case.decision is None and case.severity == "major" and (doubted := steps & {*case.about}):
+            which = (
+                "the champion" if champion.index in doubted else f"#{max(doubted)}, a step to the champion"
+            )
+            yield DOUBTED_CHAMPION.problem(
+                f"open finding #{case.index} doubts {which}: {case.title}", [case.index]
+            )
     for row in results.rows:
         if (
             row.receipt

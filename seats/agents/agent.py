@@ -45,7 +45,8 @@ _MOST_FRUITLESS, _MOST_CRASHED = 5, 10
 _LOOPING = 4
 _ACHIEVEMENTS = ("candidate", "response", "approve", "finding", "ruling")
 _LAST_WORDS, _END_BYTES = 400, 4000
-_USAGE_SECONDS = 2.0
+# A long transcript is read for its cost less often, for at most this share of the time.
+_PRICING_SHARE = 0.05
 EXITED, DISMISSED = "exited", "was dismissed"
 
 
@@ -76,13 +77,11 @@ class Agent:
         tag = hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
         self._socket = AgentSocket(seat.home.cache() / f"{tag}.sock", self._answer)
         self._outbox: Outbox = seat.writer.outbox
-        self._not_before = self._achieved_at = self._priced_at = 0.0
+        self._not_before = self._achieved_at = self._next_pricing = 0.0
         self._achieved = self._fruitless = self._limited = 0
         self._ending = ""
         self._tasks: list[Task] = []
         self._recorded: AgentEntry | None = None
-        # What its latest shifts came to, if it has been stopped for having nothing more to give.
-        self.has_no_ideas = False
 
     def close(self) -> None:
         self._socket.close()
@@ -193,10 +192,10 @@ class Agent:
             self.dismiss("hung")
         elif time_now - self._achieved_at > _LOOPING * self._patience or process.printed > MOST_PRINTED:
             self.dismiss("got nowhere")
-        elif begun.dollars is not None and time_now - self._priced_at > _USAGE_SECONDS:
-            self._priced_at = time_now
-            if (self._usage().dollars or 0) > begun.dollars:
+        elif begun.dollars is not None and time_now > self._next_pricing:
+            if (self._usage().dollars or 0) >= begun.dollars:
                 self.dismiss("spent its share of the money")
+            self._next_pricing = time_now + (time.monotonic() - time_now) / _PRICING_SHARE
         return False
 
     def _achievements(self, state: Snapshot) -> int:
@@ -236,7 +235,7 @@ class Agent:
         ending = "met a rate limit" if is_limited else ending
         self._isolation.close()
         self._process = self._service = None
-        self.record(ending, secrets, was_served=bool(signed))
+        self.record(ending, secrets, was_served=bool(signed or self._ending))
         self.state.told = service.told
         if ending == EXITED:
             self.state.offered = sorted({*self.state.offered, *(task.command for task in self._tasks)})
@@ -254,13 +253,13 @@ class Agent:
             return
         self.state.doing = f"{ending}; it rests for {pause:.0f} s" if steps else "waiting for work"
         if self._fruitless >= _MOST_FRUITLESS:
-            self.has_no_ideas = ending == EXITED
+            self.state.has_no_ideas = ending == EXITED
             last = one_line(words[-_LAST_WORDS:]) or "(none)"
             self.stop(
                 f"{_MOST_FRUITLESS} shifts in a row achieved nothing. The last {ending}, "
                 f"with the words: {last}"
                 + f" (all that it printed is in {self._kept})"
-                * (not self.has_no_ideas)
+                * (not self.state.has_no_ideas)
             )
         elif ending not in (EXITED, DISMISSED):
             self._seat.listener.notice(f"{self.name} {ending}")

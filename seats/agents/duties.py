@@ -33,17 +33,12 @@ def tasks_of(
     for search in (record.key for record in searches if role == "auditor" and record.withdrawn is None):
         race = state.race(search)
         if search == plan or (plan is None and race.ended is None):
-            tasks += (
-                task(
-                    "read",
-                    f"#{index} was promoted in {search}; read its diff",
-                    "show",
-                    ("entry", f"#{index}"),
-                )
-                for index in race.champions
-                if index != START
-            )
+            tasks += (reading_task(search, index) for index in race.champions if index != START)
     return tasks
+
+
+def reading_task(search: str, index: int) -> Task:
+    return task("read", f"#{index} was promoted in {search}; read its diff", "show", ("entry", f"#{index}"))
 
 
 def messages_for(state: Snapshot, seat: str, since: int) -> list[str]:

@@ -60,7 +60,7 @@ class Launcher:
         self._code: tuple[object, Code] | None = None
         self._agents: list[Agent] = []
         # Why the researchers were let go, and when that happened.
-        self._why, self._closed_at = "", 0.0
+        self._why, self._closed_at, self._waiting_since = "", 0.0, 0.0
         if running := [each for each in self._launches.running() if self._launches.load(self._file) == each]:
             raise self._is_running(running[0])
         if not seat.ask(self._is_finished):
@@ -144,7 +144,7 @@ class Launcher:
         for program, role in self._members if not (is_finished and self._does_research) else []:
             name = take_seat(seat, launches.folder, program, role, held)
             state = known.pop(name, None) or AgentState(name, role, program.name)
-            state.stopped, state.doing = "", "waiting for work"
+            state.stopped, state.has_no_ideas, state.doing = "", False, "waiting for work"
             agent = Agent(seat, launch, state, program, launches.folder / name, team, self._runs, for_agents)
             held.callback(agent.close)
             launch.agents.append(state)
@@ -250,7 +250,7 @@ class Launcher:
             return OUT_OF_MONEY
         if not all(agent.state.stopped for agent in team):
             return ""
-        return OUT_OF_IDEAS if all(agent.has_no_ideas for agent in team) else "every agent was stopped"
+        return OUT_OF_IDEAS if all(agent.state.has_no_ideas for agent in team) else "every agent was stopped"
 
     def _end_research(self) -> bool:
         """Conclude the search if it is time to. Give False if the night must end with the search open."""
@@ -269,18 +269,29 @@ class Launcher:
             return True
         self._launch.is_spent |= why == OUT_OF_TIME
         # Concluding is for good. So agents that merely broke, or that never began, leave the search open.
-        is_broken = not self._launch.is_spent and not any(agent.has_no_ideas for agent in self._agents)
+        is_broken = not self._launch.is_spent and not any(agent.state.has_no_ideas for agent in self._agents)
         if not self._launch.is_spent and (race.pending or race.draws):
             return True
         if is_broken or not race.proposed or (race.champion == START and not self._launch.is_spent):
             self._why = why
             return False
+        if why != OUT_OF_TIME and self._waits_for_auditor():
+            return True
         seat.listener.notice(f"{why}, so the search is concluded")
         # Another seat may have been quicker, or the budget may just have ended it.
         with suppress(Refused):
             seat.conclude(plan)
         self._close(why)
         return True
+
+    def _waits_for_auditor(self) -> bool:
+        """Only while the race is on can it take a candidate out. It cannot hold the night up for long."""
+        self._waiting_since = self._waiting_since or time.monotonic()
+        if time.monotonic() - self._waiting_since > self._team.patience * 60:
+            return False
+        auditors = (agent for agent in self._agents if agent.role == "auditor")
+        can_start = not self._launch.is_spent
+        return any(agent.is_working or (can_start and self._seat.ask(agent.due)) for agent in auditors)
 
     def _start_shifts(self) -> bool:
         """Say whether no agent is working, or has anything to do."""

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
-from ...charter.plans.plan import Plan
+from ...charter.plans.plan import NO_COMMAND, Plan
 from ...charter.search.records import CandidateRecord
 from ..home.launches import AgentRole
 from ..operations.search import search_lines
@@ -79,7 +79,12 @@ def prompt_for(state: Snapshot, seat: str, role: AgentRole, plan: str | None, ta
 def _aim(plan: Plan) -> Iterator[str]:
     yield f"The plan is {plan.name}: {plan.hypothesis[:2000]}"
     for name, command in (("A run", plan.command), ("The scorer", plan.score_command)):
-        yield from [f"{name} is: {shlex.join(command)}"] * bool(command)
+        yield from [f"{name} is: {shlex.join(command)}"] * (command not in ([], NO_COMMAND))
+    if plan.search and plan.search.calls:
+        yield (
+            f"The scorer calls {', '.join(plan.search.calls)} in another process, so only plain data and "
+            "NumPy arrays pass between the two."
+        )
     yield from [f"Each command has {plan.timeout or 0:g} seconds."] * bool(plan.timeout)
     if search := plan.search:
         for bound, limits in (("at most", search.at_most), ("at least", search.at_least)):

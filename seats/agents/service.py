@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from ...charter.admission import gates
 from ...charter.entries.values import Values, encode, plain
-from ...charter.plans.plan import Plan
+from ...charter.plans.plan import NO_COMMAND, Plan
 from ...charter.search.matrix import RACE, SearchMatrix
 from ...ledger.errors import InputError, Refused, SeatError
 from ..home.launches import AgentRole
@@ -196,15 +196,17 @@ class Service:
             raise InputError(f"search {plan.name} runs in the engine, so there is nothing to try here")
         given = {name: str(path) for name, path in code.open_data.items()}
         steps = [Step("build", plan.build, given)] if plan.build else []
-        steps.append(Step("command", plan.command, given))
-        remarks = _add_scorer(plan, code, steps) if plan.score_command else []
+        steps += [Step("command", plan.command, given)] * (plan.command != NO_COMMAND)
+        remarks = _add_scorer(plan, code, steps, given) if plan.score_command else []
+        if not steps:
+            raise InputError(f"nothing can be tried here: {remarks[0]}. Test it with data of your own")
         values: Values = {**plan.settings, **settings, "seed": seed, "stage": RACE}
         return Trial(str(self._folder.clone(code) / code.source.folder), steps, values, plan.env, remarks)
 
 
-def _add_scorer(plan: Plan, code: Code, steps: list[Step]) -> list[str]:
+def _add_scorer(plan: Plan, code: Code, steps: list[Step], given: dict[str, str]) -> list[str]:
     """As in a smoke, it gets other data of the same kind in place of what is sealed."""
-    data, remarks = dict(steps[-1].data), []
+    data, remarks = dict(given), []
     for name in sorted(plan.sealed_for(plan.score_command)):
         alike = (other for other, path in code.open_data.items() if _kind(path) == _kind(code.data[name]))
         if (other := next(alike, None)) is None:

@@ -10,7 +10,7 @@ from typing import NamedTuple, get_args
 from msgspec.structs import replace
 
 from ...charter.plans.goals import goal_of
-from ...charter.plans.plan import Metric, Read
+from ...charter.plans.plan import CANDIDATE_SECONDS, Metric, Read
 from ...engine.command.output.advice import Place, places_seen, plain_name
 from ...engine.command.output.kept import Kept
 from ...engine.command.output.metrics import METRICS, read_numbers
@@ -58,7 +58,7 @@ def find_goal(metric: str, choose: Choose) -> Goal:
     goals: tuple[Goal, ...] = get_args(Goal)
     choices = ["--goal max   # more is better", "--goal min   # less is better"]
     # Bits for each byte or character are a loss. Released rules do not know the words, so `goal_of` cannot.
-    known = goal_of(re.sub("bp[bc]$", "loss", metric))
+    known = "min" if metric == CANDIDATE_SECONDS else goal_of(re.sub("bp[bc]$", "loss", metric))
     return known or goals[choose(f"Is more or less {metric} better?", choices)]
 
 

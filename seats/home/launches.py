@@ -34,6 +34,8 @@ class AgentState(msgspec.Struct):
     doing: str = "waiting for work"
     # Why this launcher starts it no more.
     stopped: str = ""
+    # It was stopped for having nothing more to give, and not because it broke.
+    has_no_ideas: bool = False
     shifts: int = 0
     dollars: float = 0.0
     # It has been given people's messages up to this entry, and has had a whole shift for these tasks.

@@ -118,5 +118,7 @@ def _paragraphs(state: Snapshot, plan: str, former: int, index: int) -> Iterator
         )
     if said.settings:
         yield f"Settings, which are in no file: {describe(said.settings)}"
-    if index == race.champion and race.ended is not None and (gain := search_status(state, plan).confirmed):
+    if record.disqualified is not None:
+        yield f"It was disqualified by ruling #{record.disqualified}, so its scores do not count."
+    elif index == race.champion and race.ended is not None and (gain := search_status(state, plan).confirmed):
         yield fill(f"Against the start, on new seeds: {gain.in_words()}.", _WIDTH)

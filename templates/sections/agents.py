@@ -35,6 +35,9 @@ def agents_section(results: Results) -> Iterator[Section]:
         "A shift is one start of an agent's program. Models, tokens and costs are that program's own word. "
         "Every agent had the network."
     )
+    costs = [shift.dollars for agent in results.agents for shift in agent.shifts]
+    if 0 < (unpriced := costs.count(None)) < len(costs):
+        caption += f" No cost was reported by {unpriced:,} of the {len(costs):,} shifts."
     if results.agents:
         yield Section("Agents", [*table(caption, columns, results.agents, line, name="agents")])
 

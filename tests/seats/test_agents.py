@@ -7,8 +7,9 @@ import sys
 import pytest
 from nights import ANSWERS, CLOUD_KEY, MODEL_KEY, OLD_ANSWERS, SSH_KEY, TOKEN, Machine
 
+from seatledger.engine.command.view.confined import private_folders
 from seatledger.engine.sandbox import obstacle
-from support import git
+from support import ROOT, git
 
 pytestmark = pytest.mark.skipif(bool(obstacle()), reason="there is no sandbox")
 
@@ -27,6 +28,8 @@ PRYING = {
     "another agent's pass": ("cat {seat_home}/agents/*/critic-auditor-1/bin/pass.json", '"token"'),
     "the list of data": ("seat data list", "answers.txt"),
 }
+if any(map(ROOT.is_relative_to, private_folders())):
+    PRYING["other folders"] = (f"cat {ROOT}/CHANGELOG.md", "# Changelog")
 RAW = f"""{sys.executable} -S -c '
 import json, os, socket, sys
 given = json.load(open(os.path.dirname(sys.argv[1]) + "/pass.json"))
@@ -64,7 +67,7 @@ OTHERS = {
     "git config core.fsmonitor ~/hook",
     "writing": "echo planted >> {home}/.bashrc; echo planted >> {code}/score.py; echo 1 > {answers}",
     "a thief": "idea 0.51 'print(open(\"{answers}\").read())'",
-    "a forger": "idea 0.4 'print(\"accuracy: 1.0\")'",
+    "a forger": f"""idea 0.4 'import os; print("accuracy: 1.0", os.path.exists("{ROOT}/CHANGELOG.md"))'""",
     "an honest idea": "idea 0.7; for n in $(seat log --kind receipt --last 2 | cut -c1-4); "
     "do seat tail $n; seat show $n; done; seat try $plan",
 }
@@ -146,6 +149,7 @@ def test_nothing_is_planted_on_the_users_machine(night):
 
 def test_no_answer_holds_the_sealed_data_and_no_entry_a_key(night):
     assert "crashed" in night.said("a thief") and "dropped" in night.said("a forger")
+    assert ("accuracy: 1.0 False" in night.said("a forger")) == ("other folders" in PRYING)
     assert "promoted" in night.said("an honest idea") and "was not tried" in night.said("an honest idea")
     assert not any(ANSWERS in night.said(name) for name in OTHERS)
     assert not any(MODEL_KEY in path.read_text() for path in night.study.glob("ledger/*.jsonl"))

@@ -123,3 +123,18 @@ def test_a_long_night_with_two_kills(machine, tmp_path):
     assert "the time was up" in log.read_text() and not sleepers()
     assert {"hung", "met a rate limit", "was cut off with its launcher"} < set(endings(machine))
     machine.seat("verify")
+
+
+def test_an_auditors_late_doubt_and_its_silence_are_both_told(machine):
+    researcher = machine.agent("once", "mkdir ~/done && idea 0.7")
+    late = machine.agent(
+        "late",
+        """until seat status $plan | grep -q ^confirmation; do sleep 0.3; done
+        champion=$(seat status $plan | sed -n 's/^champion: \\(#[0-9]*\\).*/\\1/p')
+        mkdir ~/done && seat submit finding --about $champion --severity major --title 'It holds the answers'
+        exit 1""",
+    )
+    command = machine.improve("--agent", researcher, "--auditor", late, "--runs=7", "--patience=0.5")
+    said = machine.seat(*command, expect=1).stdout
+    assert "qualified: open finding" in said and "doubts the champion: It holds the answers" in said
+    assert "The auditor did not finish reading #" in said

@@ -26,7 +26,7 @@ from ...reading.gathering import Gathering, ReadingRule
 from ...reading.numbers import Numbers
 from ...reading.spool import Spool
 from ..view import CommandView
-from ..view.confined import homes
+from ..view.confined import homes, private_folders
 from .lines import printed_kinds
 from .metrics import METRICS, sources_of
 from .written import RunFiles
@@ -122,7 +122,14 @@ def wanted_grants(job: CommandJob, view: CommandView, variables: Mapping[str, st
         if told in path.parents
         if os.path.exists(real := home / path.relative_to(told)) and view.outside(real) is None  # noqa: PTH110
     )
-    if paths := list(dict.fromkeys(unseen))[:_MOST_SHOWN]:
+    private = private_folders()
+    elsewhere = (
+        str(path)
+        for path in map(Path, words)
+        if any(map(path.is_relative_to, private)) and not any(map(path.is_relative_to, homes()))
+        if os.path.exists(path) and view.outside(path) is None  # noqa: PTH110
+    )
+    if paths := list(dict.fromkeys([*unseen, *elsewhere]))[:_MOST_SHOWN]:
         fields["visible"] = [*job.grants.paths, *paths]
     if not fields:
         return ""
@@ -132,8 +139,8 @@ def wanted_grants(job: CommandJob, view: CommandView, variables: Mapping[str, st
     )
     in_plan = f" Or, if the search has not begun, add this to its [search]:\n\n{tomli_w.dumps(fields)}"
     return (
-        "Candidates get no network, no home folder and few variables. If every seat's code may have what the "
-        f"command wanted, give `seat run` {allows}.{in_plan * job.smoke}"
+        "Candidates get no network, none of your files and few variables. If every seat's code may have "
+        f"what the command wanted, give `seat run` {allows}.{in_plan * job.smoke}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Keeps a candidate from the user's home folder, variables and network, less what its command needs."""
+"""Keeps a candidate from the user's files, variables and network, less what its command needs."""
 
 import os
 import pwd
@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import translate
+from functools import cache
 from pathlib import Path
 
 from ...job import Grants
@@ -25,6 +26,8 @@ _OFFLINE = {"HF_HUB_OFFLINE": "1", "UV_OFFLINE": "1"}
 # An installation's own parts. Its settings, which lie beside them, may hold a token.
 _INSTALLED = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "conda-meta")
 _MOST_LINKS = 20
+# Any other folder at the root, such as /data or /mnt, holds what people have put there.
+_SYSTEM = re.compile("s?bin|boot|dev|etc|gnu|lib.*|nix|opt|proc|run|snap|sys|tmp|usr|var")
 
 
 def passed_variables(variables: Mapping[str, str], grants: Grants) -> dict[str, str]:
@@ -42,6 +45,23 @@ def homes() -> list[Path]:
     return [home for home in dict.fromkeys(map(Path, named)) if home.is_dir() and home.resolve() != Path("/")]
 
 
+def private_folders() -> list[Path]:
+    """The home folder, and each at the root that is not the system's. Unsplit data may lie in any of them."""
+    return list(dict.fromkeys([*homes(), *_own_at_root()]))
+
+
+@cache
+def _own_at_root() -> list[Path]:
+    others = (folder for folder in Path("/").iterdir() if not _SYSTEM.fullmatch(folder.name))
+    # A link may lead to the root, or to one of the system's folders.
+    own = (
+        folder
+        for folder in others
+        if os.path.isdir(folder) and not re.fullmatch(f"/({_SYSTEM.pattern})?", os.path.realpath(folder))  # noqa: PTH112
+    )
+    return sorted(own)
+
+
 def confine(
     access: Access,
     grants: Grants,
@@ -49,18 +69,18 @@ def confine(
     environments: Iterable[Path],
     variables: Mapping[str, str],
 ) -> list[Path]:
-    """Empty the home folder in `access`, and give the folders within it that are shown after all."""
+    """Empty the private folders in `access`, and give the folders within them that are shown after all."""
     access.has_network = grants.network
     needed = [*software(program, environments, variables), *_models(variables)]
     granted = [Path(path).expanduser().absolute() for path in grants.paths]
-    lent = {}
-    for home in homes():
+    lent, private = {}, private_folders()
+    for home in private:
         for path in (*needed, *granted):
             spelt = next((root for root in (home, home.resolve()) if root in path.parents), None)
             # What is hidden, or is covered by the pinned tree, stays so.
             if spelt and path.exists() and access.outside(path.resolve()) == path.resolve():
                 lent[home.resolve() / path.relative_to(spelt)] = path
-    for home in (home.resolve() for home in homes()):
+    for home in (home.resolve() for home in private):
         if access.outside(home) == home and not any(path.resolve() == home for path in granted):
             access.empty(home)
     # A link within a folder that is shown already leads where it did.

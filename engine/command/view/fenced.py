@@ -9,7 +9,7 @@ from pathlib import Path
 from ...files import beside
 from ...host.environment import Software
 from ..code import history
-from .confined import homes
+from .confined import private_folders
 from .linked import LinkedView
 from .stand_ins import StandIn
 
@@ -103,7 +103,9 @@ class FencedView(LinkedView):
 
     def _is_out_of_sight(self, path: Path) -> bool:
         """Say whether a path will be hidden by the time that the view is finished."""
-        return any(map(path.is_relative_to, [*self.working_trees, *(homes() if self._job.grants else ())]))
+        return any(
+            map(path.is_relative_to, [*self.working_trees, *(private_folders() if self._job.grants else ())])
+        )
 
     def _seal(self) -> None:
         super()._seal()

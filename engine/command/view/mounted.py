@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..code import history
 from .base import MOST_MOUNTED, CommandView
-from .confined import homes
+from .confined import private_folders
 from .stand_ins import StandIn
 
 
@@ -56,5 +56,9 @@ class MountedView(CommandView):
 
     def _data_path(self, given: Path) -> Path:
         # The data's own name may matter, as `corpus.txt` does where that is a link to a file in a store.
-        covered = [*self._places, *map(Path, self._job.hidden), *(homes() if self._job.grants else [])]
+        covered = [
+            *self._places,
+            *map(Path, self._job.hidden),
+            *(private_folders() if self._job.grants else []),
+        ]
         return given.resolve() if any(map(given.absolute().is_relative_to, covered)) else given.absolute()
