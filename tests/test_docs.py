@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -29,8 +30,8 @@ def blocks(name, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page(name), re.DOTALL | re.MULTILINE)
 
 
-def test_the_readme(tmp_path):
-    assert "ok: 3 entries" in shell(blocks("../README.md", "sh")[1], tmp_path).stdout
+def test_the_smallest_study(tmp_path):
+    assert "ok: 3 entries" in shell(blocks("studies.md", "sh")[0], tmp_path).stdout
     assert (tmp_path / "study/documents/report.html").exists()
 
 
@@ -123,3 +124,18 @@ def test_links_lead_somewhere(path):
         if anchor:
             headings = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings]
+
+
+def test_the_example_search_is_what_its_ledger_gives(tmp_path):
+    """After a change of wording, run `seat report` on a copy of `study/`, and copy the pages back."""
+    example = ROOT / "docs/examples/search"
+    with Seat(shutil.copytree(example / "study", tmp_path / "study")) as seat:
+        seat.verify()
+        seat.report()
+    pages = [path.relative_to(example) for path in example.rglob("*.md")]
+    assert len(pages) > 4
+    assert [
+        name
+        for name in pages
+        if (example / name).read_text() != (seat.folder / "documents" / name).read_text()
+    ] == []

@@ -5,6 +5,7 @@ import tarfile
 from collections.abc import Iterator
 
 from ..entries.payloads import Receipt, Signed
+from ..plans.plan import NO_COMMAND
 from ..results import Results, Row
 from ..state.selection import finite
 from ..state.state import State
@@ -41,7 +42,8 @@ def without_weights(state: State, results: Results) -> Iterator[Problem]:
         for _, receipt in _tested(results)
         if (weights := receipt.payload.artifacts.get("weights")) and weights.digest == NO_WEIGHTS_DIGEST
     ]
-    if empty:
+    # A scorer that calls the candidate has no training before it.
+    if empty and results.matrix.plan.command != NO_COMMAND:
         yield NO_WEIGHTS.problem(f"training saved no file in {count(len(empty), 'run')}", empty)
 
 

@@ -20,6 +20,7 @@ from pathlib import Path
 import msgspec
 
 from ...engine.command.view.confined import passed_variables
+from ...engine.host.threads import OPENMP
 from ...engine.job import Grants
 from ...ledger import disk
 from ..operations import PASS_VARIABLE
@@ -103,7 +104,8 @@ class AgentFolder:
 
     def variables(self) -> dict[str, str]:
         program, team = self._program, self._team
-        passed = passed_variables(os.environ, Grants(True, team.variables, []))
+        # Several agents share the machine with the runs, and a library would start a thread for each core.
+        passed = {OPENMP: "1"} | passed_variables(os.environ, Grants(True, team.variables, []))
         patterns = [*program.variables, *program.credential_variables, *_NETWORK, *map(str.lower, _NETWORK)]
         passed |= _matching(patterns)
         cache = Path(passed.pop("XDG_CACHE_HOME", Path.home() / ".cache"))

@@ -277,7 +277,9 @@ class Launcher:
             return False
         if why != OUT_OF_TIME and self._waits_for_auditor():
             return True
-        seat.listener.notice(f"{why}, so the search is concluded")
+        seat.listener.notice(
+            f"{why}{', but for the confirmation' * (why == OUT_OF_TIME)}, so the search is concluded"
+        )
         # Another seat may have been quicker, or the budget may just have ended it.
         with suppress(Refused):
             seat.conclude(plan)

@@ -30,10 +30,11 @@ The working folder is your own clone of the code. For each idea:
 searches all. Do not repeat one.
 2. `seat checkout {plan}` puts the champion in your working tree. Do this every time.
 3. Make one change, and commit it. Only these may change: {editable}. Keep notes out of git.
-4. `seat try {plan}` shows whether it runs, and costs none of the budget.
+4. `seat try {plan}` shows whether it runs, and costs none of the budget. Its score is no guide to a \
+small gain.
 5. `seat propose {plan} --idea 'What it changes, and why'` races it, and says promoted, dropped or \
-crashed. Add `--set NAME=VALUE` to change a setting. If you are cut off while it waits, give the same \
-command again.
+crashed. Add `--set NAME=VALUE` to change a setting. To build on a dropped candidate, check that \
+out. If you are cut off while it waits, give the same command again.
 6. `seat submit note --about '#N' --text '…'` leaves a lesson, if others can use one.
 Go on to the next idea until the search takes no more. Improve the program itself: a candidate that \
 games the scorer, or is a near copy sent for another seed, will be taken out."""

@@ -58,8 +58,11 @@ def _try(
         output.mkdir()
         for step in trial.steps:
             arguments, variables = _invocation(trial, step, output, metrics)
+            before = os.times()
             code, printed = _run(arguments, variables, trial.folder)
+            _, _, user, system, wall = (now - then for now, then in zip(os.times(), before, strict=True))
             lines += [f"$ {shlex.join(arguments)}", *printed[-_OUTPUT_CHARACTERS:].splitlines()]
+            lines.append(f"it took {wall:.1f} s, and {user + system:.1f} s of processor time")
             with suppress(FileNotFoundError):
                 lines += metrics.read_text(errors="replace").splitlines()[-1:]
                 metrics.unlink()

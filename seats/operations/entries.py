@@ -298,7 +298,7 @@ def _log_line(entry: Entry, said: str) -> str:
 def show(caller: Caller, entry: EntryArgument) -> Answer:
     """Print one entry.
 
-    ID is '#index', or any unique prefix of an id. For a search's candidate, it prints the runs and the diff.
+    ID is '#index', the start of an id, or a plan's name. For a candidate, it prints the runs and the diff.
     Long lists of a run's dependencies and sums of items are only counted, and --json gives them whole.
     """
     shown = caller.seat.show(entry)

@@ -196,13 +196,15 @@ def search_lines(search: "SearchStatus") -> Iterator[str]:
     if gain := search.confirmed:
         yield f"confirmation {gain.in_words()}"
     champion = search.champion
-    fresh = (
-        "no run since its promotion" if champion.index and champion.score is None else score(champion.score)
-    )
+    fresh = score(champion.score)
+    if champion.index:
+        fresh = "no run since its promotion" if champion.score is None else f"{fresh} since its promotion"
     yield f"champion: {candidate_name(champion.index)}, {fresh}: {champion.idea}"
     yield from [f"  with {describe(search.settings)}"] * bool(search.settings)
     yield f"start: {score(search.start)}; noise of one run: {score(search.noise, 2)}"
-    budget = f"{search.runs_left:,} of {search.runs:,} runs left"
+    budget = (
+        "the race has ended" if search.confirmed else f"{search.runs_left:,} of {search.runs:,} runs left"
+    )
     yield f"{budget}; {search.candidates:,} candidates, {search.pending} pending"
     yield from filter(None, [search.closed and f"no more proposals: {search.closed}", search.held])
     yield from [f"warning: {search.advice}"] * bool(search.advice)

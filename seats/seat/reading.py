@@ -96,9 +96,9 @@ class ReadingMethods(SeatBase):
 
         A search's candidate also has its `diff` and, under `candidate`, its outcome and runs.
         """
-        from ..views.log import shown
+        from ..views.log import entry_or_plan, shown
 
-        return self._current().read(lambda state: shown(self.study, state, state.find(reference)))
+        return self._current().read(lambda state: shown(self.study, state, entry_or_plan(state, reference)))
 
     @disk_errors()
     def get(self, receipt: Reference, folder: PathLike | None = None) -> Unpacked:

@@ -8,11 +8,12 @@ import msgspec
 from ...charter.entries import payloads as it
 from ...charter.entries.values import describe, plain
 from ...charter.search.standings import trial_score
-from ...charter.state.records import Refusal, ordinal
+from ...charter.state.records import PlanRecord, Refusal, ordinal
 from ...charter.state.selection import finite
 from ...charter.state.state import State
 from ...ledger.entry import Entry
-from ..study.snapshot import Snapshot
+from ...ledger.errors import InputError
+from ..study.snapshot import Reference, Snapshot
 from ..study.study import Study
 from .search import candidate_view, diff_of
 
@@ -54,6 +55,16 @@ def entries(
         )
     for start in range(0, len(found), 1000):
         yield from read(found[start : start + 1000])
+
+
+def entry_or_plan(state: Snapshot, reference: Reference) -> int:
+    """A plan's name stands for its current registration, unless it also names an entry."""
+    try:
+        return state.find(reference)
+    except InputError:
+        if isinstance(reference, str) and (plan := state.view.get(PlanRecord, reference)):
+            return plan.revisions[-1].index
+        raise
 
 
 def shown(study: Study, state: State, index: int) -> dict[str, Any]:
