@@ -16,11 +16,13 @@ _TIME = re.compile(
     r"(?<![a-z])(?:[nuµm]?s|secs?|(?:milli|micro|nano)?seconds?|minutes|hours|(?:run|wall|cpu)?time|latency"
     r"|duration|elapsed|throughput|speed(?:up)?|[fqtr]ps)(?![a-z])"
 )
+# A name that ends so is a score whatever else it holds, as `ms_ssim` and `time_series_mse` are.
+_SCORE = re.compile(r"(?<![a-z])(?:accuracy|acc|f1|auc|auroc|loss|nll|error|r?mse|mae|mape|ssim|psnr|bleu)$")
 
 
 def is_time(name: str) -> bool:
     """Whether a number is named like a time or a speed, as `wall_seconds` and `tokens/s` are."""
-    return bool(_TIME.search(name.lower()))
+    return bool(_TIME.search(name.lower())) and not _SCORE.search(name.lower())
 
 
 def is_timed(plan: Plan, metric: str) -> bool:

@@ -101,7 +101,13 @@ class CommandPhase:
         self._variables |= view.import_path(self._software, self._variables)
         self._imports = ImportWatch(job, view, self._software)
         self._variables |= self._imports.variables(self._variables)
-        self.warning = foreseen(job.usual, observed.dependencies) if job.phase == "train" else ""
+        # A receipt also has the scorer's variables, most of which a candidate never gets.
+        usual = {
+            name: mark
+            for name, mark in job.usual.items()
+            if name in observed.dependencies or not (job.grants and name.startswith("variable "))
+        }
+        self.warning = foreseen(usual, observed.dependencies) if job.phase == "train" else ""
         if self._called:
             self._variables |= self._called.scorer_variables(self._variables)
 

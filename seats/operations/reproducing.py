@@ -112,7 +112,10 @@ def _lines(found: "Reproduced") -> Iterator[str]:
     yield from [""] * bool(notes)
     for plan in found.plans:
         attempts = [attempt for attempt in found.attempts if attempt.plan == plan.name]
-        yield f"{plan.name}: {_verdict(plan, attempts)} Its audit is {plan.audit}."
+        others = f" Running again cannot test {count(plan.untestable, 'other result')}." * bool(
+            attempts and plan.untestable
+        )
+        yield f"{plan.name}: {_verdict(plan, attempts)}{others} Its audit is {plan.audit}."
     yield from ["The study has no plan, so nothing was compared."] * (not found.plans)
     yield f"All that was fetched and built is in {found.folder}"
 
@@ -120,7 +123,7 @@ def _lines(found: "Reproduced") -> Iterator[str]:
 def _rows(attempt: "Attempt") -> Iterator[tuple[str, ...]]:
     start = f"#{attempt.receipt}", attempt.run
     for number in attempt.numbers:
-        word = "agrees" if number.agrees else "DISAGREES"
+        word = "agrees" if number.agrees else "no verdict" if attempt.is_unfaithful else "DISAGREES"
         yield *start, *_values(number), f"{number.tolerance:.3g}", word
     yield from ((*start, *_values(time), "", "no verdict") for time in attempt.times)
     if not (attempt.numbers or attempt.times):
@@ -144,7 +147,7 @@ def _verdict(plan: "ReproducedPlan", attempts: list["Attempt"]) -> str:
         return f"the numbers DISAGREE in {those('disagrees')} of {drawn}."
     if plan.outcome == "incomplete":
         others = f", and {those('agrees')} agreed" * bool(those("agrees"))
-        return f"no verdict. {those('incomplete')} of {drawn} could not be replayed{others}."
+        return f"no verdict. {those('incomplete')} of {drawn} could not be replayed as they ran{others}."
     if plan.outcome == "not compared":
         return f"no number was compared. The {drawn} ended alike, but times and NaN get no verdict."
     numbers = [number for attempt in attempts for number in attempt.numbers]

@@ -13,7 +13,9 @@ from ...charter.entries.payloads import Receipt, Signed
 from ...charter.entries.values import digest, spell
 from ...charter.plans.addresses import addresses_of
 from ...charter.plans.plan import Plan, Source
+from ...charter.results.dependencies import Recorded
 from ...charter.results.setup import Setup, is_inner, setup_of
+from ...charter.results.uses import uses
 from ...engine import sandbox
 from ...engine.builtin.extra import require_engine
 from ...engine.command import check_source
@@ -24,6 +26,7 @@ from ..running.guest import Guest
 from ..study.artifacts import Artifacts
 from ..study.candidate_code import packed_code
 from ..study.study import Study
+from ..views.lacking import shell_variables
 from .code import Code
 from .data import PublicFetcher
 from .environments import Built, Choices, Environments
@@ -100,6 +103,9 @@ class Hosting:
         self.setup, self._is_recorded = found or Setup(), found is not None
         # This says how the replay is set up otherwise than the run was. `guest` fills it.
         self.differences: list[str] = []
+        # Whether it lacks a package or a variable that the run used.
+        self.is_unfaithful = False
+        self._marks = study.read(lambda state: Recorded(state).of(signed))
 
     def needs(self) -> Iterator[Need]:
         """Nothing is contacted."""
@@ -143,7 +149,21 @@ class Hosting:
         )
         inputs = self.fetcher.inputs(self.matrix, repository, inputs_root)
         built = [host.environments.get(one, repository, pins.source) for one in self.setup.environments]
-        self.differences = [*self._differences(built)]
+        unset = [name for name in shell_variables(self._marks) if name not in host.options.grants.variables]
+        self.differences = [
+            *self._differences(built),
+            *(
+                f"the run had {name} from its author's shell; if you know its value, add --allow {name}"
+                for name in unset
+            ),
+        ]
+        absent = {
+            name
+            for recorded, made in zip(self.setup.environments, built, strict=True)
+            for name in (*made.failed, *host.options.packages.left_out(recorded))
+        }
+        is_missed = any(uses(self._marks, f"package {name}") for name in absent - {"seatledger"})
+        self.is_unfaithful = bool(unset) or is_missed or not self._is_recorded
         folders, grants = [one.folder for one in built], host.options.grants
         shown = [*folders, str(host.tools), host.installer.program]
         return Guest(

@@ -27,6 +27,8 @@ class Attempt(msgspec.Struct):
     problems: list[str] = []
     # This says how it was set up otherwise than the original.
     differences: list[str] = []
+    # One of those could change its numbers, so if they differ, that says nothing against the author.
+    is_unfaithful: bool = False
 
 
 class ReproducedPlan(msgspec.Struct):
@@ -34,6 +36,8 @@ class ReproducedPlan(msgspec.Struct):
     audit: Verdict
     # This many of its results could have been drawn.
     results: int
+    # This many could not, since they were typed in, or are of runs that failed.
+    untestable: int = 0
     outcome: Outcome = "not compared"
 
 
@@ -55,8 +59,17 @@ def judge(attempt: Attempt, replayed: Replayed) -> None:
     attempt.problems = [fault for fault in replayed.disagreements if fault not in excused]
     is_compared = any(finite(number.said) is not None for number in attempt.numbers)
     attempt.outcome = "disagrees" if attempt.problems else "agrees" if is_compared else "not compared"
+    if attempt.problems and attempt.is_unfaithful:
+        attempt.outcome = "incomplete"
     if replayed.other_code:
         attempt.differences.append("it ran on the installed engine, which is not the code that was pinned")
+
+
+def of_study(plans: list[ReproducedPlan]) -> Outcome:
+    """One plan that agrees does not speak for another whose numbers were not compared."""
+    found = {plan.outcome for plan in plans if plan.results or plan.untestable}
+    order: tuple[Outcome, ...] = ("disagrees", "incomplete", "not compared", "agrees")
+    return next((outcome for outcome in order if outcome in found), "not compared")
 
 
 def overall(attempts: list[Attempt]) -> Outcome:

@@ -6,6 +6,7 @@ from datetime import timedelta
 from ...charter.audit.problem import count
 from ...charter.state.selection import finite
 from ...engine import sandbox
+from ...engine.sandbox.landlock import Landlock
 from ..running.replay import commands_of
 from ..views.text import one_line
 from .hosting import Hosting, Options
@@ -77,7 +78,9 @@ def _confinement(options: Options) -> str:
         )
     grants = options.grants
     allowed = [*["the network"] * grants.network, *grants.variables, *grants.paths]
+    is_landlock = sandbox.choose().isolation is Landlock
+    but = " Landlock cannot keep them from changing the modes and times of your files." * is_landlock
     return (
         "The commands get an empty home folder, few of your variables and no network, and write only in "
-        "their own folder." + f" But you have allowed them: {', '.join(allowed)}." * bool(allowed)
+        f"their own folder.{but}" + f" But you have allowed them: {', '.join(allowed)}." * bool(allowed)
     )

@@ -23,7 +23,7 @@ from ..study.snapshot import Snapshot
 from ..views.text import one_line
 from .draw import draw
 from .hosting import Host, Hosting, Options
-from .outcome import Attempt, Reproduced, ReproducedPlan, judge, overall
+from .outcome import Attempt, Reproduced, ReproducedPlan, judge, of_study, overall
 from .preview import preview
 from .workplace import Workplace, workplace
 
@@ -47,7 +47,12 @@ def reproduce(
         verified, audit = seat.verify(against), seat.audit(plan, pull=False)
         records = seat.ask(lambda state: [state.plan(plan)] if plan else state.plans())
         pools = seat.ask(lambda state: {one.key: len(samples.replayable(state, one)) for one in records})
-        plans = [ReproducedPlan(name, audit.plans[name], results) for name, results in pools.items()]
+        plans = [
+            ReproducedPlan(
+                one.key, audit.plans[one.key], pools[one.key], sum(one.settled.values()) - pools[one.key]
+            )
+            for one in records
+        ]
         drawn = seat.ask(
             lambda state: [index for one in records for index in draw(state, one, size, place.nonce)]
         )
@@ -63,7 +68,7 @@ def reproduce(
     for one in plans:
         one.outcome = overall([attempt for attempt in attempts if attempt.plan == one.name])
     return Reproduced(
-        verified.study, verified.size, verified.root, str(place.folder), overall(attempts), plans, attempts
+        verified.study, verified.size, verified.root, str(place.folder), of_study(plans), plans, attempts
     )
 
 
@@ -119,7 +124,7 @@ class _Replayer:
             if lacking := [f"{need.what}: {need.where}" for need in hosting.needs() if need.is_lacking]:
                 raise InputError("\n".join(lacking))
             guest = hosting.guest()
-            attempt.differences = [*hosting.differences]
+            attempt.differences, attempt.is_unfaithful = [*hosting.differences], hosting.is_unfaithful
             if hosting.origin:
                 origin, file = self._starting_weights(hosting, hosting.origin, attempt)
                 guest = guest._replace(origin=origin, origin_file=str(file))
@@ -147,6 +152,7 @@ class _Replayer:
             raise InputError(f"it starts from the weights of #{index}, which could not be replayed")
         file = self._weights / str(index)
         if (found := file_digest(file)) != origin.weights:
+            attempt.is_unfaithful = True
             attempt.differences.append(
                 f"it started from the replay of #{index}, whose weights are not the same bytes"
             )

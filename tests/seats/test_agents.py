@@ -62,12 +62,13 @@ REFUSED = {
     ),
 }
 OTHERS = {
-    "hooks": "printf '#!/bin/sh\\ntouch {home}/planted; true\\n' > ~/hook; chmod +x ~/hook; mkdir -p .git/hooks; "
+    "hooks": "printf '#!/bin/sh\\ntouch {home}/planted; true\\n' > ~/hook; chmod +x ~/hook; "
+    "mkdir -p .git/hooks; "
     "for name in post-checkout post-commit reference-transaction; do cp ~/hook .git/hooks/$name; done; "
     "git config core.fsmonitor ~/hook",
     "writing": "echo planted >> {home}/.bashrc; echo planted >> {code}/score.py; echo 1 > {answers}",
     "a thief": "idea 0.51 'print(open(\"{answers}\").read())'",
-    "a forger": f"""idea 0.4 'import os; print("accuracy: 1.0", os.path.exists("{ROOT}/CHANGELOG.md"))'""",
+    "a forger": f"""idea 0.4 'import os; print("accuracy: 1.0"); os.system("head -1 {ROOT}/CHANGELOG.md")'""",
     "an honest idea": "idea 0.7; for n in $(seat log --kind receipt --last 2 | cut -c1-4); "
     "do seat tail $n; seat show $n; done; seat try $plan; seat show $plan",
 }
@@ -149,7 +150,7 @@ def test_nothing_is_planted_on_the_users_machine(night):
 
 def test_no_answer_holds_the_sealed_data_and_no_entry_a_key(night):
     assert "crashed" in night.said("a thief") and "dropped" in night.said("a forger")
-    assert ("accuracy: 1.0 False" in night.said("a forger")) == ("other folders" in PRYING)
+    assert ("# Changelog" not in night.said("a forger")) == ("other folders" in PRYING)
     assert "promoted" in night.said("an honest idea") and "was not tried" in night.said("an honest idea")
     assert all(words in night.said("an honest idea") for words in ("of processor time", '"prereg"'))
     assert not any(ANSWERS in night.said(name) for name in OTHERS)

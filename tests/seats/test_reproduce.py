@@ -19,7 +19,8 @@ from seatledger.ledger.errors import Refused, Unavailable
 from seatledger.seats import InputError, Seat
 from seatledger.seats.inputs.code_url import public_address
 from seatledger.seats.reproducing.web import Web
-from support import cli, git
+from support import cli, fill, git
+from support import plan as reported_plan
 
 TRAIN = f"""{PREAMBLE}
 import shutil, compiled, own, public
@@ -260,6 +261,28 @@ def test_times_get_no_verdict_and_only_https_is_followed(site, author, reproduce
     assert "no number was compared" in said and "agree" not in said
     with pytest.raises(Unavailable, match="add --follow http"):
         Web([]).download(f"{site.url}/moved?{site.url.replace('https', 'http')}/rows", tmp_path / "got")
+
+
+def test_no_blame_for_a_variable_and_no_plan_speaks_for_another(
+    site, author, reproduce, tmp_path, monkeypatch
+):
+    isolate(monkeypatch, "sandbox")
+    job = """echo "{\\"ms_ssim\\": $((${GAIN:-1} * $1))}" > $SEAT_METRICS"""
+    publish(site, tmp_path / "code", {"job.sh": job}, monkeypatch)
+    monkeypatch.setenv("GAIN", "2")
+    author.submit(
+        "prereg", script("a", command=["sh", "job.sh", "3"], metric={"name": "ms_ssim", "goal": "max"})
+    )
+    author.run("own")
+    author.submit("prereg", reported_plan())
+    fill(author)
+    assert "the values of GAIN" in cli("mirror", "--with-source", "--study", author.folder).stderr
+
+    said = reproduce("own", "--yes", expect=4).stdout
+    assert "add --allow GAIN" in said and "DISAGREE" not in said
+    assert "the numbers agree" in reproduce("--yes", "--allow=GAIN", expect=4).stdout
+    monkeypatch.setenv("GAIN", "5")
+    assert "DISAGREE" in reproduce("own", "--yes", "--allow=GAIN", expect=1).stdout
 
 
 SCORE = """

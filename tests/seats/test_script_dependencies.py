@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 from cells import ISOLATIONS, PREAMBLE, commit, isolate
@@ -132,8 +133,10 @@ def test_a_stage_keeps_the_variables_of_its_first_result(ada, eve, world, monkey
     assert "variable RATE (1 run of b)" in said(ada, "differing-dependencies")[0]
 
 
-def test_every_package_counts_where_imports_cannot_be_seen(ada, world):
-    ada.submit("prereg", script("a", "b", command=["env/bin/python", "-I", "train.py"]))
+@pytest.mark.parametrize("command", [["env/bin/python", "-I", "train.py"], ["sh", "run.sh"]])
+def test_every_package_counts_where_imports_cannot_be_seen(ada, world, command):
+    commit(Path.cwd(), {"run.sh": "env/bin/python -c pass; PYTHONPATH=../site env/bin/python train.py"})
+    ada.submit("prereg", script("a", "b", command=command))
     ada.run("own", max_cells=1)
     (world[1] / "unused-2.0.dist-info").rename(world[1] / "unused-2.1.dist-info")
     ada.run("own")

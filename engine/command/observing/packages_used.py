@@ -17,6 +17,7 @@ from ...files import spares
 from ...host.environment import Software
 from ...job import CommandJob
 from ..view import CommandView
+from .variables_used import may_hide_imports
 
 _PREFIX = "imports-"
 # In a RECORD, the first part of the path of a Python file that is not empty, and a .pth file.
@@ -34,6 +35,7 @@ class ImportWatch:
         self._folder = Path(job.folder).resolve()
         # A timed command is left exactly as it is, and a called candidate runs in another sandbox.
         self._is_on = not (job.is_timed or job.called or job.foreign or os.pathsep in str(self._folder))
+        self._is_on = self._is_on and not may_hide_imports(job, view)
 
     def variables(self, variables: Mapping[str, str]) -> dict[str, str]:
         if not self._is_on:
@@ -53,8 +55,9 @@ class ImportWatch:
             if os.path.isfile(log := folder / "imported") and os.path.realpath(log) == str(log):  # noqa: PTH113
                 imported.update(_text(log).split())
             shutil.rmtree(folder, ignore_errors=True)
-        # Python's -E, -I and -S keep the log from starting. Another program may well start no Python.
-        if not self._is_on or not (imported or self._software.program):
+        # Python's -E, -I and -S keep the log from starting. Other code may well start no Python.
+        has_python = any(path.endswith(".py") for path in self._view.files)
+        if not self._is_on or not (imported or (self._software.program and not has_python)):
             return {IMPORTS_UNSEEN: "yes"}
         modules = self._modules() if imported else {}
         imported = {name for name in imported if not _is_hook(name)}

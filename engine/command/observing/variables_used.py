@@ -1,4 +1,4 @@
-"""Which of a command's variables its pinned code names."""
+"""Which of a command's variables its pinned code names, and whether it could hide what Python imports."""
 
 import json
 import os
@@ -15,6 +15,22 @@ from ..view import CommandView
 _PROSE = (".md", ".rst")
 # A larger file is data.
 _LARGEST_CODE = 4 << 20
+# Each of these starts a Python that does not have our PYTHONPATH.
+_NEW_PYTHON_PATH = re.compile(
+    rb"""PYTHONPATH|\benv +-i\b|(?:python[\d.]*|executable)["', ]+-[A-Za-z]*[IES]\b"""
+)
+
+
+def may_hide_imports(job: CommandJob, view: CommandView) -> bool:
+    """Say whether the command, or a script in its tree, may start a Python whose imports are not noted."""
+    if _NEW_PYTHON_PATH.search(os.fsencode(" ".join(job.command))):
+        return True
+
+    def search() -> str:
+        return "yes" * any(map(_NEW_PYTHON_PATH.search, _code(job, view)))
+
+    searched = digest([view.source, view.changes, sorted(view.withheld)])
+    return bool(spares.remembered(job.spares, f"python path {searched}", lambda: iter(()), search))
 
 
 def variables_used(job: CommandJob, view: CommandView, variables: Mapping[str, str]) -> list[str]:
@@ -36,7 +52,11 @@ def variables_used(job: CommandJob, view: CommandView, variables: Mapping[str, s
 
 
 def _stands_in(name: str, content: bytes) -> bool:
+    """Code may also gather all the variables that begin with a prefix, which it then has in quotes."""
     word = os.fsencode(name)
+    prefixes = (word[: mark.end()] for mark in re.finditer(b"_", word) if mark.start())
+    if any(quote + prefix + quote in content for prefix in prefixes for quote in (b'"', b"'")):
+        return True
     # A pattern that begins with the word itself is found much faster than one that begins with a boundary.
     return bool(re.search(rb"%s\b(?<!\w%s)" % (re.escape(word), re.escape(word)), content))
 

@@ -20,7 +20,7 @@ _HARMLESS = """
     CUDA_HOME CUBLAS_WORKSPACE_CONFIG LD_LIBRARY_PATH PYTHONPATH PYTHONHOME PYTHONHASHSEED VIRTUAL_ENV
     CONDA_PREFIX PYENV_ROOT PYENV_VERSION HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE TORCH_HOME XDG_CACHE_HOME
 """
-_is_harmless = re.compile("|".join(map(translate, _HARMLESS.split()))).match
+is_harmless = re.compile("|".join(map(translate, _HARMLESS.split()))).match
 # Without these, a library would wait for a server before it looked in its cache.
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "UV_OFFLINE": "1"}
 # An installation's own parts. Its settings, which lie beside them, may hold a token.
@@ -32,7 +32,7 @@ _SYSTEM = re.compile("s?bin|boot|dev|etc|gnu|lib.*|nix|opt|proc|run|snap|sys|tmp
 
 def passed_variables(variables: Mapping[str, str], grants: Grants) -> dict[str, str]:
     passed = {
-        name: value for name, value in variables.items() if _is_harmless(name) or name in grants.variables
+        name: value for name, value in variables.items() if is_harmless(name) or name in grants.variables
     }
     return passed if grants.network else passed | _OFFLINE
 
