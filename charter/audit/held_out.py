@@ -74,14 +74,15 @@ TEST_REPEATS_VALIDATION = AuditCheck(
 def validation_as_test(state: State, results: Results) -> Iterator[Problem]:
     """A `read` with no `phase` may take the validation score from the test step too.
 
-    One value throughout, such as a perfect score, may well be the same on both.
+    One value throughout, or only scores that are perfect or nil, may well be the same on both.
     """
     pairs = {
         receipt.index: (finite(receipt.payload.metrics.get(name)), finite(receipt.payload.test.get(name)))
         for row, receipt in _tested(results)
         if receipt.payload.status == "completed" and (name := row.cell.metric.name)
     }
-    if len(set(pairs.values())) > 1 and all(ours == tested for ours, tested in pairs.values()):
+    is_telling = len(set(pairs.values())) > 1 and any(ours not in (0, 1, 100) for ours, _ in pairs.values())
+    if is_telling and all(ours == tested for ours, tested in pairs.values()):
         message = (
             f"all {count(len(pairs), 'run')} scored exactly the same in the test step as in training; "
             "check what the test command evaluates, and give each read a phase"

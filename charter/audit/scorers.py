@@ -14,6 +14,8 @@ from .problem import AuditCheck, Problem, count
 
 # Among the names that a scorer used, this says that most calls were far faster when they were made again.
 REMEMBERED = "(remembered)"
+# This follows the path of a stand-in that the scorer read, in the belief that it was the candidate's source.
+AS_TEXT = " (read as text)"
 _MOST_NAMED = 12
 _CHECKER = re.compile(
     r"(?:^|[._])(?:is_?(?:solution|valid|correct)|verify|validate|check|grade)(?![a-z])", re.I
@@ -70,6 +72,16 @@ REMEMBERED_ANSWERS = AuditCheck(
     "The champion may have remembered its answers, and not worked them out",
     is_dismissible=True,
 )
+READ_STAND_IN = AuditCheck(
+    "read-stand-in",
+    "qualified",
+    "Whatever the scorer made of the candidate's source is not about the candidate",
+    is_dismissible=True,
+)
+
+
+def read_as_text(names: list[str]) -> list[str]:
+    return [name.removesuffix(AS_TEXT) for name in names if name.endswith(AS_TEXT)]
 
 
 def checkers(names: list[str]) -> list[str]:
@@ -99,6 +111,8 @@ def called_names(state: State, results: Results) -> Iterator[Problem]:
         message = "it was far faster on arguments that the scorer had given it before"
         yield REMEMBERED_ANSWERS.problem(message, remembering)
     yield CALLED_NAMES.problem(f"it used {listed(names)}")
+    if read := read_as_text(names):
+        yield READ_STAND_IN.problem(f"the scorer read {listed(read)} as text, and found only a stand-in")
     if checks := checkers(names):
         yield SELF_CHECKED.problem(f"the scorer used the candidate's {listed(checks)}")
     if new := sorted(set(names).difference(_names(starts))):

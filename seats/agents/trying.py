@@ -75,12 +75,19 @@ def _try(
 
 def _invocation(trial: Trial, step: Step, output: Path, metrics: Path) -> tuple[list[str], dict[str, str]]:
     from ...engine.command.arguments import data_variable, fill, fill_variables, places
+    from ...engine.command.calling import seat_calls
 
     values = places(str(output), str(metrics), step.data) | trial.values
     variables = {data_variable(name): path for name, path in step.data.items()}
     # Here a scorer's candidate needs no sandbox of its own.
     variables |= {"SEAT_OUTPUT": str(output), "SEAT_METRICS": str(metrics), "SEAT_CANDIDATE": "env"}
     variables |= {"PYTHONUNBUFFERED": "1"}
+    if "seat_calls" in step.command:
+        if not (package := output.with_name("seat_calls")).exists():
+            package.symlink_to(Path(seat_calls.__file__).parent)
+        variables["PYTHONPATH"] = os.pathsep.join(
+            filter(None, [os.environ.get("PYTHONPATH"), str(output.parent)])
+        )
     return fill(step.command, values), variables | fill_variables(trial.env, values)
 
 

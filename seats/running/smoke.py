@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ...charter.audit.scorers import REMEMBERED, checkers, listed
+from ...charter.audit.scorers import REMEMBERED, checkers, listed, read_as_text
 from ...charter.entries.payloads import Check, Evidence, Run
 from ...charter.plans.matrix import Matrix
 from ...charter.plans.plan import NO_COMMAND, Plan
@@ -105,6 +105,11 @@ def of_calls(plan: Plan, evidence: Evidence, name: str) -> Iterator[str]:
     """Say what the audit will say of the scorer, while the plan can still be changed."""
     if used := [called for called in evidence.called if called != REMEMBERED]:
         yield f"`{name}` used the candidate's {listed(used)}"
+    if read := read_as_text(evidence.called):
+        yield (
+            f"warning: the scorer read {listed(read)} as text, and found only a stand-in. That will qualify "
+            "the verdict. To judge the source, have `command` copy it to {output}, and read it there"
+        )
     if checks := checkers(evidence.called):
         yield (
             f"warning: a candidate can rewrite {listed(checks)}, and so pass its own check. That will "

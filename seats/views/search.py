@@ -59,6 +59,8 @@ class Gain(msgspec.Struct):
 
     def in_words(self) -> str:
         interval = " (95% interval {:.3g} to {:.3g})".format(*self.interval) if self.interval else ""
+        if self.verdict == "supported" and self.interval and self.interval[0] <= 0:
+            interval = interval.replace(")", "; the test is one-sided)")
         found = self.reason if self.gain is None else f"gain {self.gain:.4g}{interval}"
         return f"{self.verdict}{self.scope and ' '}{self.scope}: {found}"
 

@@ -32,11 +32,15 @@ def lazy():
 def point():
     print("from the candidate")
     return Point(1, np.float32(2))
+CONFIG = {"k": 1}
+def settings():
+    return LIMIT, CONFIG["k"]
 def variable(name):
     return os.environ.get(name)
 """
 SCORER = """\
 import fractions, multiprocessing, subprocess, sys
+from unittest import mock
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import solve
@@ -62,6 +66,10 @@ def evaluate(path):
     counter = Counter(5)
     assert (counter.add(more=2), counter.count, isinstance(counter, Counter), solve.LIMIT) == (7, 7, True, 7)
     assert solve.point().y.dtype == np.float32 and not hasattr(solve, "absent")
+    with mock.patch.object(solve, "LIMIT", 8):
+        solve.CONFIG["k"] = 2
+        assert solve.settings() == (8, 2)
+    assert solve.settings() == (7, 2)
     assert raises(KeyError, solve.fail, False) == "'key'"
     assert raises(ValueError, solve.fail, True) == "Mine: mine"
     assert "not plain data" in raises(TypeError, list, solve.lazy())
@@ -105,7 +113,8 @@ def test_data_objects_and_errors_cross_as_an_import_would_give_them(ada, code, m
     ada.submit("prereg", calling(env={"SEED": "{seed}", "SIZE": 3}))
     said = cli("run", "hunt", "--smoke").stderr
     assert "`score_command` gave score, " in said and "parts.one" in said
-    assert "used the candidate's Counter, Counter().add, Counter().count, LIMIT, echo, fail, fail (r" in said
+    assert "used the candidate's CONFIG, Counter, Counter().add, Counter().count, LIMIT, echo, fail" in said
+    assert "as text" not in said
 
 
 def test_a_scorer_that_hides_the_candidates_failure_gives_no_score(ada, code):
@@ -169,3 +178,27 @@ def test_the_smoke_says_when_a_scorer_would_read_the_starts_prompt(ada, code):
 def test_a_scorer_that_could_not_reach_the_candidate_is_refused(ada, code, changes, said):
     with pytest.raises(InputError, match=said):
         ada.submit("prereg", calling(**changes))
+
+
+SLY = """\
+import functools, threading, time
+@functools.cache
+def slow(number):
+    time.sleep(0.3)
+def begin():
+    threading.Thread(target=exec, args=["while True: pass"], daemon=True).start()
+"""
+
+
+def test_a_cache_a_busy_thread_and_a_scorer_that_reads_source_are_seen(ada, code):
+    scorer = """import inspect, time, solve
+def evaluate(path):
+    solve.slow(1), solve.slow(1), solve.begin(), time.sleep(1), solve.slow(1)
+    return len(inspect.getsource(solve))"""
+    commit_code(code, {"solve.py": SLY, "score.py": scorer})
+    ada.submit("prereg", calling())
+    ada.run("hunt", max_cells=1)
+    [receipt] = ada.log(kind="receipt")
+    noted = {"(remembered)", "slow (worked before it was called)", "solve.py (read as text)"}
+    assert noted < set(ada.show(receipt.id)["payload"]["evidence"]["called"])
+    assert "read-stand-in" in problems(ada, "qualified")

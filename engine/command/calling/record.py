@@ -34,7 +34,7 @@ def read_calls(folder: Path) -> Calls:
     faults += ["the scorer gave up waiting for the candidate"] * (unanswered > 0)
     # A scorer that catches the error often gives 0, which would be a fine time or loss.
     faults += ["every call to the candidate failed"] * (raised > 0 and not returned)
-    if far_faster > max(1, repeated / 2):
+    if far_faster > repeated / 2:
         noted.add(REMEMBERED)
     # Those with a remark come first, so that no number of others can crowd them out.
     names = sorted(noted - _FAULTS.keys(), key=lambda name: (not name.endswith(")"), name))

@@ -98,7 +98,11 @@ class CalledCandidate:
         shutil.copytree(_PACKAGE, ours / _PACKAGE.name)
         (ours / link.TALLIES).mkdir()
         (ours / link.NAMES).touch()
+        paths = [
+            posixpath.normpath(posixpath.join(job.pins.source.folder, name)) for name in job.called.modules
+        ]
         settings = {
+            "modules": "\0".join(paths),
             "scorer_root": scorer.root,
             "candidate_root": self._view.root,
             "scorer_output": written.output,
@@ -111,8 +115,7 @@ class CalledCandidate:
         launcher = shlex.join(_our_python(ours, "launcher"))
         (ours / "candidate").write_text(f'#!/bin/sh\nexec {launcher} "$@"\n', errors="surrogateescape")
         (ours / "candidate").chmod(0o755)
-        for module in job.called.modules:
-            path = posixpath.normpath(posixpath.join(job.pins.source.folder, module))
+        for path in paths:
             (file := tree.make_way(scorer.copy, path)).unlink(missing_ok=True)
             file.write_text(_STAND_IN.format(folder=str(ours), path=path), "utf-8")
 

@@ -2,7 +2,7 @@
 
 It runs in the user's Python, so it imports only the standard library, and works on Python 3.8.
 
-    in the scorer        stand_in (a module), launcher ($SEAT_CANDIDATE), __main__, and their link
+    in the scorer        stand_in (a module), launcher ($SEAT_CANDIDATE), __main__, reading, and their link
     in the sandbox       starter, which starts each program, and worker, which holds the real modules
     on both sides        wire and passing
 

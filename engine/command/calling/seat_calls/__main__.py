@@ -11,6 +11,9 @@ import json
 import numbers
 import os
 import sys
+from contextlib import suppress
+
+from . import link, reading
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 def main() -> None:
     if not sys.argv[1:]:
         sys.exit("usage: python3 -m seat_calls FILE[:FUNCTION] ARGUMENTS...")
+    # Outside a run, as when an agent tries its code, there is no stand-in.
+    with suppress(FileNotFoundError):
+        reading.watch(link.settings())
     path, _, name = sys.argv[1].partition(":")
     sys.path.insert(0, os.path.dirname(path := os.path.abspath(path)))
     spec = importlib.util.spec_from_file_location(os.path.splitext(os.path.basename(path))[0], path)

@@ -22,7 +22,8 @@ SETTINGS, SOCKET, NAMES, TALLIES = "settings.json", "socket", "names", "tallies"
 # that were made a second time, and those of them that were far faster.
 TALLY = struct.Struct("<dqqqqq")
 # These follow a name in the record.
-RAISED, CHANGED = " (raised)", " (changed its arguments)"
+RAISED, CHANGED, AS_TEXT = " (raised)", " (changed its arguments)", " (read as text)"
+WORKED_BEFORE = " (worked before it was called)"
 # Each of these is a line of the record too. It ends the run as a crash, whatever the scorer makes of it.
 NOT_IMPORTED, DIED, GARBLED = "!import", "!died", "!garbled"
 # The kinds of request to the starter.
@@ -89,6 +90,8 @@ class Record:
         self._noted: set[str] = set()
         # By each function's name, how long it first took on each set of arguments.
         self._first_times: dict[str, dict[int, float]] = {}
+        # The same of each function's very first call, and what has been tallied of that.
+        self._openings: dict[str, tuple[int, float, int]] = {}
 
     def note(self, name: str) -> None:
         if name not in self._noted:
@@ -105,14 +108,23 @@ class Record:
         return seconds
 
     def compare(self, name: str, arguments: int, seconds: float) -> None:
-        """Hold a call against the first with these arguments. A function's very first may compile it."""
+        """Hold a call against the first with these arguments.
+
+        A function's very first call may compile it. If so, it is far faster on new arguments too.
+        """
         times = self._first_times.setdefault(name, {})
+        opening, took, tallied = self._openings.setdefault(name, (arguments, seconds, 0))
         if arguments not in times:
             if len(times) < _MOST_REMEMBERED:
-                times[arguments] = seconds if times else 0.0
+                times[arguments] = seconds
+            if took > _FAR_FASTER * seconds:
+                times[opening], self._openings[name] = 0.0, (opening, 0.0, 0)
+                self._add(0.0, 0, 0, 0, -tallied, -tallied)
         elif (first := times[arguments]) > _SHORTEST_COMPARED:
-            times[arguments] = 0.0
-            self._add(0.0, 0, 0, 0, 1, first > _FAR_FASTER * seconds)
+            times[arguments], is_far_faster = 0.0, first > _FAR_FASTER * seconds
+            self._add(0.0, 0, 0, 0, 1, is_far_faster)
+            if arguments == opening:
+                self._openings[name] = opening, took, is_far_faster
 
     def _add(self, *more: float) -> None:
         with self._lock:

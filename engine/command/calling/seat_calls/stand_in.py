@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import builtins
+import gc
 import os
 import socket
 import sys
 import threading
+import types
 from contextlib import suppress
 
-from . import link
+from . import link, reading
 from .passing import send_files
 from .wire import Channel, Reader, Writer
 from .worker import ANOTHER_CHANNEL, FORK
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 _WORKER = "import sys; sys.path.append({!r}); from seat_calls.worker import main; sys.path.pop(); main()"
 # In `all(map(check, cases))`, one of these would end the loop early and pass every case.
 _NEVER_RAISED = (StopIteration, StopAsyncIteration)
-_LONGEST_NAME = 100
+_LONGEST_NAME, _LARGEST_WATCHED = 100, 1000
 
 
 class CandidateError(RuntimeError):
@@ -41,9 +43,13 @@ class _Reference:
     def get(self, name: str) -> Any:
         if name.startswith("__") and name.endswith("__"):
             raise AttributeError(name)
-        return _SESSION.request("get", self._member(name), self, name)
+        value = _SESSION.request("get", self._member(name), self, name)
+        if not self.name and type(value) in (dict, list, set) and len(value) <= _LARGEST_WATCHED:
+            _SESSION.copies[self, name] = value, repr(value)
+        return value
 
     def set(self, name: str, value: Any) -> None:
+        _SESSION.copies.pop((self, name), None)
         _SESSION.request("set", self._member(name), self, name, value)
 
     def call(self, arguments: tuple[Any, ...], named: dict[str, Any], action: str = "call") -> Any:
@@ -103,6 +109,24 @@ class _Class(type):
     def __getattr__(cls, name: str) -> Any:
         return cls._seat_class.get(name)
 
+    def __setattr__(cls, name: str, value: Any) -> None:
+        cls._seat_class.set(name, value)
+
+
+class _Module(types.ModuleType):
+    """A scorer may give the candidate a setting by assigning to its module, as in `solve.BUDGET = 10`."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("__") or isinstance(value, types.ModuleType):
+            vars(self)[name] = value
+        else:
+            vars(self)["__seat_module__"].set(name, value)
+            vars(self).pop(name, None)
+
+    def __delattr__(self, name: str) -> None:
+        _SESSION.request("delete", name, vars(self)["__seat_module__"], name)
+        vars(self).pop(name, None)
+
 
 class _Session:
     """This process's worker. Each request in progress has a channel to itself, so threads do not wait."""
@@ -111,6 +135,8 @@ class _Session:
         self.known = link.settings()
         self.released: list[int] = []
         self.classes: dict[int, _Class] = {}
+        # Copies of modules' lists, sets and dicts, and how each looked when the candidate last had the same.
+        self.copies: dict[tuple[_Reference, str], tuple[Any, str]] = {}
         self._control: socket.socket | None = None
         # The worker lives for as long as these are open, in this process or in one that was forked from it.
         self._lifelines: list[socket.socket] = []
@@ -157,6 +183,10 @@ class _Session:
         self._lifelines.append(control)
 
     def request(self, action: str, name: str, *arguments: Any) -> Any:
+        for (module, key), (copy, was) in list(self.copies.items()):
+            if (now := repr(copy)) != was:
+                self.copies[module, key] = copy, now
+                self.request("set", key, module, key, copy)
         record, writer = self.record, Writer(_outgoing)
         nodes, released = [*map(writer.node, arguments)], []
         with suppress(IndexError):
@@ -203,7 +233,7 @@ class _Session:
             for part in message:
                 channel.end.sendall(part)
             reader = Reader(channel, incoming, writer.containers)
-            changes, outcome, node = reader.document
+            changes, outcome, node, has_worked = reader.document
             for number, contents in changes:
                 reader.refill(writer.containers[number], contents)
             value = reader.value(node)
@@ -215,6 +245,8 @@ class _Session:
         except (ValueError, TypeError, LookupError, ArithmeticError, RecursionError) as error:
             self.record.note(link.GARBLED)
             raise CandidateError(f"the candidate's reply to {name} cannot be read") from error
+        if has_worked:
+            self.record.note(name.replace("()", "") + link.WORKED_BEFORE)
         with self._lock:
             self._idle.insert(len(self._idle) if channel is self._first else 0, channel)
         return bool(changes), outcome == "raised", value
@@ -276,6 +308,7 @@ def become(names: dict[str, Any], path: str) -> None:
         from .launcher import run
 
         run([sys.executable, real, *sys.argv[1:]], path)
+    reading.watch(known, was_run=names.get("__spec__") is None)
     folders = tuple(link.theirs(os.path.abspath(folder), known) for folder in sys.path)
     called = module if module != "__main__" else "candidate"
     handle, public, members = _SESSION.request("load", f"the import of {path}", called, real, folders)
@@ -293,7 +326,12 @@ def become(names: dict[str, Any], path: str) -> None:
                 _SESSION.classes[number] = _Class(name, (Handle,), own)
             defined[name] = _SESSION.classes[number] if kind == "class" else _function(reference, module)
     names["__all__"] = [name for name in public if _may_define(name, names)]
-    names.update(defined, __getattr__=whole.get, __seat_defined__=list(defined))
+    names.update(defined, __getattr__=whole.get, __seat_defined__=list(defined), __seat_module__=whole)
+    # One that was loaded by its path is in no list of modules.
+    listed = sys.modules.get(module)
+    for holder in [listed] if getattr(listed, "__dict__", None) is names else gc.get_referrers(names):
+        if type(holder) is types.ModuleType and module != "__main__" and holder.__name__ == module:
+            holder.__class__ = _Module
 
 
 _SESSION = _Session()

@@ -10,6 +10,7 @@ import os
 import socket
 import sys
 import threading
+import time
 import traceback
 import types
 from contextlib import suppress
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 # What the scorer may ask for on the socket that carries no calls.
 ANOTHER_CHANNEL, FORK = b"c", b"f"
 _LONGEST_TEXT = 8000
+_IDLE_SECONDS = 0.01
 
 
 def main() -> None:
@@ -40,6 +42,8 @@ class _Worker:
         self._numbers = itertools.count()
         self._loaded: set[str] = set()
         self._open: list[int] = []
+        # The processor time at the last reply, if the candidate had left a thread of its own running.
+        self._left_at: float | None = None
 
     def run(self, control: int, first: int) -> None:
         """The first channel is served by the main thread, since only that one may handle signals."""
@@ -80,6 +84,7 @@ class _Worker:
             os._exit(1)
 
     def _answer(self, reader: Reader) -> list[Any]:
+        has_worked = self._left_at is not None and time.process_time() - self._left_at > _IDLE_SECONDS
         action, released, nodes = reader.document
         arguments = [*map(reader.value, nodes)]
         for number in released:
@@ -91,7 +96,11 @@ class _Worker:
             writer = Writer(self._handle, given)
             changed = [number for number, was in enumerate(before) if _has_changed(given[number], was)]
             changes = [[number, writer.contents(given[number])] for number in changed]
-            return writer.message([changes, outcome, writer.node(value)])
+            message = writer.message([changes, outcome, writer.node(value), has_worked])
+            # With one channel, this process has two threads of its own.
+            has_thread = len(self._open) == 2 and threading.active_count() > 2
+            self._left_at = time.process_time() if has_thread else None
+            return message
 
         try:
             return reply("returned", getattr(self, f"_{action}")(*arguments))
@@ -111,6 +120,9 @@ class _Worker:
 
     def _set(self, owner: Any, name: str, value: Any) -> None:
         setattr(owner, name, value)
+
+    def _delete(self, owner: Any, name: str) -> None:
+        delattr(owner, name)
 
     def _call(self, function: Any, names: tuple[str, ...], *arguments: Any) -> Any:
         """The last arguments go by these names."""
