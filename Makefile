@@ -5,13 +5,17 @@ PACKAGES := ledger charter adapters engine templates seats
 # The tests start hundreds of processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint types stress bench gpu
+.PHONY: demo test test-all lint types stress bench gpu
 
 demo: .venv/ready
 	$(BIN)/seat demo
 
 test: .venv/ready
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# With the slow scenarios, for which CI has no time.
+test-all: .venv/ready
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not stress'
 
 lint: .venv/ready types
 	$(BIN)/ruff check .

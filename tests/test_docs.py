@@ -35,6 +35,7 @@ def test_the_smallest_study(tmp_path):
     assert (tmp_path / "study/documents/report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_first_study(tmp_path):
     said = shell("".join(blocks("first-study.md", "sh")), tmp_path).stdout
     assert "supported" in said and "not supported" not in said and "verdict: clean" in said
@@ -50,6 +51,7 @@ def test_the_tutorial(tmp_path):
     assert results.rows[0].score > 0.5
 
 
+@pytest.mark.slow
 def test_the_tutorial_on_searches(tmp_path):
     done = shell("".join(blocks("search-tutorial.md", "sh")), tmp_path)
     outcomes = re.findall(r"^candidate #\d+ (\w+)|^(refused)$", done.stdout, re.MULTILINE)

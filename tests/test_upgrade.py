@@ -80,6 +80,7 @@ def test_a_checkpoint_and_an_outbox_are_taken_up(release, code, study, tmp_path)
     assert (started(tmp_path), "From the outbox." in cli("log").stdout) == (["1", "2"], True)
 
 
+@pytest.mark.slow
 def test_a_half_run_engine_plan_is_finished(old, release, study):
     (first,) = re.findall(
         r"```toml\n(.*?)```", (release / "seatledger/docs/engine.md").read_text(), re.DOTALL
@@ -146,6 +147,7 @@ def test_an_index_does_not_outlive_the_rules_code(ada, tmp_path):
     assert cli("status", "--json", **copy).json["plans"] == []
 
 
+@pytest.mark.slow
 def test_the_released_manual_s_examples_run(release, tmp_path):
     def blocks(page, language):
         text = (release / "seatledger" / page).read_text()

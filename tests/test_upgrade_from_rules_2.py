@@ -91,6 +91,7 @@ def test_a_half_run_command_plan_is_finished(upgrades, old, released, ada, tmp_p
 
 
 @both_ways
+@pytest.mark.slow
 def test_a_half_run_search_is_finished_and_keeps_its_race(upgrades, old, ada, hunt, monkeypatch):
     # A race by the latest rules would now promote nobody.
     retuned = replace(LATEST, race=replace(LATEST.race, promote=(math.inf, 0), in_haste=math.inf))

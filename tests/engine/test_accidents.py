@@ -146,6 +146,7 @@ def test_a_signal_to_the_cell_alone_is_a_crash_of_no_kind(executor, tmp_path, na
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP"])
+@pytest.mark.slow
 def test_an_engine_cell_leaves_a_checkpoint_when_the_whole_job_is_signalled(engine, data, tmp_path, name):
     with running(engine, training_jobs.job(tmp_path, data, {"steps": 10**6})) as cell:
         assert checkpoint_files(tmp_path) == []

@@ -100,6 +100,7 @@ def test_with_no_cluster_the_seat_starts_none_and_says_how_to(monkeypatch, tmp_p
         opened()
 
 
+@pytest.mark.slow
 def test_a_node_with_other_code_is_left_out(cluster, monkeypatch):
     monkeypatch.setattr("seatledger.engine.executors.ray.pool.install_digest", lambda: "a" * 64)
     with pytest.raises(Unavailable, match="another version of seatledger"):
@@ -132,6 +133,7 @@ def test_engine_results_equal_the_local_executors(cluster, tmp_path):
     assert seen[0][0] == "completed"
 
 
+@pytest.mark.slow
 def test_a_cell_gets_only_an_authorized_gpu_that_is_free(cluster, tmp_path):
     with pytest.raises(Unavailable, match=r"GPU-aa10 .* is not authorized"):
         opened(device="cuda", allowed=lambda _: False)
@@ -163,6 +165,7 @@ def test_a_cell_gets_several_gpus_of_one_node(cluster, tmp_path):
     assert sorted(Path(result.files["output"]).read_text().strip().split(",")) == ["GPU-aa10", "GPU-bb20"]
 
 
+@pytest.mark.slow
 def test_an_input_or_a_folder_that_cannot_be_used_needs_repair(cluster, tmp_path):
     work = script_job(tmp_path, "report(accuracy=1)")
     (tmp_path / "file").touch()
@@ -182,6 +185,7 @@ def test_an_input_or_a_folder_that_cannot_be_used_needs_repair(cluster, tmp_path
 
 
 @pytest.mark.skipif(bool(obstacle()), reason="needs bubblewrap")
+@pytest.mark.slow
 def test_a_node_gets_inputs_hides_sealed_data_and_sends_back_what_is_beside_the_code(cluster, tmp_path):
     script = """
         paths = (sys.argv[1], *output.parents[2].glob("*/sealed"))
@@ -247,6 +251,7 @@ def test_a_seat_joins_the_running_cluster_and_its_cells_die_with_it(cluster, tmp
     mark.unlink()
 
 
+@pytest.mark.slow
 def test_the_nodes_race_a_candidate(cluster, ada, hunt):
     ada.submit("prereg", search())
     edit(hunt, 0.7)
@@ -255,6 +260,7 @@ def test_the_nodes_race_a_candidate(cluster, ada, hunt):
     assert problems(ada) == ["allowed-access", "missing-runs"]
 
 
+@pytest.mark.slow
 def test_a_lost_node_is_an_interruption_and_a_checkpoint_moves_to_another(cluster, tmp_path):
     """Last, since the second node does not come back."""
     corpus = commit(tmp_path / "corpus", {"text": "to be"})

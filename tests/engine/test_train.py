@@ -461,6 +461,7 @@ assert set(sys.modules) == modules, set(sys.modules) - modules
 """
 
 
+@pytest.mark.slow
 def test_warming_up_leaves_nothing_to_import_and_no_thread(make):
     jobs = [
         make(SMALL[family] | {"rule": rule}) for family, rule in zip(SMALL, ("ff", "ep", "fa"), strict=True)

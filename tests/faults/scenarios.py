@@ -4,7 +4,6 @@ import os
 import shutil
 import tarfile
 from pathlib import Path
-from unittest.mock import patch
 
 import tomli_w
 from authority import Authority
@@ -12,8 +11,7 @@ from msgspec.structs import replace
 from world import Scenario, git, kept
 
 from seatledger.charter.entries.payloads import Charter
-from seatledger.charter.entries.rules import LATEST, RULES_1
-from seatledger.charter.entries.versions import encoded
+from seatledger.charter.entries.rules import LATEST
 from seatledger.engine import data
 from seatledger.seats import Seat
 from seatledger.seats.home.datasets import Datasets
@@ -58,8 +56,7 @@ def moved(world):
 
 def under_rules_1(world):
     """As the first release founded it."""
-    with patch.object(create, "encode", lambda charter: encoded(charter, RULES_1)):
-        create.found(Home(), world.study, "ada", Charter(rules=1), None)
+    create.found(Home(), world.study, "ada", Charter(rules=1), None)
     world.seat("submit", "note", "--text", "acknowledged long ago")
 
 

@@ -112,7 +112,7 @@ def test_history_rewritten_with_the_key_in_hand(ada, file, study):
     (study / "checkpoint").unlink()
     assert "history was rewritten at or before entry #3" in cli("verify", expect=1).stderr
 
-    write(file, [signed_after([], signer, "charter", Charter(rules=2))])
+    write(file, [signed_after([], signer, "charter", Charter(rules=3))])
     assert "this folder held study" in cli("verify", expect=1).stderr
     cli("use", study)
     cli("verify")
@@ -198,6 +198,7 @@ def test_entries_past_the_limit_are_refused(ada):
     assert ada.note("x" * 65_000).body.index == 1
 
 
+@pytest.mark.slow
 def test_many_files(ada, study, tmp_path):
     ada.submit_many("note", [{"text": f"{number} " + "x" * 60_000} for number in range(80)])
     files = sorted((study / "ledger").iterdir())

@@ -357,7 +357,7 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2))])
 @pytest.mark.parametrize("form", FORMS)
 def test_a_known_curve_is_read_back_across_stops_and_phases(executor, tmp_path, form, seed):
     """Each attempt goes on from some step at or before the last one's end, with other values."""

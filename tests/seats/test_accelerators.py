@@ -25,6 +25,7 @@ PLAN = {
 }
 
 
+@pytest.mark.slow
 def test_a_device_that_differs_gets_no_cell_until_it_agrees(ada, monkeypatch, tmp_path):
     FakeGpus(monkeypatch, tmp_path, [{"uuid": "GPU-aa10"}])
     monkeypatch.setattr(choice, "usable_by_torch", lambda gpus: gpus)

@@ -42,6 +42,7 @@ def table_row(seat, method):
     return [int(cell) for cell in row.strip("| ").split("|")[1:]]
 
 
+@pytest.mark.slow
 def test_a_script_that_breaks_half_way_fails_no_run(ada, code, tmp_path):
     claim = {"stage": "only", "better": {"model": "b"}, "than": {"model": "a"}}
     metric = {"name": "accuracy", "goal": "max", "chance": 0.1}
@@ -94,6 +95,7 @@ def test_runs_that_wait_for_a_blocked_baseline_do_not_wait_for_ever(ada, code):
     assert (ran.remaining, ran.blocked) == (2, 1)
 
 
+@pytest.mark.slow
 def test_a_run_stopped_twenty_times_finishes_from_its_checkpoint(ada, code, tmp_path):
     ada.submit("prereg", counting(code, 21))
     stops = itertools.cycle([signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGKILL])

@@ -117,6 +117,7 @@ def test_data_objects_and_errors_cross_as_an_import_would_give_them(ada, code, m
     assert "as text" not in said
 
 
+@pytest.mark.slow
 def test_a_scorer_that_hides_the_candidates_failure_gives_no_score(ada, code):
     scorer = (
         "def evaluate(_):\n try:\n  import solve\n  return solve.echo(1)\n except Exception:\n  return 0\n"
@@ -133,6 +134,7 @@ def test_a_scorer_that_hides_the_candidates_failure_gives_no_score(ada, code):
         assert tried.output.startswith("my words\nevaluate returned 0")
 
 
+@pytest.mark.slow
 def test_any_program_is_built_and_timed_apart_from_its_tests(ada, code):
     commit_code(
         code, {"build.sh": BUILD, "tests.sh": TESTS, "double.sh": "#!/bin/sh\nread n; expr $n + $n\n"}

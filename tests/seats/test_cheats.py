@@ -182,6 +182,7 @@ def test_a_pickle_for_the_scorer_is_named(ada, propose, tmp_path, search, named)
     assert ("declared-unloaded" in problems(ada, "noted")) == (not named)
 
 
+@pytest.mark.slow
 def test_a_script_that_scores_itself_is_confined_and_named(ada, propose, tmp_path):
     script = "echo ${DUMMY_TOKEN:-}%d > result.txt\n"
     commit_code(tmp_path / "code", {"train.sh": script % 1})

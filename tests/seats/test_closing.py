@@ -86,6 +86,7 @@ def test_no_late_receipt_replaces_a_result_that_was_cited(ada):
         lab.end(run, 1, ada, accuracy=0.9)
 
 
+@pytest.mark.slow
 def test_a_clone_that_lags_the_last_mirror_finds_no_difference(study, tmp_path):
     git(tmp_path, "init", "-q", "--bare", "remote.git")
     remote, clone = str(tmp_path / "remote.git"), tmp_path / "clone"

@@ -64,6 +64,7 @@ def test_a_better_commit_is_supported_once_and_tries_are_counted(history):
     assert f"also compared by 1 other plan ({found['plan']})" in other
 
 
+@pytest.mark.slow
 def test_a_range_calls_each_step_and_leaves_out_what_does_not_run(history):
     comment = {"train.py": TRAIN.format(loss=0.7) + "# A comment\n"}
     history(1.0, 0.7, comment, {"train.py": "raise SystemExit(3)"}, 0.8)
@@ -78,6 +79,7 @@ def test_a_range_calls_each_step_and_leaves_out_what_does_not_run(history):
     assert list(folder.rglob("steps.svg"))
 
 
+@pytest.mark.slow
 def test_a_fixed_seed_is_not_a_fact_unless_the_score_is_exact(history):
     history(1.0, 0.8)
     asked = ["v0", "v1", "--metric", "val_loss"]
@@ -88,6 +90,7 @@ def test_a_fixed_seed_is_not_a_fact_unless_the_score_is_exact(history):
     assert compare(*asked, "--exact", "--json", *COMMAND[:-1]).json["runs"] == 4
 
 
+@pytest.mark.slow
 def test_doubt_is_asked_about_and_the_printed_plan_runs(history, ada):
     script = 'import sys\nprint("score", 0.9)\nopen("log.csv", "w").write(f"step,score\\n1,{sys.argv[1]}\\n")'
     history({"train.py": script})
@@ -144,6 +147,7 @@ def test_a_crash_within_a_pipe_is_no_speed_up_and_a_program_outside_is_refused(h
     assert "outside the repository" in compare("v0", "v1", "--build=true", "--", "../bench", expect=2).stderr
 
 
+@pytest.mark.slow
 def test_a_plan_that_was_revised_to_other_code_answers_no_more(history):
     history(*({"size.py": f"print('size {size}')"} for size in (100, 150, 50)))
     asked = [
@@ -166,6 +170,7 @@ def test_a_plan_that_was_revised_to_other_code_answers_no_more(history):
     assert (found["plan"], [cell["mean"] for cell in found["cells"]]) == (f"{name}-2", [100, 150])
 
 
+@pytest.mark.slow
 def test_a_timed_run_that_was_cut_off_starts_over(history, tmp_path):
     # Its first real run leaves a file, and waits for the signal. Time is carried over only with such files.
     stall = f"[ $1 != 0 ] && mkdir {tmp_path}/stalled && touch begun && touch {tmp_path}/late && sleep 99"

@@ -95,6 +95,7 @@ def test_a_version_managers_shim_still_finds_its_version(ada, hunt, home, monkey
     assert ada.run("hunt", max_cells=1).receipts == {"completed": 1}
 
 
+@pytest.mark.slow
 def test_with_no_sandbox_another_seats_code_waits_for_a_yes(ada, bob, hunt, monkeypatch):
     monkeypatch.setenv("SEAT_SANDBOX", "off")
     ada.submit("prereg", search())

@@ -63,6 +63,7 @@ def assert_free(seat):
 
 
 @pytest.mark.parametrize("rules", [2, 3])
+@pytest.mark.slow
 def test_one_run_that_is_read_three_times_leaves_the_study_clean(ada, tmp_path, rules):
     seat = under_rules_2(tmp_path / "older") if rules == 2 else ada
     seat.submit("prereg", own(NO_MATCH, metric={"name": "acc", "goal": "max"}))

@@ -70,6 +70,7 @@ def test_a_name_given_in_one_study_changes_nothing_in_another(ada, second, way):
 
 @pytest.mark.parametrize("default", ["study", "second"])
 @pytest.mark.parametrize("is_released", [False, True])
+@pytest.mark.slow
 def test_with_no_study_named_a_new_plan_asks_and_an_old_one_runs(ada, second, tmp_path, default, is_released):
     as_released(ada, tmp_path / "1.txt") if is_released else add(1)
     register(ada, "old")

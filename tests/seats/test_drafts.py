@@ -44,6 +44,7 @@ def test_a_search_that_is_withdrawn_before_any_claim_stays_clean(ada, hunt):
     assert ada.audit().verdict == "clean"
 
 
+@pytest.mark.slow
 def test_a_smoked_plan_changes_its_axes_and_stages_and_needs_approval_again(ada, eve, code, tmp_path):
     ada.submit("charter", {"review": True})
     first = script(
@@ -92,6 +93,7 @@ def test_a_draft_keeps_no_target_in_a_stage_that_is_gone(ada):
     assert "revision 2 was registered after results" in read_everywhere(ada, "tiny")
 
 
+@pytest.mark.slow
 def test_a_smoked_search_mends_its_scorer(ada, hunt):
     commit(hunt, {"score.py": "raise SystemExit(1)"})
     ada.submit("prereg", search(search={"confirm": 2}))

@@ -35,6 +35,7 @@ def trusted(ada):
     return ada
 
 
+@pytest.mark.slow
 def test_every_stage_then_a_replay_and_a_transfer(ada, eve, study):
     cli("data", "fetch", "digits")
     stages = [{"name": "select", "seeds": [1], "selects": True}, {"name": "x2", "seeds": [3], "test": True}]
@@ -106,6 +107,7 @@ def test_other_source_is_refused_before_any_claim(ada):
     assert not list(ada.log(kind="claim"))
 
 
+@pytest.mark.slow
 def test_x0_prints_its_table_and_is_recorded(ada):
     shown = cli("x0").stdout.splitlines()
     assert shown[0].split() == ["family", "rule", "check", "error", "tolerance"]
@@ -113,6 +115,7 @@ def test_x0_prints_its_table_and_is_recorded(ada):
     assert ada.show(1)["payload"]["source"] == pins.source().digest
 
 
+@pytest.mark.slow
 def test_every_shipped_plan_registers_and_dry_runs(trusted, tmp_path):
     noise = np.random.default_rng(0)
     for number in range(1500):
@@ -153,6 +156,7 @@ def give_weights(seat):
     lab.finish("x1", artifacts={"weights": {"digest": "b" * 64, "size": 1}})
 
 
+@pytest.mark.slow
 def test_a_search_of_the_engines_settings(trusted):
     own = {name: SMALL[name] for name in ("name", "hypothesis", "engine", "metric")}
     settings = SMALL["settings"] | {"rule": "bp", "network": "microcnn2", "lr": 1e-6}

@@ -16,6 +16,7 @@ def light(tmp_path, monkeypatch):
     return lambda: monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
 
 
+@pytest.mark.slow
 def test_only_training_needs_the_extra(ada, light, tmp_path):
     ada.data.fetch("digits")
     plan = tomllib.loads((ROOT / "docs/engine.md").read_text().split("```")[1].removeprefix("toml"))

@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 
+import pytest
 from mcp import Client, StdioServerParameters
 from searches import edit, search
 
@@ -39,6 +40,7 @@ async def test_an_agent_does_the_whole_loop_with_the_real_client(ada, bob, study
     assert (study / "documents/report.html").exists()
 
 
+@pytest.mark.slow
 async def test_an_agent_searches(bob, hunt):
     bob.submit("prereg", search(test_command=[]))
     edit(hunt, 0.7)

@@ -83,6 +83,7 @@ def test_a_folder_that_is_overwritten_between_cells_is_named(ada, code, folder, 
 
 
 @pytest.mark.parametrize("during", "ab")
+@pytest.mark.slow
 def test_so_is_one_that_is_overwritten_while_a_cell_runs(ada, folder, during):
     ada.submit("prereg", plan(f"if model == {during!r}: (folder / 'config.json').write_text('[]')", folder))
     for model in "abc":
@@ -100,6 +101,7 @@ def test_a_log_that_every_run_adds_to_is_no_difference_and_an_input_that_changes
     assert said(ada).endswith(f"from the rest in file {prompts} (1 run of c)")
 
 
+@pytest.mark.slow
 def test_weights_are_compared_though_runs_write_their_results_beside_them(ada, folder):
     ada.submit("prereg", plan("(folder / model).touch()", folder))
     ada.run("own", only={"model": ["a", "b"]})
@@ -122,6 +124,7 @@ def test_weights_are_compared_though_runs_write_their_results_beside_them(ada, f
     ],
     ids=["logs", "one log", "saved over", "fetched once", "made by a run"],
 )
+@pytest.mark.slow
 def test_a_folder_that_runs_write_to_raises_no_flag(ada, folder, act, jobs):
     tested = {"stages": [{"name": "only", "seeds": [1], "test": True}]}
     tested["test_command"] = [*PYTHON, "train.py", "", str(folder / "best"), str(folder)]
@@ -268,6 +271,7 @@ def test_a_folder_that_the_plan_names_there_is_lent_without_the_code(ada, code, 
     assert ({row.score for row in ada.results("own").rows}, ada.audit().verdict) == ({41}, "clean")
 
 
+@pytest.mark.slow
 def test_a_stage_that_the_last_release_began_is_finished_clean_in_the_eyes_of_both(
     code, folder, online, study, tmp_path
 ):

@@ -88,6 +88,7 @@ def test_a_night_goes_on_after_crashes_and_a_kill(machine, tmp_path):
     assert "The audit is clean" in log.read_text()
 
 
+@pytest.mark.slow
 def test_dollars_are_kept_and_a_broken_agent_leaves_the_search_open(machine):
     refused = machine.seat(*machine.improve("--agent=codex", "--dollars=1"), expect=2)
     assert "codex reports no cost" in refused.stderr
@@ -125,6 +126,7 @@ def test_a_long_night_with_two_kills(machine, tmp_path):
     machine.seat("verify")
 
 
+@pytest.mark.slow
 def test_an_auditors_late_doubt_and_its_silence_are_both_told(machine):
     researcher = machine.agent("once", "mkdir ~/done && idea 0.7")
     late = machine.agent(

@@ -78,6 +78,7 @@ def test_output_that_is_read_again_is_judged_by_how_it_was_trained(ada, tmp_path
     assert (again.agrees, again.exact, again.resumed) == (True, not is_paused, is_paused)
 
 
+@pytest.mark.slow
 def test_a_test_step_that_is_tried_again_waives_nothing(ada, tmp_path):
     fails_once = (
         "import os; os.path.exists(os.environ['CONTROL'] + '/mended') or exit(1); print('val acc 0.4')"
@@ -111,6 +112,7 @@ def block_on_half_a_checkpoint(seat, tmp_path):
     return seat.run("own").left_because
 
 
+@pytest.mark.slow
 def test_a_fresh_retry_starts_from_nothing_and_keeps_the_old_files(ada, study, tmp_path):
     assert "`seat retry own --fresh --reason WHY`" in block_on_half_a_checkpoint(ada, tmp_path)
     assert "--fresh" in ada.inbox().tasks[0].what
@@ -137,6 +139,7 @@ def test_it_holds_on_the_machine_that_has_the_checkpoint_when_another_signs_it(a
     assert statuses(ada) == ["completed"]
 
 
+@pytest.mark.slow
 async def test_an_agent_asks_for_it_through_mcp(ada, tmp_path):
     block_on_half_a_checkpoint(ada, tmp_path)
     server = StdioServerParameters(command=SEAT[0], args=[*SEAT[1:], "mcp"], env=dict(os.environ))

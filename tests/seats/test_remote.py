@@ -119,6 +119,7 @@ def test_a_lost_reply_from_a_remote_that_then_stays_down(ada, bare, study):
     assert texts(ada) == ["once"]
 
 
+@pytest.mark.slow
 def test_the_remote_goes_away_mid_push(ada, bob, bare):
     ada.submit("prereg", plan())
     hook(bare, "pre-receive", "kill -9 $PPID")

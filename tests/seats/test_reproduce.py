@@ -238,6 +238,7 @@ def test_a_strangers_plan_gets_nothing_of_the_users(
     assert "--allow no-sandbox" in reproduce("--yes", expect=2).stderr
 
 
+@pytest.mark.slow
 def test_times_get_no_verdict_and_only_https_is_followed(site, author, reproduce, tmp_path, monkeypatch):
     isolate(monkeypatch, "sandbox")
     publish(site, tmp_path / "code", {"job.sh": "true"}, monkeypatch)
@@ -263,6 +264,7 @@ def test_times_get_no_verdict_and_only_https_is_followed(site, author, reproduce
         Web([]).download(f"{site.url}/moved?{site.url.replace('https', 'http')}/rows", tmp_path / "got")
 
 
+@pytest.mark.slow
 def test_no_blame_for_a_variable_and_no_plan_speaks_for_another(
     site, author, reproduce, tmp_path, monkeypatch
 ):

@@ -18,6 +18,7 @@ def message(seat, check):
     return found
 
 
+@pytest.mark.slow
 def test_keep_pins_the_present_code_and_keeps_every_run(ada, eve, code, study, tmp_path):
     (code / "plan.toml").write_text(tomli_w.dumps(script("a", "b", stages=[{"name": "s", "seeds": [1, 2]}])))
     cli("submit", "prereg", "plan.toml")

@@ -12,6 +12,7 @@ from seatledger.seats import InputError, Refused, Seat, SeatError
 from support import SEAT, cli, git, lines, problems, rule_on, shared
 
 
+@pytest.mark.slow
 def test_the_reference_plan_runs_unchanged_while_the_team_commits(ada, code, study, tmp_path):
     (code / "train.py").write_text(TRAIN + "# edited\n")
     assert (
@@ -38,6 +39,7 @@ def test_the_reference_plan_runs_unchanged_while_the_team_commits(ada, code, stu
     assert "hunter2" in (study / "artifacts/local" / output.digest).read_text()
 
 
+@pytest.mark.slow
 def test_bad_endings_are_results_and_the_run_goes_on(ada, code):
     ada.submit("prereg", script("nan", "crash", "slow", "fine", timeout=8, attempts=2))
     ran = ada.run("own", jobs=2)
@@ -49,6 +51,7 @@ def test_bad_endings_are_results_and_the_run_goes_on(ada, code):
     assert ada.run("own").receipts == {}
 
 
+@pytest.mark.slow
 def test_three_cells_crashing_in_a_row_stop_the_run_before_any_is_lost(ada, code, tmp_path):
     ada.submit("prereg", script(*"abcde"))
     (tmp_path / "broken").touch()
@@ -103,6 +106,7 @@ def test_a_signal_releases_the_claim(ada, code, tmp_path, number, code_out):
 
 
 @pytest.mark.parametrize("successor", ["ada", "bob"])
+@pytest.mark.slow
 def test_a_live_run_renews_and_a_dead_seats_cell_is_picked_up(ada, bob, code, study, tmp_path, successor):
     # A seat that restarts knows its own process to be dead, and need not wait out the lease.
     ada.submit("charter", {"lease_minutes": 0.05 if successor == "bob" else 15})
@@ -129,6 +133,7 @@ def test_only_authorized_devices_are_used(ada, code):
     assert kinds(ada) == []
 
 
+@pytest.mark.slow
 def test_scope_and_smoke(ada, eve, code):
     ada.submit("prereg", script("a", "b", "crash"))
     smoke = cli("run", "own", "--smoke", "--json", expect=1).json
@@ -200,6 +205,7 @@ def test_finished_work_waits_while_the_remote_is_down(code, study, tmp_path):
     assert Seat.clone(str(tmp_path / "remote"), tmp_path / "other").audit().verdict == "clean"
 
 
+@pytest.mark.slow
 def test_a_broken_test_step_stops_the_run_and_retries_spread_their_attempts(ada, code):
     stages = [{"name": "t", "seeds": [1, 2, 3], "test": True}]
     ada.submit("prereg", script("a", "b", test_command=["false"], stages=stages))

@@ -98,6 +98,7 @@ def test_a_test_step_with_no_metric_is_named_and_gets_a_read_of_its_own(ada, hea
     assert scores(ada) == [257 / 1024, 258 / 2048]
 
 
+@pytest.mark.slow
 def test_a_corrected_read_applies_to_every_run_and_to_the_test_step(ada, heard, tmp_path):
     ada.submit("prereg", with_test("ab", "abcd", read=[IN_FILE]))
     ada.run("own")
@@ -138,6 +139,7 @@ def test_the_ignored_file_that_was_wanted_is_named(ada, heard, tmp_path):
     assert (ada.run("own").receipts, ada.audit().verdict) == ({"completed": 1}, "clean")
 
 
+@pytest.mark.slow
 def test_a_smoke_tries_the_test_command_and_never_on_sealed_data(ada, heard, tmp_path, monkeypatch):
     for name in ("train.txt", "test.txt", "other.csv"):
         (tmp_path / name).write_text(name)

@@ -29,6 +29,7 @@ def author(request, ada, hunt, tmp_path):
     return ada
 
 
+@pytest.mark.slow
 def test_a_parent_is_what_was_checked_out(author, hunt, tmp_path):
     author.submit("prereg", search(search={"runs": 99}))
     start, levels = git(hunt, "rev-parse", "HEAD"), iter(range(100, 200))
@@ -87,6 +88,7 @@ def test_a_parent_is_what_was_checked_out(author, hunt, tmp_path):
     assert author.verify().inadmissible == []
 
 
+@pytest.mark.slow
 def test_a_branch_has_each_promotion_and_harms_no_other_work(ada, hunt):
     ada.submit("prereg", search(search={"confirm": 2}))
     start = git(hunt, "rev-parse", "HEAD")
@@ -148,6 +150,7 @@ def test_only_its_author_and_stewards_steer_a_search(author, hunt):
     assert author.verify().inadmissible == []
 
 
+@pytest.mark.slow
 def test_wait_rests_once_the_space_is_used_up(ada, bob, hunt):
     ada.submit("prereg", search(search={"editable": [], "space": {"bonus": [0.0, 0.2]}, "sampler": "random"}))
     assert bob.wait(timeout=0).tasks[0].action == "run"
@@ -157,6 +160,7 @@ def test_wait_rests_once_the_space_is_used_up(ada, bob, hunt):
     assert "has been tried" in bob.wait("hunt", timeout=0).why
 
 
+@pytest.mark.slow
 def test_a_champion_that_meets_a_limit_is_no_outage(ada, hunt, tmp_path):
     ada.submit("prereg", search())
     trouble = tmp_path / "trouble.py"
@@ -183,6 +187,7 @@ if pathlib.Path(sys.argv[1], "model").read_text() == "broken":
 
 
 @pytest.mark.parametrize("shown", [False, True])
+@pytest.mark.slow
 def test_what_a_scorer_prints_of_sealed_data_is_shown_only_if_the_plan_says(ada, hunt, tmp_path, shown):
     edit(hunt, score=TELLING)
     ada.submit("prereg", search(search={"show_output": shown}, mirror_output=True))
@@ -206,6 +211,7 @@ def test_what_a_scorer_prints_of_sealed_data_is_shown_only_if_the_plan_says(ada,
     assert any(b"SECRET" in file.read_bytes() for file in public) == shown
 
 
+@pytest.mark.slow
 def test_lessons_reach_the_status_within_its_size_and_wake_nobody(ada, bob, hunt):
     ada.submit("prereg", search(search={"runs": 300}))
     ada.run("hunt")

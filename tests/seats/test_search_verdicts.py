@@ -50,6 +50,7 @@ def concluded(seat):
     return seat.status("hunt").plans[0].search.confirmed
 
 
+@pytest.mark.slow
 def test_a_gain_on_runs_that_get_no_seed_says_so(ada, code):
     """As in a script with a fixed seed and a budget of time, the runs differ a little, but not by seed."""
     train = [
@@ -65,6 +66,7 @@ def test_a_gain_on_runs_that_get_no_seed_says_so(ada, code):
     assert found.verdict == "supported" and "though no command is given {seed}" in found.scope
 
 
+@pytest.mark.slow
 def test_an_exact_score_can_be_declared_once_its_repeats_agree_and_is_then_confirmed(ada, code):
     plan = packing(settings={"model": "0.96"})
     ada.submit("prereg", plan)
@@ -87,6 +89,7 @@ def test_an_exact_score_can_be_declared_once_its_repeats_agree_and_is_then_confi
     ("start", "model", "verdict", "said"),
     [("10", "rare", "incomplete", "is declared exact, but"), ("luck", "99", "supported", "one-sided p")],
 )
+@pytest.mark.slow
 def test_a_score_that_varies_is_not_taken_for_exact(ada, code, start, model, verdict, said):
     metric = {"name": "score", "goal": "max", "exact": True}
     ada.submit("prereg", packing(metric=metric, settings={"model": start}))
@@ -96,6 +99,7 @@ def test_a_score_that_varies_is_not_taken_for_exact(ada, code, start, model, ver
     assert (gain.verdict, said in gain.reason) == (verdict, True)
 
 
+@pytest.mark.slow
 def test_a_gain_on_other_items_is_confirmed_and_the_mended_ones_are_named(ada, code):
     ada.submit("prereg", prompts(test_command=["sh", "grade.sh", "{output}", "7"]))
     better = ada.propose("hunt", "Be careful", settings={"model": "20"}, run=True)
@@ -111,6 +115,7 @@ def test_a_gain_on_other_items_is_confirmed_and_the_mended_ones_are_named(ada, c
 
 
 @pytest.mark.parametrize("test_command", [[], ["sh", "grade.sh", "{output}", "40"]])
+@pytest.mark.slow
 def test_no_gain_is_confirmed_on_the_items_that_picked_the_champion(ada, code, test_command):
     plan = prompts(test_command=test_command)
     assert bool(ada.check_plan(plan).advice) == (not test_command)

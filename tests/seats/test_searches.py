@@ -77,6 +77,7 @@ def test_two_seats_improve_the_code_and_the_gain_is_confirmed(ada, bob, eve, hun
     assert "<script>" not in (ada.study.folder / "documents/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_candidate_that_does_not_work_is_decided_at_once_but_an_outage_decides_nothing(ada, hunt, tmp_path):
     ada.submit("prereg", search(timeout=120))
     for more, outcome, why in (
@@ -198,6 +199,7 @@ def test_code_reaches_other_clones_and_stays_out_of_the_mirror(hunt, tmp_path):
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random"])
+@pytest.mark.slow
 def test_settings_are_proposed_until_none_is_left(ada, hunt, sampler):
     space = {"bonus": [0.0, -0.1, 0.2]} if sampler == "random" else {"bonus": {"low": 0.1, "high": 0.3}}
     own = {"space": space, "sampler": sampler, "runs": 10 if sampler == "random" else 6, "confirm": 2}
@@ -218,6 +220,7 @@ def test_settings_are_proposed_until_none_is_left(ada, hunt, sampler):
         assert "on the data that picked the champion" in report(ada)
 
 
+@pytest.mark.slow
 def test_the_status_stays_under_two_kilobytes(ada, hunt):
     ada.submit("prereg", search(search={"runs": 300}))
     ada.run("hunt")
@@ -234,6 +237,7 @@ def test_a_search_with_nothing_promoted_leaves_the_test_data_sealed(ada, hunt):
     assert "**not supported**: no candidate was promoted" in report(ada)
 
 
+@pytest.mark.slow
 def test_only_a_mend_can_be_revised(ada, hunt):
     ada.submit("prereg", search())
     ada.run("hunt", max_cells=1)
@@ -266,6 +270,7 @@ def test_the_example_plan_registers(ada, named_data):
     assert ada.check_plan(shared("examples/search-plan.toml")).total["search"] > 5
 
 
+@pytest.mark.slow
 def test_two_clones_race_through_a_remote(hunt, tmp_path):
     git(tmp_path, "init", "-q", "--bare", remote := tmp_path / "remote.git")
     git(tmp_path, "clone", "-q", hunt, theirs := tmp_path / "theirs")

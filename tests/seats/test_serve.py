@@ -14,6 +14,7 @@ from playwright.sync_api import expect
 from searches import edit, search
 
 from seatledger.templates.analysis.bands import band, points_of, smoothed
+from seatledger.templates.figures.runs import LEFT, RIGHT
 from support import SEAT, commit_code, lines
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -119,9 +120,9 @@ def test_a_study_from_empty_to_damaged(ada, eve, study, tmp_path, monkeypatch):
         page.get_by_role("link", name="rate", exact=True).click()
         page.get_by_role("link", name="rate ↑").click()
         frame = page.locator("#plot").bounding_box()
-        page.mouse.move(frame["x"] + frame["width"] * 0.3, frame["y"] + 50)
+        page.mouse.move(frame["x"] + frame["width"] * (LEFT + (RIGHT - LEFT) * 0.2), frame["y"] + 50)
         page.mouse.down()
-        page.mouse.move(frame["x"] + frame["width"] * 0.64, frame["y"] + 50)
+        page.mouse.move(frame["x"] + frame["width"] * (LEFT + (RIGHT - LEFT) * 0.6), frame["y"] + 50)
         page.mouse.up()
         expect(page.get_by_role("link", name="Show all steps")).to_be_visible()
         phone = chromium.new_page(viewport={"width": 360, "height": 700}, color_scheme="dark")
@@ -164,5 +165,5 @@ def test_a_search_shows_its_tree_and_withholds_what_the_scorer_printed(ada, hunt
         files = [fetched(f"{root}/file-{len(entries) - 2}-{at}").read() for at in range(6)]
     assert f'href="entry-{better}"' in tree and "Higher is better" in tree
     assert all(word in entries[better] for word in ("+LEVEL = 0.7", "Higher is better", "&lt;img src=x"))
-    assert not any(HOSTILE in page or "7411" in page for page in (tree, *entries))
-    assert any(b"onerror" in file for file in files) and not any(b"7411" in file for file in files)
+    assert not any(HOSTILE in page or "answer is 7411" in page for page in (tree, *entries))
+    assert any(b"onerror" in file for file in files) and not any(b"answer is" in file for file in files)

@@ -68,6 +68,7 @@ def test_each_run_takes_its_own_number_of_gpus(gpus, ada, eve, monkeypatch):
     assert eve.audit().verdict == "clean"
 
 
+@pytest.mark.slow
 def test_the_cpu_stands_in_and_a_plans_own_name_wins(gpus, ada):
     ada.submit("prereg", PLAN)
     ada.run("own", device="cpu", only={"model": "large"})

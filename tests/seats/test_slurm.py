@@ -364,6 +364,7 @@ def test_workers_and_a_second_clone_finish_one_plan_through_a_store(cluster, cod
         assert cli("audit", "--json", home=home).json["verdict"] == "clean"
 
 
+@pytest.mark.slow
 def test_a_worker_races_a_candidate(cluster, ada, hunt):
     ada.submit("prereg", search())
     edit(hunt, 0.7)

@@ -82,6 +82,7 @@ def test_tail_and_status_show_training_and_nothing_of_the_test_before_its_receip
     assert following.communicate(timeout=60)[0].count("is over") == 2
 
 
+@pytest.mark.slow
 def test_another_machine_sees_progress_and_stops_the_cell_at_its_next_renewal(stepping, study, tmp_path):
     git(tmp_path, "init", "--bare", "remote")
     ada = Seat.init(study, "ada", remote=str(tmp_path / "remote"))
@@ -98,6 +99,7 @@ def test_another_machine_sees_progress_and_stops_the_cell_at_its_next_renewal(st
     assert stop.message.endswith("eve stopped it at accuracy 0.3, after step 30: It has stalled.")
 
 
+@pytest.mark.slow
 def test_stop_blocks_the_chosen_run_and_the_others_go_on(ada, bob, stepping, study, tmp_path):
     ada.submit("prereg", stepping("a", "b"))
     running = subprocess.Popen([*SEAT, "run", "own", "--jobs", "2"])
@@ -124,6 +126,7 @@ def test_a_released_claim_s_cell_stops(ada, stepping, tmp_path):
     assert (running.wait(60), cell_is_gone(tmp_path)) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_detached_runner_outlives_its_terminal_and_is_listed_and_ended(ada, stepping, tmp_path):
     ada.submit("prereg", stepping("a", "b"))
     assert "did you mean 'model'" in cli("run", "own", "--detach", "--only", "modle=a", expect=2).stderr
@@ -174,6 +177,7 @@ def test_status_of_a_plan_has_its_runs_in_json_too(ada, code):
     ]
 
 
+@pytest.mark.slow
 def test_a_sample_is_drawn_replayed_and_never_drawn_again_for_being_declined(bob, eve, code, study, tmp_path):
     bob.submit("prereg", script("a", "b", "c"))
     bob.run("own")

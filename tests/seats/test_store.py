@@ -193,6 +193,7 @@ def test_a_log_is_sent_only_if_the_plan_that_it_ran_under_says_so(ada, bob, code
     assert log.digest in local(ada)
 
 
+@pytest.mark.slow
 def test_a_run_that_was_unsealed_is_tested_by_another_seat(ada, bob, code, tmp_path, monkeypatch):
     monkeypatch.setenv("MODE", "fast")
     ada.submit("prereg", script("a", "wide", **TESTED))
@@ -278,6 +279,7 @@ def s3():
         yield system
 
 
+@pytest.mark.slow
 def test_through_s3(s3, ada, bob, corpus, tmp_path, monkeypatch):
     use(ada, "s3://lab/ours")
     ada.revise(

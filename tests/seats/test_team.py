@@ -26,6 +26,7 @@ pathlib.Path(os.environ["SEAT_METRICS"]).write_text(json.dumps({"accuracy": len(
 
 
 @pytest.mark.parametrize("front", ["cli", "mcp"])
+@pytest.mark.slow
 def test_a_team_needs_only_what_wait_tells_it(code, study, tmp_path, front):
     founder = Seat.init(study, "founder")
     founder.submit("charter", {"review": True, "replay_share": 0.5})

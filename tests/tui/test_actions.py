@@ -70,6 +70,7 @@ async def test_a_refusal_leaves_the_form_as_it_was(ada, watching):
     assert not list(ada.log(kind="ruling"))
 
 
+@pytest.mark.slow
 async def test_a_command_is_shown_before_it_is_replayed(commanded, bob, eve, watching, tmp_path):
     commanded(axes={"model": ["small"]})
     bob.run("tiny", device="cpu")
@@ -152,6 +153,7 @@ async def test_a_form_keeps_nothing_of_its_last_use(busy, eve, watching):
     assert last(eve, "finding")["payload"].get("detail", "") == ""
 
 
+@pytest.mark.slow
 async def test_an_engine_run_is_replayed_with_no_question(ada, eve, watching):
     ada.data.fetch("digits")
     ada.submit("check", Check(name="x0", source=pins.source().digest, passed=True))

@@ -1,10 +1,12 @@
 """The screen, while a plan that has not been run changes its shape."""
 
+import pytest
 from searches import search
 
 from support import plan
 
 
+@pytest.mark.slow
 async def test_every_tab_follows_a_plan_that_becomes_a_search_and_a_plan_again(ada, eve, hunt, watching):
     ada.submit("prereg", plan(name="hunt"))
     async with watching(eve, size=(100, 34)) as user:

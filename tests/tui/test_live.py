@@ -44,6 +44,7 @@ async def both_are_at_step_6(it, seat):
 
 
 @pytest.mark.parametrize("size", [(80, 24), (160, 40)])
+@pytest.mark.slow
 async def test_a_run_is_watched_and_stopped(going, eve, watching, size):
     async with watching(eve, size=size) as it:
         await both_are_at_step_6(it, eve)

@@ -9,6 +9,7 @@ def clock():
     """Here the time is the real one."""
 
 
+@pytest.mark.slow
 async def test_the_tab_follows_a_search_to_its_confirmation(ada, bob, eve, hunt, watching):
     async with watching(eve, size=(100, 34)) as it:
         await it.press("8")

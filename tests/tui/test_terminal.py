@@ -53,6 +53,7 @@ class Terminal:
 
 
 @pytest.mark.parametrize("ending", ["q", "SIGHUP", "SIGKILL"])
+@pytest.mark.slow
 def test_an_auditor_follows_a_remote(ending, study, tmp_path):
     bare, home, nice = tmp_path / "remote", tmp_path / "eve", tmp_path / "nice"
     git(tmp_path, "init", "--bare", bare)

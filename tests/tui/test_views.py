@@ -5,11 +5,14 @@ import gc
 import threading
 import weakref
 
+import pytest
+
 from seatledger.charter.entries.payloads import KINDS
 from seatledger.seats.tui.panes import ledger
 from support import plan, receipt
 
 
+@pytest.mark.slow
 async def test_every_screen_at_80_by_24(busy, eve, watching):
     async with watching(eve) as it:
         for name, keys in {
@@ -35,6 +38,7 @@ async def test_every_screen_at_80_by_24(busy, eve, watching):
         await it.matches("pareto")
 
 
+@pytest.mark.slow
 async def test_the_cursor_leads_to_entries(busy, eve, watching):
     async with watching(eve) as it:
         await it.press("tab", "down")
@@ -65,6 +69,7 @@ async def test_the_cursor_leads_to_entries(busy, eve, watching):
         assert "with no result" in it.said
 
 
+@pytest.mark.slow
 async def test_search_and_filters(busy, ada, eve, watching, monkeypatch):
     monkeypatch.setattr(ledger, "_STRIDE", 10)
     async with watching(eve) as it:
@@ -114,6 +119,7 @@ async def test_a_study_with_no_plan_and_a_reader_with_no_key(stranger, watching)
         await it.sees("charter #0", "0 hashes lead")
 
 
+@pytest.mark.slow
 async def test_plans_of_one_axis_and_of_many(ada, watching):
     ada.submit("prereg", plan(name="line", axes={"lr": [0.1, 0.01]}))
     ada.submit("receipt", receipt(plan="line", cell={"lr": 0.01}))
@@ -207,6 +213,7 @@ async def test_an_entry_may_come_while_its_screen_is_being_taken_down(ada, watch
         await it.sees("order local", without=["esc Back"])
 
 
+@pytest.mark.slow
 async def test_the_footer_lets_go_of_the_keys_that_it_showed(ada, watching):
     async with watching(ada) as it:
         await it.sees("q Quit")
