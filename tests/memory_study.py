@@ -14,7 +14,8 @@ from seatledger.charter.admission import admit
 from seatledger.charter.admission.runs import waiting_for
 from seatledger.charter.audit import audit, check_plan
 from seatledger.charter.entries import payloads
-from seatledger.charter.entries.rules import LATEST
+from seatledger.charter.entries.rules import LATEST, VERSIONS
+from seatledger.charter.entries.versions import encoded
 from seatledger.charter.plans.plan import Pins, Plan
 from seatledger.charter.results import overview, results
 from seatledger.charter.state import records
@@ -76,9 +77,8 @@ class Bench:
         time = (datetime(2026, 3, 1, tzinfo=UTC) + timedelta(seconds=view.size)).strftime(
             "%Y-%m-%dT%H:%M:%SZ"
         )
-        entry = sign(
-            self.signers[seat], self.tree, payload.kind, as_signed(payload), f"{view.size:032x}", time
-        )
+        said = encoded(payload, self.state.rules if view.size else VERSIONS[payload.rules])
+        entry = sign(self.signers[seat], self.tree, payload.kind, said, f"{view.size:032x}", time)
         for effect in admit(self.state, entry):
             if isinstance(effect, records.Drop):
                 view.tables[effect.table].pop(effect.key, None)
