@@ -42,6 +42,7 @@ def test_the_first_study(tmp_path):
     assert (tmp_path / "study/documents/report.html").exists()
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     done = shell("".join(blocks("tutorial.md", "sh")), tmp_path)
     assert {"caught", "rejected", "verdict: qualified"} <= set(done.stdout.splitlines())

@@ -130,6 +130,7 @@ def walks():
 
 
 @pytest.mark.parametrize("network", ["microcnn2", "microresnet8", "microformer1"])
+@pytest.mark.slow
 def test_default_settings_learn(rule_name, network, make, digits, walks):
     rule = make(rule_name, network)
     text = rule.network.reads_text

@@ -181,6 +181,7 @@ def test_small_order_keys(ada, file, study):
         ada.verify()
 
 
+@pytest.mark.slow
 def test_the_last_line_cut_at_every_byte(ada, file, study):
     for cut in range(1, 400):
         line = signed_after(lines(study), signer_of(ada), "note", Note(text="never acknowledged"))

@@ -60,6 +60,7 @@ def sleepers():
     return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "86399"]]
 
 
+@pytest.mark.slow
 def test_a_night_goes_on_after_crashes_and_a_kill(machine, tmp_path):
     log = tmp_path / "log"
     command = machine.improve(

@@ -79,6 +79,7 @@ def daemon(bare):
 
 
 @pytest.mark.parametrize("over", ["files", "daemon"])
+@pytest.mark.slow
 def test_clones_race(ada, bare, tmp_path, request, over):
     url = request.getfixturevalue("daemon") if over == "daemon" else bare
     seats = [join(ada, url, name, tmp_path) for name in ("bob", "cy", "di")]

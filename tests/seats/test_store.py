@@ -96,6 +96,7 @@ def corpus(ada, code, tmp_path):
     ada.submit("prereg", script("a", "b", command=["python3", "read.py", "{data.corpus}"], data=["corpus"]))
 
 
+@pytest.mark.slow
 def test_a_colleague_gets_weights_and_data_but_no_log(ada, bob, corpus, store, tmp_path):
     with pytest.raises(InputError, match=r"not in the store either.*seat store send"):
         bob.run("own")
